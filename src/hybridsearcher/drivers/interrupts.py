@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from contextvars import ContextVar
 
 
@@ -42,15 +41,19 @@ class Cancellation:
 CURRENT: ContextVar[Cancellation | None] = ContextVar("hybridsearcher_cancellation", default=None)
 
 
-@contextmanager
-def interruptible(interrupt: Callable[[], object]) -> Iterator[None]:
+class interruptible:
     """Have `interrupt` called if the operation is cancelled inside the block, and never after it.
 
     It runs on another thread, and must neither block nor raise: shut a socket down, or cancel a future.
     """
-    cancellation = CURRENT.get() or Cancellation()
-    cancellation.add(interrupt)
-    try:
-        yield
-    finally:
-        cancellation.remove(interrupt)
+
+    __slots__ = ("_cancellation", "_interrupt")
+
+    def __init__(self, interrupt: Callable[[], object]) -> None:
+        self._cancellation, self._interrupt = CURRENT.get() or Cancellation(), interrupt
+
+    def __enter__(self) -> None:
+        self._cancellation.add(self._interrupt)
+
+    def __exit__(self, *exception: object) -> None:
+        self._cancellation.remove(self._interrupt)

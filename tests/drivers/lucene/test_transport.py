@@ -143,6 +143,30 @@ def test_broken_replies_are_transient_and_show_no_secret(scripted, send):
     assert send() == {"ok": 1}
 
 
+@pytest.mark.parametrize(
+    ("framed", "connections"),
+    [
+        (b'HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n3\r\n{"o\r\n5\r\nk":1}\r\n0\r\n\r\n', 1),
+        (b"HTTP/1.1 100 Continue\r\n\r\n" + reply(body=b'{"ok":1}'), 1),
+        (reply(body=b'{"ok":1}' + b" " * 300_000), 1),
+        (reply(body=b'{"ok":1}', headers="Connection: close\r\n"), 2),
+        (b'HTTP/1.0 200 OK\r\nContent-Type: application/json\r\n\r\n{"ok":1}', 2),
+    ],
+    ids=["chunks", "an interim reply", "many reads", "close", "no length"],
+)
+def test_each_way_to_frame_a_reply(scripted, send, framed, connections):
+    scripted.always(framed, keep=connections == 1)
+    assert (send(), send(), scripted.connections) == ({"ok": 1}, {"ok": 1}, connections)
+    assert f"host: 127.0.0.1:{scripted.server_address[1]}\n" in scripted.heads[0]
+
+
+def test_a_refusal_that_comes_before_the_body_is_read(scheme, scripted):
+    scripted.always(reply(413), keep=False)
+    made = driver(f"{scheme}://127.0.0.1:{scripted.server_address[1]}/docs")
+    with contextlib.closing(made.connect()) as transport, pytest.raises(InvalidInputError, match="size limit"):
+        transport.send(Http("POST", "/docs/_bulk", b"x" * 2**25), 20)
+
+
 @pytest.mark.parametrize("start", [b"HTTP/1.1 200 OK\r\nX: ", reply(body=b"", length=10**6)], ids=["head", "body"])
 def test_a_trickle_ends_at_the_timeout(scripted, send, start):
     def trickle(connection):

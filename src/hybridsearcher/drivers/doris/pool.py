@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Generic, TypeVar
 
-from hybridsearcher.drivers.doris.sockets import time_left
 from hybridsearcher.drivers.interrupts import Cancelled, interruptible
+from hybridsearcher.drivers.sockets import time_left
 
 C = TypeVar("C")
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from hybridsearcher.drivers.doris import sockets
+from hybridsearcher.drivers import sockets
 from hybridsearcher.drivers.doris.catalog import Rows
 from hybridsearcher.drivers.doris.failures import explain
 from hybridsearcher.drivers.doris.pool import Pool
@@ -36,7 +36,7 @@ _TLS_NOT_OFFERED = 2026
 class DorisTransport:
     def __init__(self, url: Url, port: int, client: Any, pool_size: int) -> None:
         self._url, self._port = url, port
-        self._tls = _tls_context(url.ca) if url.tls and client is None else None
+        self._tls = sockets.tls_context(url.ca) if url.tls and client is None else None
         self._connections: Pool[Any] | _Borrowed = (
             Pool(connect=self._connect, usable=_usable, discard=_discard, size=pool_size)
             if client is None
@@ -47,7 +47,7 @@ class DorisTransport:
         statement = request.text.encode()
         if len(statement) > MAX_STATEMENT_BYTES:
             raise past_limit("The SQL statement for Doris", len(statement), MAX_STATEMENT_BYTES, " bytes")
-        sockets.deadline.set(time.monotonic() + timeout)
+        token = sockets.deadline.set(time.monotonic() + timeout)
         try:
             with self._connections.lend() as connection:
                 outcome = _execute(connection, statement)
@@ -57,6 +57,8 @@ class DorisTransport:
             raise
         except Exception as error:  # A reply that is not MySQL's makes pymysql raise all sorts.
             raise self._explain(error) from error
+        finally:
+            sockets.deadline.reset(token)
         return outcome
 
     def close(self) -> None:
@@ -170,12 +172,3 @@ def _discard(connection: Any) -> None:
     token = sockets.deadline.set(0.0)
     connection.close()
     sockets.deadline.reset(token)
-
-
-def _tls_context(ca: str | None) -> ssl.SSLContext:
-    try:
-        context = ssl.create_default_context(cafile=ca)
-    except OSError as error:
-        raise InvalidInputError(f"The certificate file {ca!r} cannot be read: {error}") from error
-    context.sslsocket_class = sockets.TimedTLSSocket
-    return context

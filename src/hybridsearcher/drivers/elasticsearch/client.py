@@ -5,16 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from hybridsearcher.drivers.contract import Target
-from hybridsearcher.drivers.lucene.http import Http
-from hybridsearcher.drivers.lucene.sockets import bound_pool
-from hybridsearcher.drivers.lucene.transport import (
-    CONNECTIONS,
-    DEFAULT_PORT,
-    Answer,
-    Vendor,
-    authorization,
-    tls_context,
-)
+from hybridsearcher.drivers.lucene.http import Answer, Http
+from hybridsearcher.drivers.lucene.vendor import CONNECTIONS, DEFAULT_PORT, Vendor, authorization, tls_context
 from hybridsearcher.errors import InvalidInputError
 from hybridsearcher.extras import needs_extra
 
@@ -25,9 +17,7 @@ class ElasticsearchVendor(Vendor):
     def __init__(self, client: Any) -> None:
         super().__init__(client)
         # The login lives in the client's headers, which its nodes do not know.
-        shared = {**client._headers, "accept": "application/json"}
-        self._json = shared | {"content-type": "application/json"}
-        self._lines = shared | {"content-type": "application/x-ndjson"}
+        self._headers = {**client._headers, "accept": "application/json"}
 
     def pool(self) -> Any:
         return self.client.transport.node_pool
@@ -36,7 +26,7 @@ class ElasticsearchVendor(Vendor):
         return self.pool().get()
 
     def perform(self, node: Any, request: Http, timeout: float) -> Any:
-        headers = self._lines if request.lines else self._json
+        headers = self._headers | {"content-type": request.media_type}
         return node.perform_request(request.method, request.target, request.body, headers, timeout)
 
     def answer(self, outcome: Any) -> Answer:
@@ -66,11 +56,7 @@ def vendor_for(target: Target, *, asynchronous: bool) -> Vendor | None:
         **({"ssl_context": tls_context(url)} if url.tls else {}),
     }
     vendor = ElasticsearchVendor(AsyncElasticsearch(**settings) if asynchronous else Elasticsearch(**settings))
-    node = vendor.node()
-    node._log_request = _no_log  # It decodes every body, even when nothing is logged.
-    if not asynchronous:
-        bound_pool(node.pool)
-        node.pool.ca_certs = None  # Or each connection would add certifi's authorities to ours, slowly.
+    vendor.node()._log_request = _no_log  # It decodes every body, even when nothing is logged.
     return vendor
 
 

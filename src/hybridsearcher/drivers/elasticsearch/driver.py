@@ -12,7 +12,7 @@ from hybridsearcher.drivers.lucene.driver import NOT_OFFERED, LuceneDriver
 from hybridsearcher.drivers.lucene.http import Http, Json, encode
 from hybridsearcher.drivers.lucene.index import Cluster, LuceneIndex, Version, parse_version
 from hybridsearcher.drivers.lucene.legs import MAX_CANDIDATES
-from hybridsearcher.drivers.lucene.transport import Vendor
+from hybridsearcher.drivers.lucene.vendor import Vendor
 from hybridsearcher.drivers.searches import DenseLeg, EngineLeg, FusionRefusedError, NativeSearch, Refusal
 from hybridsearcher.drivers.steps import Steps
 from hybridsearcher.errors import AuthError, InvalidInputError

@@ -22,7 +22,7 @@ from hybridsearcher.drivers.lucene.failures import RefusedError
 from hybridsearcher.drivers.lucene.http import Http, Json, encode, index_path
 from hybridsearcher.drivers.lucene.index import KEY, META, Cluster, Column, LuceneIndex
 from hybridsearcher.drivers.lucene.mappings import describe_analyzer, write_alias_prefix
-from hybridsearcher.drivers.lucene.transport import DEFAULT_PORT
+from hybridsearcher.drivers.lucene.vendor import DEFAULT_PORT
 from hybridsearcher.drivers.steps import Steps
 from hybridsearcher.errors import IndexNotFoundError, InvalidInputError, shown
 from hybridsearcher.limits import MAX_WINDOW, Limits
@@ -114,6 +114,7 @@ def describe(dialect: Dialect, target: Target, name: str, cluster: Cluster, memb
         alias_filter=alias_filter,
         direct=plain_name and key is None and not routed and (own or one_shard),
         write_alias=_write_alias(name, members),
+        slow_source_filter=dialect.slow_source_filter,
         search_extras=search_extras,
         source_extras=source_extras,
     )

@@ -22,6 +22,8 @@ class Dialect(ABC):
     snapshot_ties: ClassVar[bool]
     """The cheapest sort inside a point in time, and whether documents of different shards can tie in it."""
     not_in_vector_names: ClassVar[str] = ""
+    slow_source_filter: ClassVar[bool] = False
+    """Whether filtering `_source` parses every vector, so that leaving one out of the whole reply is quicker."""
 
     @abstractmethod
     def dense_mapping(self, field: DenseField) -> Json: ...

@@ -18,7 +18,8 @@ from hybridsearcher.drivers.lucene.index import Cluster, LuceneIndex, Version, p
 from hybridsearcher.drivers.lucene.legs import count_body, ranked, should_fill
 from hybridsearcher.drivers.lucene.scan import scan_hits
 from hybridsearcher.drivers.lucene.sources import key_request, ranked_keys, source_filter, to_documents
-from hybridsearcher.drivers.lucene.transport import AsyncTransport, SyncTransport, Vendor, authorization
+from hybridsearcher.drivers.lucene.transport import AsyncTransport, BorrowedTransport, SyncTransport
+from hybridsearcher.drivers.lucene.vendor import Vendor, authorization
 from hybridsearcher.drivers.searches import DenseLeg, EngineLeg, NativeSearch, Refusal, SparseLeg
 from hybridsearcher.drivers.steps import Steps, done
 from hybridsearcher.errors import AuthError, EngineUnavailableError, InvalidInputError, UnsupportedError, shown
@@ -74,10 +75,10 @@ class LuceneDriver(Driver[LuceneIndex]):
         reply = yield Http("GET", "/_nodes/http?filter_path=nodes.*.version", tolerated=NOT_OFFERED)
         return min((parse_version(node["version"]) for node in (reply or {}).get("nodes", {}).values()), default=())
 
-    def connect(self) -> SyncTransport:
+    def connect(self) -> SyncTransport | BorrowedTransport:
         if (vendor := self.vendor(asynchronous=False)) is None:
             raise InvalidInputError("client= is an async client, which only AsyncHybridSearcher can use.")
-        return SyncTransport(vendor, self.target)
+        return (SyncTransport if self.target.client is None else BorrowedTransport)(vendor, self.target)
 
     def connect_async(self) -> AsyncTransport | None:
         vendor = self.vendor(asynchronous=True)

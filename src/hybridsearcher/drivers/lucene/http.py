@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 from urllib.parse import quote
@@ -14,6 +14,8 @@ from hybridsearcher.drivers.steps import Request
 from hybridsearcher.errors import InvalidInputError, shown
 
 Json: TypeAlias = dict[str, Any]
+Answer: TypeAlias = tuple[int, Mapping[str, str], bytes | str]
+"""A reply's status, its headers by their lower-case names, and its body."""
 
 MAX_NAME_BYTES = 255
 # Even percent-encoded, these would make a name a pattern, a list, date arithmetic, a remote cluster or an endpoint.
@@ -35,6 +37,10 @@ class Http(Request):
     @property
     def repeatable(self) -> bool:
         return self.idempotent
+
+    @property
+    def media_type(self) -> str:
+        return "application/x-ndjson" if self.lines else "application/json"
 
     def show(self) -> Json:
         shown_request: Json = {"method": self.method, "path": self.target}

@@ -80,6 +80,7 @@ class LuceneIndex(IndexInfo):
     direct: bool
     """Whether `_id` alone finds a document: one index, no alias filter, no other key and no custom routing."""
     write_alias: str | None = None
+    slow_source_filter: bool = False
     search_extras: Json = field(default_factory=dict)
     source_extras: Json = field(default_factory=dict)
     """What the engine needs in each search body, and in `_source` to return vectors."""

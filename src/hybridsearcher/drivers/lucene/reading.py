@@ -153,6 +153,8 @@ def _multi_get(index: LuceneIndex, ids: list[str], source: Json | bool) -> Http:
     """A filter in the URL is compiled once, not once a document. Only plain names stay text there."""
     if isinstance(source, dict) and all(_PLAIN_NAMES.fullmatch("".join(names)) for names in source.values()):
         query = "&".join(f"_source_{part}={','.join(names)}" for part, names in source.items())
+        if index.slow_source_filter and source.keys() == {"excludes"} and "." not in query:
+            query = "filter_path=" + ",".join(f"-docs._source.{name}" for name in source["excludes"])
         if len(query) <= _LONGEST_QUERY:
             return Http("POST", f"{index.path}/_mget?{query}", encode({"ids": ids}))
     return Http("POST", f"{index.path}/_mget", encode({"docs": [{"_id": key, "_source": source} for key in ids]}))

@@ -3,94 +3,27 @@
 from __future__ import annotations
 
 import asyncio
-import base64
 import inspect
 import json
-import logging
 import ssl
 import threading
 import time
-from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
+from contextlib import contextmanager
 from email.utils import parsedate_to_datetime
-from typing import Any, ClassVar
+from typing import Any
 
 import orjson
 
 from hybridsearcher.drivers.contract import Target
 from hybridsearcher.drivers.interrupts import interruptible
 from hybridsearcher.drivers.lucene.failures import check_whole, error_for
-from hybridsearcher.drivers.lucene.http import Http
-from hybridsearcher.drivers.lucene.sockets import deadline
-from hybridsearcher.errors import DeadlineError, EngineUnavailableError, HybridSearchError, InvalidInputError
-from hybridsearcher.url import Url
-
-CONNECTIONS = 128
-"""Kept open by a client of our own. They are made as callers need them."""
-DEFAULT_PORT = 9200
-
-Answer = tuple[int, Mapping[str, str], bytes | str]
-
-
-def authorization(url: Url) -> dict[str, str]:
-    if key := url.options.get("api_key"):
-        if url.user is not None:
-            raise InvalidInputError("Give either a user and password or api_key in the URL, not both.")
-        # The key comes either encoded already, or as id:secret.
-        plain = ":" in key or not (key.isascii() and key.isprintable())
-        return {"authorization": f"ApiKey {_base64(key) if plain else key}"}
-    return {} if url.user is None else {"authorization": f"Basic {_base64(f'{url.user}:{url.password or str()}')}"}
-
-
-def _base64(text: str) -> str:
-    return base64.b64encode(text.encode()).decode()
-
-
-def tls_context(url: Url) -> ssl.SSLContext:
-    """Trusts `ca` alone if the URL has one, and otherwise the system's authorities and certifi's."""
-    try:
-        context = ssl.create_default_context(cafile=url.ca)
-    except OSError as error:
-        raise InvalidInputError(f"The URL option ca does not name a readable PEM certificate: {error}.") from error
-    if url.ca is None:
-        import certifi
-
-        context.load_verify_locations(certifi.where())
-    return context
-
-
-def _is_not_ours(record: logging.LogRecord) -> bool:
-    return deadline.get() is None
-
-
-class Vendor(ABC):
-    """What differs between the two vendors' clients. A sync and an async client differ only in what is awaited."""
-
-    loggers: ClassVar[tuple[str, ...]]
-    """These print request and reply bodies. They stay silent for our requests, and only for ours."""
-
-    def __init__(self, client: Any) -> None:
-        self.client = client
-        for name in self.loggers:
-            logging.getLogger(name).addFilter(_is_not_ours)
-
-    async def prepare(self) -> None:
-        """Whatever an async client does before its first request."""
-        return
-
-    @abstractmethod
-    def pool(self) -> Any:
-        """The client's pool of nodes, with `mark_dead` and `mark_live`."""
-
-    @abstractmethod
-    def node(self) -> Any: ...
-
-    @abstractmethod
-    def perform(self, node: Any, request: Http, timeout: float) -> Any: ...
-
-    @abstractmethod
-    def answer(self, outcome: Any) -> Answer: ...
+from hybridsearcher.drivers.lucene.http import Answer, Http
+from hybridsearcher.drivers.lucene.vendor import DEFAULT_PORT, Vendor, authorization
+from hybridsearcher.drivers.lucene.wire import Wire
+from hybridsearcher.drivers.sockets import deadline
+from hybridsearcher.errors import DeadlineError, EngineUnavailableError, HybridSearchError
 
 
 class _Exchange:
@@ -102,10 +35,39 @@ class _Exchange:
         self._plain = self._owned and not url.tls
         self._secrets = [*url.secrets, *(value.split()[-1] for value in authorization(url).values())]
 
-    def _reply(self, node: Any, request: Http, outcome: Any) -> Any:
+    @contextmanager
+    def _attempt(self, timeout: float) -> Iterator[None]:
+        """Sets the deadline of one request, and turns whatever it fails with into this library's error."""
+        token = deadline.set(time.monotonic() + timeout)
+        try:
+            yield
+        except Exception as error:
+            failure = self._failure(error)
+            try:
+                raise failure
+            finally:
+                failure.__context__ = None  # It may hold the login.
+        finally:
+            deadline.reset(token)
+
+    @contextmanager
+    def _node(self) -> Iterator[Any]:
+        """The client's next node. The caller's pool is told how it fared, so that a retry goes to another."""
+        node = self._vendor.node()
+        try:
+            yield node
+        except Exception:
+            if not self._owned and not _is_overdue():
+                self._vendor.pool().mark_dead(node)
+            raise
         if not self._owned:
             self._vendor.pool().mark_live(node)
-        status, headers, data = self._vendor.answer(outcome)
+
+    def _too_late(self) -> DeadlineError:
+        return DeadlineError(f"{self._place} did not answer in time.")
+
+    def _reply(self, request: Http, answer: Answer) -> Any:
+        status, headers, data = answer
         if status in request.tolerated:
             return None
         reply = _parse(data)
@@ -129,7 +91,7 @@ class _Exchange:
         error.args = (message,)
         return error
 
-    def _failure(self, node: Any, error: Exception, end: float) -> HybridSearchError:
+    def _failure(self, error: Exception) -> HybridSearchError:
         causes = list(_chain(error))
         failure: HybridSearchError
         handshake = next((cause for cause in causes if _is_handshake_failure(cause)), None)
@@ -138,8 +100,8 @@ class _Exchange:
                 f"The TLS handshake with {self._place} failed: {handshake}. "
                 "Add ?ca=FILE for a private certificate authority, or ?tls=false for a server without TLS."
             )
-        elif time.monotonic() >= end - 0.002:
-            failure = DeadlineError(f"{self._place} did not answer in time.")
+        elif _is_overdue():
+            failure = self._too_late()
         else:
             root = causes[-1]
             hung_up = type(root).__name__ in ("RemoteDisconnected", "ServerDisconnectedError")
@@ -148,8 +110,6 @@ class _Exchange:
             failure = EngineUnavailableError(
                 f"The connection to {self._place} failed ({type(root).__name__}{detail}).{hint}", transient=True
             )
-            if not self._owned and node is not None:
-                self._vendor.pool().mark_dead(node)
         if not any(map(self._holds_login, causes)):
             failure.__cause__ = error
         return self._scrubbed(failure)
@@ -164,10 +124,27 @@ class _Exchange:
 
 
 class SyncTransport(_Exchange):
+    """For a client of our own."""
+
+    def __init__(self, vendor: Vendor, target: Target) -> None:
+        super().__init__(vendor, target)
+        node = vendor.node()
+        agent = {"user-agent": node.headers["user-agent"], "accept": "application/json"}
+        self._wire = Wire(node.pool, agent | authorization(target.url))
+
     def send(self, request: Http, timeout: float) -> Any:
-        if self._owned:
-            return self._send(request, timeout)
-        # The caller's connections limit each read but not the whole reply, and they are not ours to change.
+        with self._attempt(timeout):
+            answer = self._wire.exchange(request)
+        return self._reply(request, answer)
+
+    def close(self) -> None:
+        self._vendor.client.close()
+
+
+class BorrowedTransport(_Exchange):
+    """For the caller's blocking client, which limits each read but not the whole reply, and is not ours to change."""
+
+    def send(self, request: Http, timeout: float) -> Any:
         outcome: Future[Any] = Future()
         threading.Thread(target=self._send_to, args=(outcome, request, timeout), daemon=True).start()
         ended = threading.Event()
@@ -175,52 +152,31 @@ class SyncTransport(_Exchange):
         with interruptible(ended.set):
             ended.wait(timeout)
         if not outcome.done():
-            raise DeadlineError(f"{self._place} did not answer in time.")
+            raise self._too_late()
         return outcome.result()
 
     def _send_to(self, outcome: Future[Any], request: Http, timeout: float) -> None:
         try:
-            outcome.set_result(self._send(request, timeout))
+            with self._attempt(timeout), self._node() as node:
+                answer = self._vendor.answer(self._vendor.perform(node, request, max(timeout, 0.001)))
+            outcome.set_result(self._reply(request, answer))
         except Exception as error:
             outcome.set_exception(error)
 
-    def _send(self, request: Http, timeout: float) -> Any:
-        node, end = None, time.monotonic() + timeout
-        token = deadline.set(end)
-        try:
-            node = self._vendor.node()
-            outcome = self._vendor.perform(node, request, max(timeout, 0.001))
-        except Exception as error:
-            failure = self._failure(node, error, end)
-        else:
-            return self._reply(node, request, outcome)
-        finally:
-            deadline.reset(token)
-        raise failure
-
     def close(self) -> None:
-        if self._owned:
-            self._vendor.client.close()
+        """It is the caller's to close."""
 
 
 class AsyncTransport(_Exchange):
     async def send(self, request: Http, timeout: float) -> Any:
-        node, end = None, time.monotonic() + timeout
-        token = deadline.set(end)
-        try:
+        with self._attempt(timeout):
             async with asyncio.timeout(timeout):  # aiohttp rounds its own limit up to a whole second.
                 await self._vendor.prepare()
-                node = self._vendor.node()
-                if self._owned and node.session is None:
-                    await _open_session(node)
-                outcome = await self._vendor.perform(node, request, timeout + 1)
-        except Exception as error:
-            failure = self._failure(node, error, end)
-        else:
-            return self._reply(node, request, outcome)
-        finally:
-            deadline.reset(token)
-        raise failure
+                with self._node() as node:
+                    if self._owned and node.session is None:
+                        await _open_session(node)
+                    answer = self._vendor.answer(await self._vendor.perform(node, request, timeout + 1))
+        return self._reply(request, answer)
 
     async def close(self) -> None:
         if self._owned:
@@ -233,6 +189,10 @@ async def _open_session(node: Any) -> None:
     if inspect.isawaitable(opening := node._create_aiohttp_session()):
         await opening
     node.session._retry_connection = False
+
+
+def _is_overdue() -> bool:
+    return time.monotonic() >= deadline.get() - 0.002  # A timer can fire that much early.
 
 
 def _parse(data: bytes | str) -> Any:

@@ -5,21 +5,11 @@ from __future__ import annotations
 from typing import Any
 
 from hybridsearcher.drivers.contract import Target
-from hybridsearcher.drivers.lucene.http import Http
-from hybridsearcher.drivers.lucene.sockets import bound_pool
-from hybridsearcher.drivers.lucene.transport import (
-    CONNECTIONS,
-    DEFAULT_PORT,
-    Answer,
-    Vendor,
-    authorization,
-    tls_context,
-)
+from hybridsearcher.drivers.lucene.http import Answer, Http
+from hybridsearcher.drivers.lucene.vendor import CONNECTIONS, DEFAULT_PORT, Vendor, authorization, tls_context
 from hybridsearcher.errors import InvalidInputError
 from hybridsearcher.extras import needs_extra
 
-_JSON = {"content-type": "application/json", "accept": "application/json"}
-_LINES = _JSON | {"content-type": "application/x-ndjson"}
 _EVERY_STATUS = range(300, 600)
 
 
@@ -39,7 +29,7 @@ class OpenSearchVendor(Vendor):
     def perform(self, node: Any, request: Http, timeout: float) -> Any:
         path, _, query = request.target.partition("?")
         parameters = dict(pair.split("=") for pair in query.split("&") if pair)
-        headers = _LINES if request.lines else _JSON
+        headers = {"content-type": request.media_type, "accept": "application/json"}
         return node.perform_request(
             request.method, path, parameters, request.body, timeout=timeout, ignore=_EVERY_STATUS, headers=headers
         )
@@ -70,6 +60,4 @@ def vendor_for(target: Target, *, asynchronous: bool) -> Vendor | None:
     }
     if asynchronous:
         return OpenSearchVendor(AsyncOpenSearch(maxsize=CONNECTIONS, **settings))
-    vendor = OpenSearchVendor(opensearchpy.OpenSearch(pool_maxsize=CONNECTIONS, **settings))
-    bound_pool(vendor.node().pool)
-    return vendor
+    return OpenSearchVendor(opensearchpy.OpenSearch(pool_maxsize=CONNECTIONS, **settings))

@@ -23,6 +23,7 @@ class OpenSearchDialect(Dialect):
     sparse_types = ("rank_features",)
     snapshot_order = "_doc"
     snapshot_ties = True
+    slow_source_filter = True
     not_in_vector_names = ' "*\\<|,>/?'
 
     def dense_mapping(self, field: DenseField) -> Json:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from hybridsearcher.drivers.lucene.driver import NOT_OFFERED, LuceneDriver
 from hybridsearcher.drivers.lucene.http import Http, Json, encode
 from hybridsearcher.drivers.lucene.index import Cluster, LuceneIndex, parse_version
-from hybridsearcher.drivers.lucene.transport import Vendor
+from hybridsearcher.drivers.lucene.vendor import Vendor
 from hybridsearcher.drivers.opensearch import fusion
 from hybridsearcher.drivers.opensearch.client import vendor_for
 from hybridsearcher.drivers.opensearch.dialect import CONCURRENCY, OpenSearchDialect

@@ -5,22 +5,24 @@ A socket's own timeout starts again with every read, so a reply that trickles in
 
 from __future__ import annotations
 
+import ipaddress
 import socket
 import ssl
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any, TypeVar
 
-from hybridsearcher.drivers.addresses import resolve
 from hybridsearcher.drivers.interrupts import interruptible
+from hybridsearcher.errors import InvalidInputError
 
 T = TypeVar("T")
 
-# The monotonic time by which the current thread's request must end.
-deadline: ContextVar[float] = ContextVar("deadline", default=0.0)
+deadline: ContextVar[float] = ContextVar("hybridsearcher_deadline", default=0.0)
+"""The monotonic time by which the request of this thread or task must end. Outside a request it is 0."""
 
 
 def time_left() -> float:
@@ -57,8 +59,36 @@ class TimedTLSSocket(TimedSocket, ssl.SSLSocket):
         return self.bounded(super().send, *args)
 
 
+def tls_context(ca: str | None) -> ssl.SSLContext:
+    """Trusts the file `ca` alone, or else the system's authorities."""
+    try:
+        context = ssl.create_default_context(cafile=ca)
+    except OSError as error:
+        raise InvalidInputError(f"The URL option ca does not name a readable PEM certificate: {error}.") from error
+    context.sslsocket_class = TimedTLSSocket
+    return context
+
+
+def _resolve(host: str, port: int) -> list[Any]:
+    found: Future[list[Any]] = Future()
+
+    def look_up() -> None:
+        try:
+            found.set_result(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
+        except (OSError, UnicodeError) as error:
+            found.set_exception(OSError(f"the host name does not resolve: {error}"))
+
+    try:
+        ipaddress.ip_address(host)
+    except ValueError:  # The resolver takes no timeout, so it gets a thread that we can stop waiting for.
+        threading.Thread(target=look_up, name="hybridsearcher-resolve", daemon=True).start()
+    else:
+        look_up()
+    return found.result(time_left())
+
+
 def connect(host: str, port: int) -> TimedSocket:
-    addresses = resolve(host, port, time_left())
+    addresses = _resolve(host, port)
     while True:
         family, kind, protocol, _, address = addresses.pop(0)
         sock = TimedSocket(family, kind, protocol)
