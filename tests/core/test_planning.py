@@ -70,6 +70,15 @@ def test_ties_that_float32_split_order_by_id(connect):
     assert [docs.search(HYBRID, limit=1, offset=at).ids for at in range(5)] == [["c"], ["m"], ["d"], ["n"], []]
 
 
+def test_the_engine_is_asked_for_its_whole_list_only_when_a_tie_runs_past_the_head(connect):
+    whole = Ranked(list("zyxwvutsra"), [0.9, 0.8, *[0.5] * 8])
+    script = Script(native=True, replies={"fused": lambda search: whole.head(search.size)})
+    docs = connect(script)
+    pages = [docs.search("x", vector=[1, 0], window=5, limit=limit, mode="native") for limit in (2, 3)]
+    assert [(page.ids, page.window_full) for page in pages] == [(["z", "y"], True), (["z", "y", "a"], True)]
+    assert [request.argument.size for request in script.sent if request.name == "fused"] == [5, 6, 10]
+
+
 def test_a_list_cut_inside_a_tie_that_the_page_needs_is_fused_locally(connect):
     legs = {"text": Ranked(list("mnop"), [4, 3, 2, 1]), "dense": Ranked(list("cdef"), [4, 3, 2, 1])}
     cut = Ranked(["m", "c", "n"], [1 / 61, 1 / 61, 1 / 62])

@@ -138,7 +138,7 @@ class Driver(ABC, Generic[IndexT]):
         return search.longest
 
     def search_fused(self, index: IndexT, searches: Sequence[NativeSearch]) -> Steps[Sequence[Ranked | Refusal]]:
-        """Each search's whole fused list up to `fusion_cap`, best first, with scores as the local fuser defines them.
+        """Each search's first `size` fused hits, up to `fusion_cap`, with scores as the local fuser defines them.
 
         The searcher orders ties and cuts the page. A `Refusal` in a list's place sends that one search to the client.
         """

@@ -69,6 +69,13 @@ class NativeSearch:
 
     legs: Sequence[EngineLeg]
     fusion: Fusion
+    head: int | None = None
+    """How many of the best fused hits are enough, at least the deepest window. None asks for them all."""
+
+    @property
+    def size(self) -> int:
+        """How many hits to ask the engine for. A driver may return more."""
+        return min(self.head or self.longest, self.longest)
 
     @property
     def longest(self) -> int:

@@ -28,6 +28,8 @@ class Search:
     legs: list[Ranked] = field(default_factory=list)
     fused: list[tuple[Id, float]] = field(default_factory=list)
     window_full: bool = False
+    whole: bool = False
+    """Whether to ask the engine for all of its fused list, and not only the head."""
     cut: bool = False
     """The engine may have left off the end of its fused list."""
 
@@ -91,28 +93,40 @@ def _cut_rankings(search: Search) -> None:
 
 
 def _fuse_natively(session: Session, index: Index, searches: Sequence[Search]) -> Steps[None]:
-    requests = [native_search(search.bound) for search in searches]
+    requests = [_native_request(search) for search in searches]
     try:
         replies = yield from session.driver.search_fused(index.info, requests)
     except FusionRefusedError as error:
         session.remember_refusal(requests[0].fusion, error.refusal)
-        refused = [(search, error.refusal) for search in searches]
-    else:
-        refused = [
-            (search, reply if isinstance(reply, Refusal) else FUSED_LIST_CUT)
-            for search, request, reply in zip(searches, requests, replies, strict=True)
-            if isinstance(reply, Refusal) or not _accept(session, index, search, request, reply)
-        ]
-    for search, refusal in refused:
-        search.plan, search.window_full = fall_back(search.bound, refusal, search.plan.notes), False
-    yield from fetch_legs(session, index, [search for search, _ in refused])
+        replies = [error.refusal] * len(searches)
+    again = []
+    for search, request, reply in zip(searches, requests, replies, strict=True):
+        if not isinstance(reply, Refusal):
+            cap = session.driver.fusion_cap(index.info, request)
+            if _accept(search, request, reply, min(cap, request.size), session.driver.tie_tolerance):
+                continue
+            search.whole = request.size < cap
+        if isinstance(reply, Refusal) or not search.whole:
+            refusal = reply if isinstance(reply, Refusal) else FUSED_LIST_CUT
+            search.plan, search.window_full = fall_back(search.bound, refusal, search.plan.notes), False
+        again.append(search)
+    if again:
+        yield from gather(first_requests(session, index, again))
 
 
-def _accept(session: Session, index: Index, search: Search, request: NativeSearch, reply: Ranked) -> bool:
-    """Take the engine's list, unless it was cut in a tie that reaches the page."""
-    fused = order_ties(reply.ids, reply.scores or (), session.driver.tie_tolerance)
+def _native_request(search: Search) -> NativeSearch:
+    request = native_search(search.bound)
+    if not search.whole:
+        # A window's worth shows whether the legs are full, and twice the page leaves room for a tie at its end.
+        request.head = max(2 * search.bound.depth, *(leg.window for leg in request.legs))
+    return request
+
+
+def _accept(search: Search, request: NativeSearch, reply: Ranked, most: int, tolerance: float) -> bool:
+    """Take the engine's list of up to `most` hits, unless it was cut in a tie that reaches the page."""
+    fused = order_ties(reply.ids, reply.scores or (), tolerance)
     search.window_full = len(fused) >= min(leg.window for leg in request.legs)
-    search.cut = request.longest > session.driver.fusion_cap(index.info, request) <= len(reply.ids)
+    search.cut = request.longest > len(reply.ids) >= most
     # Which members of its last tie the engine kept is its own choice, so that tie cannot be ordered by id.
     search.fused = [hit for hit in fused if hit[1] != fused[-1][1]] if search.cut else fused
     return not search.cut or len(search.fused) >= search.bound.depth

@@ -34,6 +34,8 @@ def _verify_batch(
     """For each query: the plan if it was not native, else its mismatch or None."""
     searches = yield from prepare(session, scope, queries, index)
     native = [search for search in searches if search.plan.mode == "native"]
+    for search in native:
+        search.whole = True
     yield from fetch_legs(session, index, native)
     yield from gather(first_requests(session, index, native))
     details = {id(search): _difference(search) for search in native if search.plan.mode == "native"}

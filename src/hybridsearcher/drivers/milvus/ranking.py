@@ -195,7 +195,7 @@ def fusions(
 
 
 def _ranker(search: NativeSearch) -> Ranker:
-    limit = min(search.longest, MAX_HITS)
+    limit = min(search.size, MAX_HITS)
     if isinstance(search.fusion, RRF):
         return Ranker("rrf", f'{{"k": {search.fusion.k}}}', limit)
     return Ranker("weighted", json.dumps({"weights": [leg.weight for leg in search.legs], "norm_score": True}), limit)

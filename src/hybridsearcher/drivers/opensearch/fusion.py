@@ -150,6 +150,6 @@ def fused_body(index: LuceneIndex, search: NativeSearch) -> tuple[Json, float]:
         factor = 1.0
     return {
         "query": {"hybrid": {"pagination_depth": legs[0].window, "queries": queries}},
-        "size": search.longest,
+        "size": search.size,
         "search_pipeline": {"phase_results_processors": [processor]},
     }, factor
