@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -129,6 +129,8 @@ class Projection:
 
     include: tuple[str, ...] | None = None
     exclude: tuple[str, ...] = ()
+    arrays: bool = field(default=False, compare=False)
+    """Whether the caller takes dense vectors as numpy arrays. A driver need not look at it."""
 
     @classmethod
     def of(cls, index: IndexInfo, fields: Sequence[str]) -> Projection:

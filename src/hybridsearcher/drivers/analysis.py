@@ -35,14 +35,17 @@ class Analyzer:
         self._words = tantivy.TextAnalyzerBuilder(tantivy.Tokenizer.simple()).filter(tantivy.Filter.lowercase()).build()
 
     def words(self, text: str) -> list[str]:
-        if text.isascii():  # The same words, in half the time.
-            return text.encode().translate(_ASCII_WORDS).decode().split()
-        return self._words.analyze(unicodedata.normalize("NFC", text))
+        """The words of a query."""
+        return self._spaced(text).decode().split()
 
-    def indexed(self, text: str) -> tuple[list[str], int]:
-        """The words that find a document, and its length for BM25."""
-        words = self.words(text)
-        return words, len(words)
+    def indexed(self, text: str) -> tuple[bytes, int]:
+        """The words that find a document, in UTF-8 between spaces, and how many add nothing to its length for BM25."""
+        return self._spaced(text), 0
+
+    def _spaced(self, text: str) -> bytes:
+        if text.isascii():  # The same words, many times faster.
+            return text.encode().translate(_ASCII_WORDS)
+        return " ".join(self._words.analyze(unicodedata.normalize("NFC", text))).encode()
 
     def term(self, word: str) -> str:
         """A step of its own, so that indexing takes it once for each distinct word."""
@@ -74,10 +77,10 @@ class _Bigrams(Analyzer):
     def words(self, text: str) -> list[str]:
         return self._split(text)[0]
 
-    def indexed(self, text: str) -> tuple[list[str], int]:
-        # Single characters are indexed too, for a query of one character. They add nothing to the length.
+    def indexed(self, text: str) -> tuple[bytes, int]:
+        # Single characters are indexed too, for a query of one character.
         words, characters = self._split(text)
-        return words + characters, len(words)
+        return " ".join(words + characters).encode(), len(characters)
 
     def _split(self, text: str) -> tuple[list[str], list[str]]:
         parts = self._runs.split(unicodedata.normalize("NFKC", text))

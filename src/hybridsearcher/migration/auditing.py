@@ -111,7 +111,7 @@ class Auditor:
         total = route.source.count()
         chosen = None if sample is None or sample >= total else set(random.sample(range(total), sample))
         ids_only = chosen is not None and route.transform is None
-        with read_ahead(route.source, fields=[] if ids_only else None) as batches:
+        with read_ahead(route.source, fields=[] if ids_only else None, arrays=route.arrays) as batches:
             for batch, _ in batches:
                 picked = {doc["id"] for at, doc in enumerate(batch, report.documents) if chosen is None or at in chosen}
                 report.documents += len(batch)
@@ -229,6 +229,6 @@ class Auditor:
         documents = self._fetch(source, [key for key in source_ids if key is not None])
         return {item.target_id: item.document for item in self._converted(documents.values()) if item.problem is None}
 
-    @staticmethod
-    def _fetch(searcher: HybridSearcher, ids: list[Id]) -> dict[Id, Document]:
-        return {document["id"]: document for document in searcher.get(ids)} if ids else {}
+    def _fetch(self, searcher: HybridSearcher, ids: list[Id]) -> dict[Id, Document]:
+        documents = searcher.get(ids, arrays=self._route.arrays) if ids else []
+        return {document["id"]: document for document in documents}

@@ -99,9 +99,7 @@ class Conversion:
         paths = {renames.path(test.path) for test in watched.tests()} if watched is not None else set()
         self._watched = [path for path in paths if path is not None]
         self.watched_kept = all(path == "id" or path in target.leaves for path in paths)
-        renamed = renames.schema(source)
-        self.reembedded = _outdated_vectors(renamed, target)
-        self.dense = renamed.of_type(DenseField).keys() & target.of_type(DenseField).keys()
+        self.reembedded = _outdated_vectors(renames.schema(source), target)
 
     def __call__(self, document: Document) -> Converted | None:
         """None where the transform leaves the document out. The document given is used up."""

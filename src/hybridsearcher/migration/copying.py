@@ -11,8 +11,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from hybridsearcher.errors import InvalidInputError
 from hybridsearcher.migration.checkpoint import Checkpoint, options_digest, replace_file
 from hybridsearcher.migration.conversion import Conversion, Converted
@@ -166,7 +164,7 @@ class Copier:
             if progress is not None:
                 progress(state.read, max(total, state.read))
 
-        with read_ahead(self._route.source, cursor=state.cursor) as batches:
+        with read_ahead(self._route.source, cursor=state.cursor, arrays=self._route.arrays) as batches:
             result = self._route.target.upsert(documents(batches), on_error="collect", progress=settle)
         settle(float("inf"), result)
         state.finished = True
@@ -185,12 +183,6 @@ class Copier:
         items = [item for item in map(conversion, documents) if item is not None]
         if self._route.transform is not None:
             self._ledger.claim(items)
-            return items
-        # As lists, the vectors on their way would take eight times the memory and keep the garbage collector busy.
-        for path in conversion.dense:
-            for item in items:
-                if type(vector := item.document.get(path)) is list:
-                    item.document[path] = np.fromiter(vector, np.float32, len(vector))
         return items
 
     def _account(self, state: Checkpoint, items: list[Converted], result: WriteResult) -> list[Id]:

@@ -43,6 +43,11 @@ class Route:
         """Whether a filter says which documents belong to the migration."""
         return self.source.scope is not None or self.target_where is not None
 
+    @property
+    def arrays(self) -> bool:
+        """Whether the source's vectors may be read as arrays, which is quicker. A transform is given lists."""
+        return self.transform is None
+
     def conversion(self, source: Schema, target: Schema) -> Conversion:
         return Conversion(source, target, self.renames, self.transform, self.source.scope)
 
@@ -61,7 +66,7 @@ def batched(items: Iterable[T], size: int = BATCH) -> Iterator[list[T]]:
 
 @contextmanager
 def read_ahead(
-    searcher: HybridSearcher, *, fields: Sequence[str] | None = None, cursor: Any = None
+    searcher: HybridSearcher, *, fields: Sequence[str] | None = None, cursor: Any = None, arrays: bool = False
 ) -> Iterator[Iterator[tuple[list[Document], Any]]]:
     """Batches of a scan, each with the cursor that resumes after it. A thread reads a few ahead of the caller."""
     ready: queue.Queue[tuple[list[Document], Any] | BaseException | None] = queue.Queue(_BATCHES_AHEAD)
@@ -69,7 +74,7 @@ def read_ahead(
 
     def read() -> None:
         try:
-            with searcher.scan(fields=fields, cursor=cursor) as scan:
+            with searcher.scan(fields=fields, cursor=cursor, arrays=arrays) as scan:
                 for batch in batched(scan):
                     ready.put((batch, scan.cursor))
                     if unwanted.is_set():

@@ -63,14 +63,23 @@ class AsyncHybridSearcher(Operations):
     async def refresh(self) -> None:
         await self._run(self._refresh())
 
-    async def get(self, ids: Iterable[Id], *, fields: Sequence[str] | None = None) -> list[Document]:
-        return await self._run(self._get(ids, fields))
+    async def get(
+        self, ids: Iterable[Id], *, fields: Sequence[str] | None = None, arrays: bool = False
+    ) -> list[Document]:
+        return await self._run(self._get(ids, fields, arrays))
 
     async def count(self, where: Where | None = None) -> int:
         return await self._run(self._count(where))
 
-    def scan(self, where: Where | None = None, *, fields: Sequence[str] | None = None, cursor: Any = None) -> AsyncScan:
-        return AsyncScan(self, self._within(where), fields, cursor)
+    def scan(
+        self,
+        where: Where | None = None,
+        *,
+        fields: Sequence[str] | None = None,
+        cursor: Any = None,
+        arrays: bool = False,
+    ) -> AsyncScan:
+        return AsyncScan(self, self._within(where), fields, cursor, arrays)
 
     async def search(self, text: str | Query | None = None, **options: Unpack[QueryOptions]) -> Hits:
         return await self._run(self._search(text, options))
@@ -108,9 +117,9 @@ class AsyncScan(ScanState):
     """An async iterator of documents, and an async context manager. `cursor` resumes it."""
 
     def __init__(
-        self, docs: AsyncHybridSearcher, where: Filter | None, fields: Sequence[str] | None, cursor: Any
+        self, docs: AsyncHybridSearcher, where: Filter | None, fields: Sequence[str] | None, cursor: Any, arrays: bool
     ) -> None:
-        super().__init__(docs._session, where, fields, cursor)
+        super().__init__(docs._session, where, fields, cursor, arrays)
         self._run = docs._run
         self._turn = asyncio.Lock()
 

@@ -109,8 +109,8 @@ class Operations:
     def _refresh(self) -> Operation[None]:
         return Operation("refresh", self._session.with_index(lambda index: self._session.driver.refresh(index.info)))
 
-    def _get(self, ids: Iterable[Id], fields: Sequence[str] | None) -> Operation[list[Document]]:
-        get = partial(reads.get, self._session, self._scope, reads.as_id_list(ids), fields)
+    def _get(self, ids: Iterable[Id], fields: Sequence[str] | None, arrays: bool) -> Operation[list[Document]]:
+        get = partial(reads.get, self._session, self._scope, reads.as_id_list(ids), fields, arrays)
         return Operation("get", self._session.with_index(get))
 
     def _count(self, where: Where | None) -> Operation[int]:

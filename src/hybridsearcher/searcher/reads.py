@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,7 +16,7 @@ from hybridsearcher.legs import check_names
 from hybridsearcher.schema import Document, Id
 from hybridsearcher.searcher.conditions import NEVER, bind_filter
 from hybridsearcher.searcher.session import Index, Session
-from hybridsearcher.values import as_id, wrong_type
+from hybridsearcher.values import as_bool, as_id, wrong_type
 
 IDS_A_REQUEST = 1_000
 _FINISHED = {"finished": True}
@@ -44,11 +45,11 @@ def fetch(
 
 
 def get(
-    session: Session, scope: Filter | None, ids: Sequence[Id], fields: Sequence[str] | None, index: Index
+    session: Session, scope: Filter | None, ids: Sequence[Id], fields: Sequence[str] | None, arrays: bool, index: Index
 ) -> Steps[list[Document]]:
     keys = [as_id(key, index.schema.id_type) for key in ids]
     where = bind_filter(index.info, scope)
-    found = yield from fetch(session, index, keys, _projection(index, fields), where, stream=True)
+    found = yield from fetch(session, index, keys, _projection(index, fields, arrays), where, stream=True)
     return [found[key] for key in keys if key in found]
 
 
@@ -57,24 +58,26 @@ def count(session: Session, where: Filter | None, index: Index) -> Steps[int]:
     return 0 if bound is NEVER else (yield from session.driver.count(index.info, bound))
 
 
-def _projection(index: Index, fields: Sequence[str] | None) -> Projection:
-    if fields is None:
-        return index.whole
-    check_names("fields", fields)
-    return Projection.of(index.info, fields)
+def _projection(index: Index, fields: Sequence[str] | None, arrays: bool) -> Projection:
+    if fields is not None:
+        check_names("fields", fields)
+    chosen = index.whole if fields is None else Projection.of(index.info, fields)
+    return replace(chosen, arrays=True) if as_bool("arrays", arrays) else chosen
 
 
 class ScanState:
     """Where a scan stands. The sync and async iterators only decide how `next_page` is run."""
 
-    def __init__(self, session: Session, where: Filter | None, fields: Sequence[str] | None, cursor: Any) -> None:
+    def __init__(
+        self, session: Session, where: Filter | None, fields: Sequence[str] | None, cursor: Any, arrays: bool
+    ) -> None:
         if (
             cursor is not None
             and cursor != _FINISHED
             and not (isinstance(cursor, Mapping) and set(cursor) == {"after"})
         ):
             raise InvalidInputError("That is not a scan's cursor. Pass the value of .cursor unchanged.")
-        self._session, self._where, self._fields = session, where, fields
+        self._session, self._where, self._fields, self._arrays = session, where, fields, arrays
         self._position = None if cursor is None else cursor.get("after")
         self._more = cursor != _FINISHED
         self._closed = False
@@ -108,7 +111,7 @@ class ScanState:
         return self._session.with_index(partial(self._read, self._position))
 
     def _read(self, position: Any, index: Index) -> Steps[tuple[Iterable[tuple[Document, Any]], bool]]:
-        fields = _projection(index, self._fields)
+        fields = _projection(index, self._fields, self._arrays)
         if (where := bind_filter(index.info, self._where)) is NEVER:
             return [], False
         page = yield from self._session.driver.scan(index.info, where, fields, position)

@@ -65,17 +65,17 @@ class Index:
             for parent in parents:
                 holder = holder.get(parent) if isinstance(holder, dict) else None
             if isinstance(holder, dict) and (vector := holder.get(name)) is not None:
-                holder[name] = (
-                    _float32(vector) if dense else dict(zip(vector, _float32(list(vector.values())), strict=True))
-                )
+                if dense:
+                    holder[name] = _float32(vector) if fields.arrays else _float32(vector).tolist()
+                else:
+                    holder[name] = dict(zip(vector, _float32(list(vector.values())).tolist(), strict=True))
         return document
 
 
-def _float32(numbers: Any) -> list[float]:
+def _float32(numbers: Any) -> Any:
     import numpy as np
 
-    rounded: list[float] = np.asarray(numbers, np.float32).tolist()
-    return rounded
+    return np.array(numbers, np.float32)
 
 
 class Session:

@@ -68,16 +68,26 @@ class HybridSearcher(Operations):
         """Make writes that did not wait visible to the next search."""
         self._run(self._refresh())
 
-    def get(self, ids: Iterable[Id], *, fields: Sequence[str] | None = None) -> list[Document]:
-        """The documents that exist, in the order asked; whole, vectors included, unless `fields` says otherwise."""
-        return self._run(self._get(ids, fields))
+    def get(self, ids: Iterable[Id], *, fields: Sequence[str] | None = None, arrays: bool = False) -> list[Document]:
+        """The documents that exist, in the order asked; whole, vectors included, unless `fields` says otherwise.
+
+        With `arrays`, a dense vector is a float32 numpy array and not a list.
+        """
+        return self._run(self._get(ids, fields, arrays))
 
     def count(self, where: Where | None = None) -> int:
         return self._run(self._count(where))
 
-    def scan(self, where: Where | None = None, *, fields: Sequence[str] | None = None, cursor: Any = None) -> Scan:
-        """Stream whole documents in no promised order."""
-        return Scan(self, self._within(where), fields, cursor)
+    def scan(
+        self,
+        where: Where | None = None,
+        *,
+        fields: Sequence[str] | None = None,
+        cursor: Any = None,
+        arrays: bool = False,
+    ) -> Scan:
+        """Stream whole documents in no promised order. `fields` and `arrays` are as for `get`."""
+        return Scan(self, self._within(where), fields, cursor, arrays)
 
     def search(self, text: str | Query | None = None, **options: Unpack[QueryOptions]) -> Hits:
         """One hybrid search. It takes the arguments of `Query`, or a `Query` and any arguments to change in it."""
@@ -120,8 +130,10 @@ class HybridSearcher(Operations):
 class Scan(ScanState):
     """An iterator of documents, and a context manager. `cursor` resumes it."""
 
-    def __init__(self, docs: HybridSearcher, where: Filter | None, fields: Sequence[str] | None, cursor: Any) -> None:
-        super().__init__(docs._session, where, fields, cursor)
+    def __init__(
+        self, docs: HybridSearcher, where: Filter | None, fields: Sequence[str] | None, cursor: Any, arrays: bool
+    ) -> None:
+        super().__init__(docs._session, where, fields, cursor, arrays)
         self._run = docs._run
         self._turn = threading.Lock()
 

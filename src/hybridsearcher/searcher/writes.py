@@ -166,12 +166,12 @@ def _label(document: object, position: int) -> Id:
 def _size(values: Iterable[Any]) -> int:
     size = 0
     for value in values:
-        if isinstance(value, str):
+        if (kind := type(value)) is str:
             size += len(value) if value.isascii() else 3 * len(value)
-        elif isinstance(value, dict):
+        elif kind is dict:
             size += _size(value) + _size(value.values())
         else:
-            size += _size(value) if isinstance(value, list) else getattr(value, "nbytes", 8)
+            size += _size(value) if kind is list else getattr(value, "nbytes", 8)
     return size
 
 

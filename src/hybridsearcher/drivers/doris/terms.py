@@ -27,7 +27,7 @@ def terms(language: str | None, text: str, *, query: bool = False) -> str:
     from hybridsearcher.drivers.analysis import analyzer_for
 
     analyzer = analyzer_for(language)
-    words = analyzer.words(text) if query else analyzer.indexed(text)[0]
+    words = analyzer.words(text) if query else analyzer.indexed(text)[0].decode().split()
     spelt = {word: _in_ascii(analyzer.term(word))[:_LONGEST] for word in set(words)}
     return " ".join(map(spelt.__getitem__, words))
 

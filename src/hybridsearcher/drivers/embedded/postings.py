@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from hybridsearcher.drivers.analysis import Analyzer
 from hybridsearcher.drivers.embedded.layout import SPARSE
+from hybridsearcher.drivers.embedded.words import number_words
 
 
 class Postings(NamedTuple):
@@ -37,7 +38,7 @@ class _Builder:
         self._lengths: list[int] = []
         self._chunks: list[tuple[NDArray[Any], NDArray[Any], NDArray[np.int32], NDArray[np.float32]]] = []
 
-    def _keys(self, numbers: NDArray[Any], sizes: Sequence[int]) -> Any:
+    def _keys(self, numbers: NDArray[Any], sizes: Sequence[int] | NDArray[np.intp]) -> Any:
         first = len(self._lengths)
         return numbers.astype(np.uint64) << 32 | np.repeat(np.arange(first, first + len(sizes), dtype=np.uint64), sizes)
 
@@ -69,16 +70,11 @@ class TextBuilder(_Builder):
         self._words = _Vocabulary(analyzer)
 
     def add(self, texts: Sequence[str | None]) -> None:
-        numbers, sizes, lengths = [], [], []
-        number_of, indexed = self._words.__getitem__, self._analyzer.indexed
-        for text in texts:
-            words, length = indexed(text or "")
-            numbers.append(b"".join(map(number_of, words)))
-            sizes.append(len(words))
-            lengths.append(length)
-        keys = self._keys(np.frombuffer(b"".join(numbers), "<u4"), sizes)
+        spaced, uncounted = zip(*[self._analyzer.indexed(text or "") for text in texts], strict=True)
+        numbers, sizes = number_words(spaced, self._words.__getitem__)
+        keys = self._keys(numbers, sizes)
         keys.sort()
-        self._add_chunk(*_runs(keys), lengths)
+        self._add_chunk(*_runs(keys), (sizes - uncounted).tolist())
 
     def finish(self) -> Postings:
         terms = sorted(self._words.terms)
@@ -100,15 +96,15 @@ class SparseBuilder(_Builder):
         return self._finish(dimensions.tolist(), [np.searchsorted(dimensions, numbers) for numbers in used])
 
 
-class _Vocabulary(dict[str, bytes]):
-    """The number of each word's term, as bytes, which join into an array faster than ints convert to one."""
+class _Vocabulary(dict[bytes, int]):
+    """The number of each word's term."""
 
     def __init__(self, analyzer: Analyzer) -> None:
         self._analyzer = analyzer
         self.terms: dict[str, int] = {}
 
-    def __missing__(self, word: str) -> bytes:
-        self[word] = number = self.terms.setdefault(self._analyzer.term(word), len(self.terms)).to_bytes(4, "little")
+    def __missing__(self, word: bytes) -> int:
+        self[word] = number = self.terms.setdefault(self._analyzer.term(word.decode()), len(self.terms))
         return number
 
 

@@ -79,14 +79,23 @@ class AsyncMirror(MirrorBase[AsyncHybridSearcher]):
         self._relay.refresh(write := Write(broad=False))
         await self._linger(write)
 
-    async def get(self, ids: Iterable[Id], *, fields: Sequence[str] | None = None) -> list[Document]:
-        return await self.primary.get(ids, fields=fields)
+    async def get(
+        self, ids: Iterable[Id], *, fields: Sequence[str] | None = None, arrays: bool = False
+    ) -> list[Document]:
+        return await self.primary.get(ids, fields=fields, arrays=arrays)
 
     async def count(self, where: Where | None = None) -> int:
         return await self.primary.count(where)
 
-    def scan(self, where: Where | None = None, *, fields: Sequence[str] | None = None, cursor: Any = None) -> AsyncScan:
-        return self.primary.scan(where, fields=fields, cursor=cursor)
+    def scan(
+        self,
+        where: Where | None = None,
+        *,
+        fields: Sequence[str] | None = None,
+        cursor: Any = None,
+        arrays: bool = False,
+    ) -> AsyncScan:
+        return self.primary.scan(where, fields=fields, cursor=cursor, arrays=arrays)
 
     async def search(self, text: str | Query | None = None, **options: Unpack[QueryOptions]) -> Hits:
         hits = await self.primary.search(text, **options)

@@ -80,14 +80,21 @@ class Mirror(MirrorBase[HybridSearcher]):
         self._relay.refresh(write := Write(broad=False))
         self._linger(write)
 
-    def get(self, ids: Iterable[Id], *, fields: Sequence[str] | None = None) -> list[Document]:
-        return self.primary.get(ids, fields=fields)
+    def get(self, ids: Iterable[Id], *, fields: Sequence[str] | None = None, arrays: bool = False) -> list[Document]:
+        return self.primary.get(ids, fields=fields, arrays=arrays)
 
     def count(self, where: Where | None = None) -> int:
         return self.primary.count(where)
 
-    def scan(self, where: Where | None = None, *, fields: Sequence[str] | None = None, cursor: Any = None) -> Scan:
-        return self.primary.scan(where, fields=fields, cursor=cursor)
+    def scan(
+        self,
+        where: Where | None = None,
+        *,
+        fields: Sequence[str] | None = None,
+        cursor: Any = None,
+        arrays: bool = False,
+    ) -> Scan:
+        return self.primary.scan(where, fields=fields, cursor=cursor, arrays=arrays)
 
     def search(self, text: str | Query | None = None, **options: Unpack[QueryOptions]) -> Hits:
         hits = self.primary.search(text, **options)
