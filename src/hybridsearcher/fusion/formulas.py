@@ -68,11 +68,12 @@ def weighted_sum(columns: Sequence[Column]) -> dict[Id, float]:
     totals: dict[Id, float] = {}
     so_far = totals.get
     for ids, scores, weight in columns:
+        terms = zip(ids, scores if weight == 1 else [weight * score for score in scores], strict=True)
         if not totals:
-            totals.update(zip(ids, scores if weight == 1 else [weight * score for score in scores], strict=True))
+            totals.update(terms)
             continue
-        for doc, score in zip(ids, scores, strict=True):
-            totals[doc] = so_far(doc, 0.0) + weight * score
+        for doc, term in terms:
+            totals[doc] = so_far(doc, 0.0) + term
     return totals
 
 

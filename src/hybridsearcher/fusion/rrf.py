@@ -23,11 +23,7 @@ def rrf_scores(
     """
     if limit and (head := _head_depth(rankings, k, weights, limit)):
         legs = [_term_by_id(ids, k, weight) for ids, weight in zip(rankings, weights, strict=True)]
-        scores = dict.fromkeys(chain.from_iterable([islice(leg, head) for leg in legs]), 0.0)
-        for leg in legs:
-            for doc in filter(leg.__contains__, scores):
-                scores[doc] += leg[doc]
-        return scores
+        return _scores_of_two(*legs, limit, head) if len(legs) == 2 else _scores_of_heads(legs, head)
 
     scores = {}
     for ids, weight in zip(rankings, weights, strict=True):
@@ -37,6 +33,24 @@ def rrf_scores(
         so_far = scores.get
         for doc, term in _with_terms(first_places(ids), k, weight):
             scores[doc] = so_far(doc, 0.0) + term
+    return scores
+
+
+def _scores_of_heads(legs: Sequence[dict[Id, float]], head: int) -> dict[Id, float]:
+    scores = dict.fromkeys(chain.from_iterable([islice(leg, head) for leg in legs]), 0.0)
+    for leg in legs:
+        for doc in filter(leg.__contains__, scores):
+            scores[doc] += leg[doc]
+    return scores
+
+
+def _scores_of_two(first: dict[Id, float], second: dict[Id, float], limit: int, head: int) -> dict[Id, float]:
+    """Past the first `limit` of its leg, a document can reach the top only if the other leg found it too."""
+    scores = dict(islice(first.items(), limit))
+    scores.update(islice(second.items(), limit))
+    for one, other in (first, second), (second, first):
+        for doc in filter(other.__contains__, islice(one, head)):
+            scores[doc] = first[doc] + second[doc]
     return scores
 
 
