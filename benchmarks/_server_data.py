@@ -58,6 +58,11 @@ class Index:
         """Commit, so that no flush falls into a measurement. The segments stay as the load left them."""
         self.server.call("POST", f"/{self.name}/_flush")
 
+    def merge(self) -> None:
+        """One segment, and so one graph to search, as both vendors advise for an index that is mostly read."""
+        self.server.call("POST", f"/{self.name}/_forcemerge?max_num_segments=1")
+        self.docs.refresh()
+
 
 @contextmanager
 def empty_index(server: Server, corpus: Corpus) -> Iterator[Index]:

@@ -41,15 +41,15 @@ client.indices.refresh(index=index)
 """
 
 
-def load(server: Server, corpus: Corpus, rounds: int) -> Result:
+def load(server: Server, corpus: Corpus, rounds: int, *, orjson_sdk: bool = True) -> Result:
     """Each contender fills a new index of the same mapping, and ends with a refresh."""
     documents = list(corpus.documents())
-    with empty_index(server, corpus) as index, Sdk(index) as sdk:
+    with empty_index(server, corpus) as index, Sdk(index, with_orjson=orjson_sdk) as sdk:
         contender = partial(Contender, before=index.empty, memory=lambda: None)
         ours = contender("hybridsearcher", lambda: index.docs.upsert(documents).written)
         peers = [contender("SDK, bulk helper", partial(sdk.load, documents))]
         recordings = [record(server, ours.run)]
-        case = f"load, {corpus.label}"
+        case = f"load, {corpus.label}{'' if orjson_sdk else ', SDK with its default serialiser'}"
         return race_with_floor(case, server, recordings, ours, peers, goal=2.5, seconds=0, rounds=rounds)
 
 

@@ -37,7 +37,7 @@ def dict_loop(legs: Iterable[Iterable[str]]) -> list[str]:
 class Sdk(ExitStack):
     """Hand-written code on the vendor's client, with the orjson serialiser where the vendor ships one."""
 
-    def __init__(self, index: Index) -> None:
+    def __init__(self, index: Index, *, with_orjson: bool = True) -> None:
         super().__init__()
         self.index, self.name, server = index, index.name, index.server
         self.is_opensearch = server.scheme == "opensearch"
@@ -53,7 +53,7 @@ class Sdk(ExitStack):
             from elasticsearch.serializer import OrjsonSerializer
 
             self.helpers, self._async_class = elasticsearch.helpers, elasticsearch.AsyncElasticsearch
-            speed = {"serializer": OrjsonSerializer(), "connections_per_node": 32}
+            speed = {"connections_per_node": 32, **({"serializer": OrjsonSerializer()} if with_orjson else {})}
             self._options = {**self.settings, "request_timeout": 300, **speed}
             self.client = elasticsearch.Elasticsearch(server.http, **self._options)
         self.callback(self.client.close)

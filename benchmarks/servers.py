@@ -63,9 +63,13 @@ def _cases(server: Server, quick: bool, *, everything: bool) -> Iterator[Result]
         yield from reads.get_and_scan(index, sdk, seconds)
         if everything:
             yield loads.search_command(index, sdk, rounds=3)
+        index.merge()
+        yield _search(f"search, {index.corpus.label} in one segment", index, 3 * seconds)
     with filled_index(server, synthetic(1_000 if quick else 5_000, sparse=True)) as index, Sdk(index) as sdk:
         yield reads.sparse_search(index, sdk, seconds)
     yield loads.load(server, usual(1_000 if quick else 4_000), rounds=1 if quick else 3)
+    if server.scheme == "elasticsearch":  # The other SDK has no faster serialiser than its default.
+        yield loads.load(server, usual(1_000 if quick else 4_000), rounds=1 if quick else 3, orjson_sdk=False)
     if everything:
         yield loads.load_command(server, usual(4_000), rounds=1)
         yield from _other_shapes(server, seconds)

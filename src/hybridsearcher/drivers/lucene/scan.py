@@ -18,6 +18,7 @@ from hybridsearcher.schema import DenseField
 
 KEEP_ALIVE = "30m"
 _DOCUMENTS_A_PAGE = 1_000
+_FIRST_PAGE = 100
 _FLOATS_A_PAGE = 400_000
 
 
@@ -31,6 +32,8 @@ def scan_hits(dialect: Dialect, index: LuceneIndex, where: Filter | None, fetch:
     """The page after `position`. `fetch` says what each hit should hold."""
     floats = sum(field.dim for field in index.schema.of_type(DenseField).values()) if fetch["_source"] else 0
     size = min(_DOCUMENTS_A_PAGE, index.limits.window, max(20, _FLOATS_A_PAGE // max(floats, 1)))
+    if position is None:  # Whoever only looks at the start, or writes as it reads, need not wait for a full page.
+        size = min(size, _FIRST_PAGE)
     # A cursor is the caller's input, so the alias's filter cannot be left to the point in time that it names.
     filters = [*clauses(index, where), *filter(None, [index.alias_filter])]
     body = {"query": matching(filters), "size": size, **fetch}
