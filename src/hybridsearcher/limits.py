@@ -28,6 +28,8 @@ class Limits:
     list_items: Mapping[str, int] = field(default_factory=dict)
     sparse_vectors: bool = True
     """False where the engine has none at all."""
+    sparse_bits: int = 24
+    """The significant bits with which a sparse weight is searched. A float32 has 24."""
 
 
 def past_limit(what: str, size: int, limit: int, unit: str = "") -> InvalidInputError:

@@ -132,6 +132,18 @@ class Query:
         return isinstance(other, Query) and _settings(self) == _settings(other)
 
 
+def as_query(text: str | Query | None, options: QueryOptions) -> Query:
+    if not isinstance(text, Query):
+        return Query(text, **options)
+    return Query(**{**vars(text), **options}) if options else text
+
+
+def as_queries(queries: Iterable[Query | str]) -> list[Query]:
+    if isinstance(queries, str | Mapping) or not isinstance(queries, Iterable):
+        raise wrong_type("queries", "a list of Query values or texts", queries)
+    return [as_query(query, {}) for query in queries]
+
+
 def _settings(value: Query | Leg) -> dict[str, Any]:
     settings = {}
     for setting in dataclasses.fields(value):

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 from hybridsearcher.limits import Limits
 from hybridsearcher.schema import Document, Id, Schema
@@ -84,6 +84,11 @@ class WriteResult:
         return {"ok": self.ok, "written": self.written, "rejected": rejected}
 
 
+OnError: TypeAlias = Literal["raise", "collect"]
+Progress: TypeAlias = Callable[[int, WriteResult], object]
+"""Called with how many of a write's documents the engine has dealt with, and the result so far."""
+
+
 @dataclass(frozen=True, slots=True)
 class Translation:
     """The plan of a search and the requests that rank its legs, in the engine's own language."""
@@ -113,6 +118,8 @@ class IndexInfo:
     """Fields that can be searched but that the engine cannot return."""
     notes: tuple[str, ...] = ()
     """Where this index falls short of the common meaning, or what was chosen for it."""
+    losses: frozenset[str] = frozenset()
+    """Those of `notes` which say that a value does not come back as it was written."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from numbers import Integral, Real
@@ -84,6 +84,12 @@ def as_id(value: object, id_type: type[str] | type[int], max_bytes: int = MAX_ID
     if value == "":
         raise InvalidInputError("An id cannot be empty.")
     return as_str("An id of this index", value, max_bytes)
+
+
+def as_id_list(ids: Iterable[Id]) -> list[Id]:
+    if isinstance(ids, str | bytes | Mapping) or not isinstance(ids, Iterable):
+        raise wrong_type("ids", "a list of ids", ids)
+    return list(ids)
 
 
 def as_json(what: str, value: object, depth: int = 0) -> Any:

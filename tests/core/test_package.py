@@ -89,8 +89,16 @@ def test_no_import_cycle():
     assert order.index("hybridsearcher.query") < order.index("hybridsearcher.searcher.sync")
 
 
+@pytest.mark.parametrize("package", ["files", "evaluation", "migration", "integrations"])
+def test_what_builds_on_the_searcher_sees_only_its_public_face(package):
+    inner = re.compile(r"from hybridsearcher\.(drivers|searcher\.(?!asynchronous ))")
+    assert [
+        path.name for path in (ROOT / package).rglob("*.py") if inner.search(path.read_text(encoding="utf-8"))
+    ] == []
+
+
 def test_the_core_names_no_engine():
-    core = [*ROOT.glob("*.py"), *ROOT.glob("searcher/*.py"), *ROOT.glob("drivers/*.py")]
+    core = [path for folder in (".", "searcher", "drivers", "migration") for path in (ROOT / folder).glob("*.py")]
     # An example URL in a message is the only exception.
     engine = re.compile(r"(opensearch|elasticsearch|milvus|doris)(?!://)", re.IGNORECASE)
     assert [path.name for path in core if engine.search(path.read_text(encoding="utf-8"))] == []

@@ -57,6 +57,14 @@ def test_a_missing_field_equals_none():
     assert Migration(filled(1), new).audit().ok
 
 
+def test_vectors_travel_as_arrays_but_a_transform_is_given_lists():
+    seen = set()
+    old, new = filled(30), filled(0)
+    move = Migration(old, new, transform=lambda doc: seen.update(map(type, doc.values())) or doc)
+    assert move.copy().ok and move.audit().ok
+    assert list in seen and np.ndarray not in seen
+
+
 def test_unit_vectors_and_short_sparse_weights_pass_but_are_reported():
     schema = Schema({"cosine": DenseField(2), "l2": DenseField(2, metric="l2"), "terms": SparseField()})
     old, new = filled(0, schema=schema), filled(0, schema=schema)

@@ -23,9 +23,9 @@ def rrf_scores(
     """
     if limit and (head := _head_depth(rankings, k, weights, limit)):
         legs = [_term_by_id(ids, k, weight) for ids, weight in zip(rankings, weights, strict=True)]
-        return _scores_of_two(*legs, limit, head) if len(legs) == 2 else _scores_of_heads(legs, head)
+        return _scores_of_two(legs[0], legs[1], limit, head) if len(legs) == 2 else _scores_of_heads(legs, head)
 
-    scores = {}
+    scores: dict[Id, float] = {}
     for ids, weight in zip(rankings, weights, strict=True):
         if not scores:
             scores = _term_by_id(ids, k, weight)

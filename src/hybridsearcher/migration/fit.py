@@ -14,8 +14,6 @@ from hybridsearcher.results import Description
 from hybridsearcher.schema import DenseField, Document, Field, Schema, TextField
 
 _HARMLESS_CHANGES = {("int", "float"), ("str", "text"), ("text", "str")}
-_ON_LUCENE = ("opensearch", "elasticsearch")
-_INEXACT = "reads back"  # How a driver's note says that an index does not return values as they were written.
 
 
 def preview_target(route: Route, schema: Schema, report: PreflightReport) -> Description | None:
@@ -86,7 +84,7 @@ class Fit:
         self._check_limits()
         for side, description in (("Source", source), ("Target", target)):
             for note in description.notes:
-                (report.losses if _INEXACT in note else report.notes).append(f"{side}: {note}")
+                (report.losses if note in description.losses else report.notes).append(f"{side}: {note}")
 
     def _needs_transform(self, problem: str) -> None:
         """With a transform, only its results can show whether this is a problem."""
@@ -119,8 +117,9 @@ class Fit:
             self._check_dense(old, path, new)
         elif isinstance(old, TextField) and isinstance(new, TextField):
             self._check_text(old_path, old, path, new)
-        elif old.kind == "sparse" and target.engine in _ON_LUCENE and source.engine not in _ON_LUCENE:
-            losses.append(f"The target searches {path!r} with 9 significant bits a weight: scores fall by up to 0.4%.")
+        elif old.kind == "sparse" and (bits := target.limits.sparse_bits) < source.limits.sparse_bits:
+            fall = f"scores fall by up to {2.0 ** (1 - bits):.1%}"
+            losses.append(f"The target searches {path!r} with {bits} significant bits a weight: {fall}.")
         elif old.kind == "opaque":
             self._report.notes.append(f"{path!r} is copied as JSON, and is neither searched nor filtered.")
         if path in target.unreadable:

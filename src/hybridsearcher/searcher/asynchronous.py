@@ -6,23 +6,22 @@ import asyncio
 from collections.abc import AsyncIterable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self, TypeVar, Unpack
 
-from hybridsearcher.filters import Filter, Where
+from hybridsearcher.filters import Where
 from hybridsearcher.fusion import Ranked
 from hybridsearcher.query import Query, QueryOptions
-from hybridsearcher.results import Description, Hits, Translation, Verification, WriteResult
+from hybridsearcher.results import Description, Hits, OnError, Progress, Translation, Verification, WriteResult
 from hybridsearcher.schema import Document, EngineOptions, Id, Schema
 from hybridsearcher.searcher.async_runner import AsyncRunner
 from hybridsearcher.searcher.deadline import Deadline
-from hybridsearcher.searcher.operations import Operation, Operations
+from hybridsearcher.searcher.operations import AnySearcher, Operation
 from hybridsearcher.searcher.reads import ScanState
 from hybridsearcher.searcher.runner import finished_value
 from hybridsearcher.searcher.tracing import span
-from hybridsearcher.searcher.writes import OnError, Progress
 
 T = TypeVar("T")
 
 
-class AsyncHybridSearcher(Operations):
+class AsyncHybridSearcher(AnySearcher):
     """`HybridSearcher` for asyncio: the same methods, awaited. Nothing blocks the event loop."""
 
     _runner_class = AsyncRunner
@@ -79,7 +78,7 @@ class AsyncHybridSearcher(Operations):
         cursor: Any = None,
         arrays: bool = False,
     ) -> AsyncScan:
-        return AsyncScan(self, self._within(where), fields, cursor, arrays)
+        return AsyncScan(self._session, self._run, self._within(where), fields, cursor, arrays)
 
     async def search(self, text: str | Query | None = None, **options: Unpack[QueryOptions]) -> Hits:
         return await self._run(self._search(text, options))
@@ -116,12 +115,7 @@ class AsyncHybridSearcher(Operations):
 class AsyncScan(ScanState):
     """An async iterator of documents, and an async context manager. `cursor` resumes it."""
 
-    def __init__(
-        self, docs: AsyncHybridSearcher, where: Filter | None, fields: Sequence[str] | None, cursor: Any, arrays: bool
-    ) -> None:
-        super().__init__(docs._session, where, fields, cursor, arrays)
-        self._run = docs._run
-        self._turn = asyncio.Lock()
+    _lock_class = asyncio.Lock
 
     def __aiter__(self) -> Self:
         return self

@@ -12,13 +12,14 @@ from hybridsearcher.drivers.steps import Steps
 from hybridsearcher.errors import InvalidInputError, UnsupportedError
 from hybridsearcher.filters import Filter, Where, as_filter
 from hybridsearcher.fusion import Ranked
-from hybridsearcher.query import Query, QueryOptions, check_timeout
-from hybridsearcher.results import Description, Hits, Translation, Verification, WriteResult
+from hybridsearcher.query import Query, QueryOptions, as_queries, as_query, check_timeout
+from hybridsearcher.results import Description, Hits, OnError, Progress, Translation, Verification, WriteResult
 from hybridsearcher.schema import Document, EngineOptions, Id, Schema
 from hybridsearcher.searcher import indexes, reads, search, verification, writes
 from hybridsearcher.searcher.conditions import both
 from hybridsearcher.searcher.runner import Runner
 from hybridsearcher.searcher.session import Embedder, Session
+from hybridsearcher.values import as_id_list
 
 T = TypeVar("T")
 
@@ -29,7 +30,7 @@ class Operation(NamedTuple, Generic[T]):
     timeout: float | None = None
 
 
-class Operations:
+class AnySearcher:
     """The state and logic that the sync and the async searcher share."""
 
     _runner_class: ClassVar[type[Runner]] = Runner
@@ -94,14 +95,14 @@ class Operations:
         return Operation("describe", indexes.describe(self._session))
 
     def _upsert(
-        self, docs: Iterable[Mapping[str, Any]], wait: bool, on_error: writes.OnError, progress: writes.Progress | None
+        self, docs: Iterable[Mapping[str, Any]], wait: bool, on_error: OnError, progress: Progress | None
     ) -> Operation[WriteResult]:
         return Operation("upsert", writes.Upsert(self._unscoped("upsert"), docs, wait, on_error, progress).steps())
 
     def _delete(self, ids: Iterable[Id] | None, where: Where | None, wait: bool) -> Operation[None]:
         if ids is None and where is None:
             raise InvalidInputError("delete needs ids or a filter. To delete every document, drop the index.")
-        keys = None if ids is None else reads.as_id_list(ids)
+        keys = None if ids is None else as_id_list(ids)
         condition = None if where is None else _restricting("delete", where)
         delete = partial(writes.delete, self._session, self._scope, keys, condition, wait)
         return Operation("delete", self._session.with_index(delete))
@@ -110,7 +111,7 @@ class Operations:
         return Operation("refresh", self._session.with_index(lambda index: self._session.driver.refresh(index.info)))
 
     def _get(self, ids: Iterable[Id], fields: Sequence[str] | None, arrays: bool) -> Operation[list[Document]]:
-        get = partial(reads.get, self._session, self._scope, reads.as_id_list(ids), fields, arrays)
+        get = partial(reads.get, self._session, self._scope, as_id_list(ids), fields, arrays)
         return Operation("get", self._session.with_index(get))
 
     def _count(self, where: Where | None) -> Operation[int]:
@@ -120,21 +121,21 @@ class Operations:
         return both(self._scope, as_filter(where))
 
     def _search(self, text: str | Query | None, options: QueryOptions) -> Operation[Hits]:
-        name, steps, timeout = self._batched("search", [search.as_query(text, options)], search.search)
+        name, steps, timeout = self._batched("search", [as_query(text, options)], search.search)
         return Operation(name, _only(steps), timeout)
 
     def _translate(self, text: str | Query | None, options: QueryOptions) -> Operation[Translation]:
-        name, steps, timeout = self._batched("translate", [search.as_query(text, options)], search.translate)
+        name, steps, timeout = self._batched("translate", [as_query(text, options)], search.translate)
         return Operation(name, _only(steps), timeout)
 
     def _search_many(self, queries: Iterable[Query | str]) -> Operation[list[Hits]]:
-        return self._batched("search_many", search.as_queries(queries), search.search)
+        return self._batched("search_many", as_queries(queries), search.search)
 
     def _search_legs(self, queries: Iterable[Query | str]) -> Operation[list[dict[str, Ranked]]]:
-        return self._batched("search_legs", search.as_queries(queries), search.search_legs)
+        return self._batched("search_legs", as_queries(queries), search.search_legs)
 
     def _verify(self, queries: Iterable[Query | str]) -> Operation[Verification]:
-        return Operation("verify", verification.verify(self._session, self._scope, search.as_queries(queries)))
+        return Operation("verify", verification.verify(self._session, self._scope, as_queries(queries)))
 
     def _batched(self, name: str, queries: Sequence[Query], operation: search.BatchOperation[T]) -> Operation[list[T]]:
         timeout = min([query.timeout or self._timeout for query in queries], default=None)

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
 from hybridsearcher.documents import Projection
 from hybridsearcher.drivers.steps import Compute, NextBatch, Steps
@@ -16,16 +16,10 @@ from hybridsearcher.legs import check_names
 from hybridsearcher.schema import Document, Id
 from hybridsearcher.searcher.conditions import NEVER, bind_filter
 from hybridsearcher.searcher.session import Index, Session
-from hybridsearcher.values import as_bool, as_id, wrong_type
+from hybridsearcher.values import as_bool, as_id
 
 IDS_A_REQUEST = 1_000
 _FINISHED = {"finished": True}
-
-
-def as_id_list(ids: Iterable[Id]) -> list[Id]:
-    if isinstance(ids, str | bytes | Mapping) or not isinstance(ids, Iterable):
-        raise wrong_type("ids", "a list of ids", ids)
-    return list(ids)
 
 
 def fetch(
@@ -68,8 +62,16 @@ def _projection(index: Index, fields: Sequence[str] | None, arrays: bool) -> Pro
 class ScanState:
     """Where a scan stands. The sync and async iterators only decide how `next_page` is run."""
 
+    _lock_class: ClassVar[Callable[[], Any]]
+
     def __init__(
-        self, session: Session, where: Filter | None, fields: Sequence[str] | None, cursor: Any, arrays: bool
+        self,
+        session: Session,
+        run: Callable[[Any], Any],
+        where: Filter | None,
+        fields: Sequence[str] | None,
+        cursor: Any,
+        arrays: bool,
     ) -> None:
         if (
             cursor is not None
@@ -78,6 +80,7 @@ class ScanState:
         ):
             raise InvalidInputError("That is not a scan's cursor. Pass the value of .cursor unchanged.")
         self._session, self._where, self._fields, self._arrays = session, where, fields, arrays
+        self._run, self._turn = run, type(self)._lock_class()
         self._position = None if cursor is None else cursor.get("after")
         self._more = cursor != _FINISHED
         self._closed = False

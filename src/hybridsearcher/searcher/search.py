@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from time import perf_counter
 from typing import Any, TypeAlias, TypeVar
@@ -10,7 +10,7 @@ from typing import Any, TypeAlias, TypeVar
 from hybridsearcher.drivers.steps import Call, Compute, NextBatch, Request, Spawn, Steps, gather
 from hybridsearcher.filters import Filter
 from hybridsearcher.fusion import Ranked
-from hybridsearcher.query import Query, QueryOptions
+from hybridsearcher.query import Query, as_query
 from hybridsearcher.results import Hits, Translation
 from hybridsearcher.searcher.binding import bind_query
 from hybridsearcher.searcher.embedding import embed_queries
@@ -18,7 +18,6 @@ from hybridsearcher.searcher.hits import pages, rerank
 from hybridsearcher.searcher.planner import is_fallback, plan_search
 from hybridsearcher.searcher.ranking import Search, fetch_legs, first_requests, fuse_locally
 from hybridsearcher.searcher.session import Index, Session
-from hybridsearcher.values import wrong_type
 
 T = TypeVar("T")
 BatchOperation: TypeAlias = Callable[[Session, Filter | None, Sequence[Query], Index], Steps[list[T]]]
@@ -26,18 +25,6 @@ BatchOperation: TypeAlias = Callable[[Session, Filter | None, Sequence[Query], I
 QUERIES_A_BATCH = 100
 # More can take long enough to hold up an event loop, or to pass the deadline.
 _IDS_FUSED_INLINE = 2_000
-
-
-def as_query(text: str | Query | None, options: QueryOptions) -> Query:
-    if not isinstance(text, Query):
-        return Query(text, **options)
-    return Query(**{**vars(text), **options}) if options else text
-
-
-def as_queries(queries: Iterable[Query | str]) -> list[Query]:
-    if isinstance(queries, str | Mapping) or not isinstance(queries, Iterable):
-        raise wrong_type("queries", "a list of Query values or texts", queries)
-    return [as_query(query, {}) for query in queries]
 
 
 def in_batches(

@@ -6,21 +6,20 @@ import threading
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self, TypeVar, Unpack
 
-from hybridsearcher.filters import Filter, Where
+from hybridsearcher.filters import Where
 from hybridsearcher.fusion import Ranked
 from hybridsearcher.query import Query, QueryOptions
-from hybridsearcher.results import Description, Hits, Translation, Verification, WriteResult
+from hybridsearcher.results import Description, Hits, OnError, Progress, Translation, Verification, WriteResult
 from hybridsearcher.schema import Document, EngineOptions, Id, Schema
 from hybridsearcher.searcher.deadline import Deadline
-from hybridsearcher.searcher.operations import Operation, Operations
+from hybridsearcher.searcher.operations import AnySearcher, Operation
 from hybridsearcher.searcher.reads import ScanState
 from hybridsearcher.searcher.tracing import span
-from hybridsearcher.searcher.writes import OnError, Progress
 
 T = TypeVar("T")
 
 
-class HybridSearcher(Operations):
+class HybridSearcher(AnySearcher):
     """One index on any engine. It connects on first use, and is safe to share between threads.
 
     `client` is the caller's own vendor client, which is never closed here. `schema` and `id_field` say what an index
@@ -87,7 +86,7 @@ class HybridSearcher(Operations):
         arrays: bool = False,
     ) -> Scan:
         """Stream whole documents in no promised order. `fields` and `arrays` are as for `get`."""
-        return Scan(self, self._within(where), fields, cursor, arrays)
+        return Scan(self._session, self._run, self._within(where), fields, cursor, arrays)
 
     def search(self, text: str | Query | None = None, **options: Unpack[QueryOptions]) -> Hits:
         """One hybrid search. It takes the arguments of `Query`, or a `Query` and any arguments to change in it."""
@@ -130,12 +129,7 @@ class HybridSearcher(Operations):
 class Scan(ScanState):
     """An iterator of documents, and a context manager. `cursor` resumes it."""
 
-    def __init__(
-        self, docs: HybridSearcher, where: Filter | None, fields: Sequence[str] | None, cursor: Any, arrays: bool
-    ) -> None:
-        super().__init__(docs._session, where, fields, cursor, arrays)
-        self._run = docs._run
-        self._turn = threading.Lock()
+    _lock_class = threading.Lock
 
     def __iter__(self) -> Self:
         return self

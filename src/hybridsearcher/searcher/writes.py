@@ -3,26 +3,23 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Literal, TypeAlias
+from typing import Any
 
 from hybridsearcher.documents import DocumentChecker
 from hybridsearcher.drivers.steps import Backoff, Compute, Join, NextBatch, Spawn, Steps
 from hybridsearcher.errors import EngineUnavailableError, InvalidDocumentError, InvalidInputError, WriteError, shown
 from hybridsearcher.filters import Filter, Test, together
 from hybridsearcher.limits import INT64, MAX_ID_BYTES
-from hybridsearcher.results import WriteResult
+from hybridsearcher.results import OnError, Progress, WriteResult
 from hybridsearcher.schema import Document, Id
 from hybridsearcher.searcher.conditions import NEVER, bind_filter, both
 from hybridsearcher.searcher.embedding import embed_documents, embedded_paths
 from hybridsearcher.searcher.reads import IDS_A_REQUEST
 from hybridsearcher.searcher.session import Index, Session
 from hybridsearcher.values import as_id, wrong_type
-
-OnError: TypeAlias = Literal["raise", "collect"]
-Progress: TypeAlias = Callable[[int, WriteResult], object]
 
 
 @dataclass(slots=True)

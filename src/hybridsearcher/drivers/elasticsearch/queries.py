@@ -12,7 +12,7 @@ from hybridsearcher.drivers.lucene.filters import clauses, matching
 from hybridsearcher.drivers.lucene.http import Json
 from hybridsearcher.drivers.lucene.index import LuceneIndex
 from hybridsearcher.drivers.lucene.legs import MAX_CANDIDATES, candidates_of, options_of, summed, text_query
-from hybridsearcher.drivers.lucene.reading import same_life, search_all
+from hybridsearcher.drivers.lucene.searching import same_life, search_all
 from hybridsearcher.drivers.lucene.sources import key_request
 from hybridsearcher.drivers.searches import DenseLeg, EngineLeg, TextLeg
 from hybridsearcher.drivers.steps import Steps

@@ -41,7 +41,7 @@ def _twins(data: bytes, starts: NDArray[np.intp], lengths: NDArray[np.intp]) -> 
     buckets = ((head + tail * _SCRAMBLE) * _SCRAMBLE >> np.uint64(64 - bits)).view(np.int64)
     places, last_in = np.arange(len(starts)), np.empty(2**bits, np.intp)
     last_in[buckets] = places
-    twins = last_in.take(buckets)
+    twins: NDArray[np.intp] = last_in.take(buckets)
     # A word that shares its bucket with another, or is too long for its key to tell, stands for itself.
     alone = (head.take(twins) != head) | (tail.take(twins) != tail) | (lengths >= _KEY_BYTES)
     np.copyto(twins, places, where=alone)

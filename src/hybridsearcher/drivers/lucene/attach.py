@@ -29,6 +29,7 @@ from hybridsearcher.limits import MAX_WINDOW, Limits
 from hybridsearcher.schema import Schema, TextField
 
 KEYWORD_BYTES = 32_766
+_SPARSE_BITS = 9
 
 
 def read_members(name: str) -> Steps[dict[str, Json]]:
@@ -118,7 +119,8 @@ def describe(dialect: Dialect, target: Target, name: str, cluster: Cluster, memb
         search_extras=search_extras,
         source_extras=source_extras,
     )
-    return replace(index, notes=(*_notes(index), *dialect.read_back_notes(index)))
+    losses = list(dialect.read_back_notes(index))
+    return replace(index, notes=(*_notes(index), *losses), losses=frozenset(losses))
 
 
 def _columns(dialect: Dialect, members: dict[str, Json]) -> tuple[dict[str, Column], dict[str, Json]]:
@@ -214,7 +216,7 @@ def _limits(schema: Schema, columns: dict[str, Column], settings: tuple[Json, ..
     windows = [int(member.get("index.max_result_window", MAX_WINDOW)) for member in settings or ()]
     keywords = (path for path in schema.leaves if columns[path].mapping["type"] == "keyword")
     value_bytes = {path: KEYWORD_BYTES for path in keywords if columns[path].longest is None}
-    return Limits(window=min([MAX_WINDOW, *windows]), value_bytes=value_bytes)
+    return Limits(window=min([MAX_WINDOW, *windows]), value_bytes=value_bytes, sparse_bits=_SPARSE_BITS)
 
 
 def _in_source(path: str, mapping: Json) -> bool:
@@ -240,5 +242,5 @@ def _notes(index: LuceneIndex) -> list[str]:
         elif leaf.kind == "datetime" and kind == "date" and not index.own:
             notes.append(f"Filters on {path!r} compare whole milliseconds.")
         elif leaf.kind == "sparse":
-            notes.append(f"The weights of {path!r} are searched at 9 significant bits.")
+            notes.append(f"The weights of {path!r} are searched at {_SPARSE_BITS} significant bits.")
     return notes

@@ -11,9 +11,9 @@ from hybridsearcher.documents import ONLY_IDS
 from hybridsearcher.drivers.contract import IndexChangedError, WriteReply
 from hybridsearcher.drivers.lucene.dialect import Dialect
 from hybridsearcher.drivers.lucene.failures import BUSY, error_for, reason_of
+from hybridsearcher.drivers.lucene.fetching import hidden_ids, locate
 from hybridsearcher.drivers.lucene.http import Http, Json, encode_lines, index_path
 from hybridsearcher.drivers.lucene.index import LuceneIndex
-from hybridsearcher.drivers.lucene.reading import hidden_ids, locate
 from hybridsearcher.drivers.lucene.scan import scan_hits
 from hybridsearcher.drivers.lucene.sources import key_of, source_filter, to_source
 from hybridsearcher.drivers.steps import Backoff, Compute, NextBatch, Steps

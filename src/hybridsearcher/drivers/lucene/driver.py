@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 from hybridsearcher.documents import Projection, value_at
 from hybridsearcher.drivers.contract import Driver, Page, Target, WriteReply
-from hybridsearcher.drivers.lucene import attach, bulk, mappings, reading
+from hybridsearcher.drivers.lucene import attach, bulk, fetching, mappings, searching
 from hybridsearcher.drivers.lucene.dialect import Dialect
 from hybridsearcher.drivers.lucene.failures import IndexExistsError
 from hybridsearcher.drivers.lucene.http import Http, Json, encode, index_path
@@ -96,10 +96,10 @@ class LuceneDriver(Driver[LuceneIndex]):
         return replace(index, identity=identity, unreadable=(yield from _hidden_vectors(index)))
 
     def search(self, index: LuceneIndex, legs: Sequence[EngineLeg]) -> Steps[list[Ranked]]:
-        return reading.checked(index, (leg.where for leg in legs), self._run_legs(index, legs))
+        return searching.checked(index, (leg.where for leg in legs), self._run_legs(index, legs))
 
     def leg_hits(self, index: LuceneIndex, legs: Sequence[EngineLeg]) -> Steps[list[list[Json]]]:
-        return reading.search_all(index, [self._leg_body(index, leg) for leg in legs])
+        return searching.search_all(index, [self._leg_body(index, leg) for leg in legs])
 
     def widest(self, index: LuceneIndex, leg: DenseLeg) -> DenseLeg:
         """The leg as the most thorough search that the cluster has."""
@@ -107,7 +107,7 @@ class LuceneDriver(Driver[LuceneIndex]):
 
     def _leg_body(self, index: LuceneIndex, leg: EngineLeg) -> Json:
         # A dense leg's scores are read by the metric, so it must not run on an index that replaced this one.
-        guard = reading.same_life(index) if isinstance(leg, DenseLeg) else {}
+        guard = searching.same_life(index) if isinstance(leg, DenseLeg) else {}
         return {**self.leg_section(index, leg), "size": leg.window, **key_request(index), **guard}
 
     def _run_legs(self, index: LuceneIndex, legs: Sequence[EngineLeg]) -> Steps[list[Ranked]]:
@@ -115,11 +115,11 @@ class LuceneDriver(Driver[LuceneIndex]):
         # Many equal vectors leave parts of a graph unreachable, and an alias filter that is hidden from this login
         # is applied after the graph search. Either way the list is short although more documents pass.
         short = {at: leg for at, leg in enumerate(legs) if should_fill(leg) and len(found[at]) < leg.window}
-        counts = yield from reading.replies_to(index, [count_body(index, leg) for leg in short.values()])
+        counts = yield from searching.replies_to(index, [count_body(index, leg) for leg in short.values()])
         again = {
             at: self.widest(index, leg)
             for (at, leg), count in zip(short.items(), counts, strict=True)
-            if reading.total_of(count) > len(found[at])
+            if searching.total_of(count) > len(found[at])
         }
         for at, hits in zip(again, (yield from self.leg_hits(index, list(again.values()))), strict=True):
             found[at] = hits
@@ -132,8 +132,8 @@ class LuceneDriver(Driver[LuceneIndex]):
 
     def search_fused(self, index: LuceneIndex, searches: Sequence[NativeSearch]) -> Steps[Sequence[Ranked | Refusal]]:
         bodies, factors = zip(*(self.fused_body(index, search) for search in searches), strict=True)
-        steps = reading.search_all(index, [body | key_request(index) for body in bodies])
-        found = yield from reading.checked(index, (leg.where for s in searches for leg in s.legs), steps)
+        steps = searching.search_all(index, [body | key_request(index) for body in bodies])
+        found = yield from searching.checked(index, (leg.where for s in searches for leg in s.legs), steps)
         fused = []
         for hits, factor in zip(found, factors, strict=True):
             scores = [hit.get("_score") for hit in hits]
@@ -154,20 +154,22 @@ class LuceneDriver(Driver[LuceneIndex]):
             if should_fill(leg) and len(fused[at].ids) < leg.window
         ]
         bodies = [body for _, leg in suspects for body in (self._leg_body(index, leg), count_body(index, leg))]
-        replies = yield from reading.replies_to(index, bodies)
+        replies = yield from searching.replies_to(index, bodies)
         checks = zip(suspects, replies[::2], replies[1::2], strict=True)
-        return sorted({at for (at, _), alone, count in checks if reading.total_of(count) > len(reading.hits_of(alone))})
+        return sorted(
+            {at for (at, _), alone, count in checks if searching.total_of(count) > len(searching.hits_of(alone))}
+        )
 
     def get(
         self, index: LuceneIndex, ids: Sequence[Id], fields: Projection, where: Filter | None
     ) -> Steps[list[Document]]:
-        return reading.checked(index, [where], reading.get(index, ids, fields, where))
+        return searching.checked(index, [where], fetching.get(index, ids, fields, where))
 
     def count(self, index: LuceneIndex, where: Filter | None) -> Steps[int]:
-        return reading.checked(index, [where], reading.count(index, where))
+        return searching.checked(index, [where], searching.count(index, where))
 
     def scan(self, index: LuceneIndex, where: Filter | None, fields: Projection, position: Any) -> Steps[Page]:
-        yield from reading.checked(index, [where], done(None))
+        yield from searching.checked(index, [where], done(None))
         page = yield from scan_hits(self.dialect, index, where, {"_source": source_filter(index, fields)}, position)
         return Page(to_documents(index, page.hits), page.positions, page.more)
 
@@ -215,7 +217,7 @@ class LuceneDriver(Driver[LuceneIndex]):
             yield from self.delete_where(index, Test("id", "in", tuple(ids)))
 
     def delete_where(self, index: LuceneIndex, where: Filter) -> Steps[None]:
-        yield from reading.checked(index, [where], done(None))
+        yield from searching.checked(index, [where], done(None))
         yield from bulk.delete_where(self.dialect, index, where)
 
     def refresh(self, index: LuceneIndex) -> Steps[None]:
@@ -232,6 +234,6 @@ def _hidden_vectors(index: LuceneIndex) -> Steps[frozenset[str]]:
         {"query": {"exists": {"field": path}}, "size": 1, "_source": {"includes": [path], **index.source_extras}}
         for path in paths
     ]
-    samples = yield from reading.search_all(index, bodies)
+    samples = yield from searching.search_all(index, bodies)
     sources = {path: hits[0].get("_source", {}) for path, hits in zip(paths, samples, strict=True) if hits}
     return frozenset(path for path, source in sources.items() if source.get(path, value_at(source, path)) is None)

@@ -115,7 +115,7 @@ def _check_length(test: Test, column: Column, values: list[Any]) -> None:
     assert column.longest is not None
     skipped = f"it does not index values of over {column.longest} characters (ignore_above)"
     if test.op in OPEN_ENDED:
-        # Beside a text field, `reading.checked` can look for such values. Alone, they leave no trace.
+        # Beside a text field, `searching.checked` can look for such values. Alone, they leave no trace.
         if column.mapping["type"] not in TEXT_TYPES:
             raise _refusal(test, skipped)
     elif any(len(value.encode("utf-16-le")) > 2 * column.longest for value in values):  # Java counts UTF-16 units.

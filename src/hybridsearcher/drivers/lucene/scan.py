@@ -8,7 +8,7 @@ from hybridsearcher.drivers.lucene.dialect import Dialect
 from hybridsearcher.drivers.lucene.filters import clauses, matching
 from hybridsearcher.drivers.lucene.http import Json
 from hybridsearcher.drivers.lucene.index import LuceneIndex
-from hybridsearcher.drivers.lucene.reading import hits_of, search_request
+from hybridsearcher.drivers.lucene.searching import hits_of, search_request
 from hybridsearcher.drivers.lucene.sources import key_request, missing_key, ranked_keys
 from hybridsearcher.drivers.steps import Steps
 from hybridsearcher.errors import InvalidInputError

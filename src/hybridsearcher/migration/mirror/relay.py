@@ -30,9 +30,8 @@ from hybridsearcher.migration.mirror.lanes import Calls, Job, Lane
 from hybridsearcher.migration.mirror.report import MirrorReport
 from hybridsearcher.migration.reports import MOST_LISTED
 from hybridsearcher.migration.route import batched
-from hybridsearcher.results import WriteResult
+from hybridsearcher.results import Progress, WriteResult
 from hybridsearcher.schema import Document, Id
-from hybridsearcher.searcher.writes import Progress
 from hybridsearcher.values import as_id
 
 _PART = 1_000

@@ -20,11 +20,10 @@ from hybridsearcher.migration.mirror.shadows import Shadows
 from hybridsearcher.query import Query
 from hybridsearcher.results import Hits
 from hybridsearcher.schema import EngineOptions, Id, Schema
-from hybridsearcher.searcher import Embedder
-from hybridsearcher.searcher.operations import Operations
+from hybridsearcher.searcher import AnySearcher, Embedder
 from hybridsearcher.values import as_float
 
-SearcherT = TypeVar("SearcherT", bound=Operations)
+SearcherT = TypeVar("SearcherT", bound=AnySearcher)
 
 CLOSE_WAIT = 30.0
 

@@ -13,13 +13,11 @@ from hybridsearcher.migration.mirror.lanes import ThreadLane
 from hybridsearcher.migration.mirror.relay import Write
 from hybridsearcher.migration.mirror.report import MirrorReport
 from hybridsearcher.migration.mirror.shared import CLOSE_WAIT, MirrorBase
-from hybridsearcher.query import Query, QueryOptions
-from hybridsearcher.results import Description, Hits, Translation, Verification, WriteResult
+from hybridsearcher.query import Query, QueryOptions, as_queries
+from hybridsearcher.results import Description, Hits, OnError, Progress, Translation, Verification, WriteResult
 from hybridsearcher.schema import Document, EngineOptions, Id, Schema
 from hybridsearcher.searcher import HybridSearcher, Scan
-from hybridsearcher.searcher.reads import as_id_list
-from hybridsearcher.searcher.search import as_queries
-from hybridsearcher.searcher.writes import OnError, Progress
+from hybridsearcher.values import as_id_list
 
 
 class Mirror(MirrorBase[HybridSearcher]):

@@ -19,6 +19,14 @@ class Scans(Suite):
     def test_a_scan_gives_whole_documents_with_their_vectors(self, kit: Kit) -> None:
         assert_same_documents(kit.corpus.schema, kit.docs.scan(), kit.corpus.documents)
 
+    def test_dense_vectors_come_as_arrays_when_asked(self, kit: Kit) -> None:
+        [listed] = kit.docs.get([kit.corpus.documents[0]["id"]])
+        where = F("id") == listed["id"]
+        for [found] in kit.docs.get([listed["id"]], arrays=True), list(kit.docs.scan(where, arrays=True)):
+            assert (found["spot"].dtype.name, found["spot"].flags.writeable) == ("float32", True)
+            plain = {name: value.tolist() if hasattr(value, "dtype") else value for name, value in found.items()}
+            assert plain == listed
+
     def test_a_scan_gives_only_the_fields_asked_for(self, kit: Kit) -> None:
         fields = ["size", "spot", "extra"]
         expected = [{name: doc[name] for name in doc.keys() & {"id", *fields}} for doc in kit.corpus.documents]
