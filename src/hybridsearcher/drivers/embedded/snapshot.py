@@ -27,12 +27,14 @@ from hybridsearcher.fusion import Ranked
 
 Allowed: TypeAlias = Sequence[NDArray[np.bool_] | None]
 """For each part, the slots that a leg may find: None for all."""
+_SAMPLE = 64
 _SMALLEST = math.ulp(0.0)
 
 
 class Snapshot:
     def __init__(self, layout: Layout, parts: Sequence[Part]) -> None:
         self.parts = parts
+        self.size = sum(part.size for part in parts)
         self._layout = layout
         self._filled = [part for part in parts if part.size]
         self._alive = [part.alive for part in self._filled]
@@ -43,6 +45,18 @@ class Snapshot:
             return self._alive
         masks = [part.segment.passing(tables, where) for part in self._filled]
         return [mask if alive is None else mask & alive for mask, alive in zip(masks, self._alive, strict=True)]
+
+    def share_passing(self, tables: Tables, where: Filter) -> float:
+        """An estimate, from rows spread over the index."""
+        if not self.size:
+            return 0.0
+        # Steps of the golden ratio fall in step with no pattern in the order of the documents.
+        spread = np.arange(_SAMPLE) * 0.618033988749895 % 1
+        samples = [
+            part.segment.rows[(spread[: _SAMPLE * part.size // self.size] * len(part.segment.rows)).astype(np.intp)]
+            for part in self._filled
+        ]
+        return tables.count_among(np.concatenate(samples).tolist(), where) / _SAMPLE
 
     def search(
         self, legs: Sequence[EngineLeg], allowed: Mapping[Filter | None, Allowed], deadline: float

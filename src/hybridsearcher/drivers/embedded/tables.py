@@ -88,10 +88,13 @@ class Tables:
         test, parameters = condition(self.layout, where)
         return int(self._sql.execute(f"SELECT count(*) FROM documents WHERE {test}", parameters).fetchone()[0])
 
+    def count_among(self, rows: Sequence[int], where: Filter) -> int:
+        test, parameters = condition(self.layout, where, row_by_row=True)
+        return len(self._rows(f"row IN ({marks(len(rows))}) AND {test}", [*rows, *parameters]))
+
     def get(self, ids: Sequence[Id], fields: Projection, where: Filter | None) -> list[Document]:
-        test, parameters = condition(self.layout, where)
-        # The "+" keeps the planner on the ids, away from an index that the filter could use.
-        return self._select(fields, f"id IN ({marks(len(ids))}) AND +{test}", [*ids, *parameters])
+        test, parameters = condition(self.layout, where, row_by_row=True)
+        return self._select(fields, f"id IN ({marks(len(ids))}) AND {test}", [*ids, *parameters])
 
     def matching(self, where: Filter, most: int) -> list[Id]:
         """Some ids that pass, in no order."""
@@ -100,11 +103,9 @@ class Tables:
 
     def page(self, where: Filter | None, fields: Projection, after: Id | None, size: int) -> list[Document]:
         """In order of id. Few matches are found through the filter's indexes, and many by walking the ids."""
-        test, parameters = condition(self.layout, where)
+        test, parameters = condition(self.layout, where, row_by_row=True)
         if where is not None and len(few := self.matching(where, size + 1)) <= size:
             test, parameters = f"id IN ({marks(len(few))})", list(few)
-        else:
-            test = f"+{test}"
         if after is not None:
             test, parameters = f"id > ? AND {test}", [after, *parameters]
         return self._select(fields, f"{test} ORDER BY id LIMIT {size}", parameters)
@@ -122,8 +123,8 @@ class Tables:
 
     def passing(self, where: Filter, after: int, last: int, *, few: bool) -> NDArray[np.int64]:
         """The rows of a range that pass. If it has `few` rows they are read in turn; otherwise indexes are tried."""
-        test, parameters = condition(self.layout, where)
-        clauses = f"+{test} AND row > ? AND row <= ?" if few else f"{test} AND +row > ? AND +row <= ?"
+        test, parameters = condition(self.layout, where, row_by_row=few)
+        clauses = f"{test} AND row > ? AND row <= ?" if few else f"{test} AND +row > ? AND +row <= ?"
         return self._rows(clauses, [*parameters, after, last])
 
     def _rows(self, clauses: str, parameters: Sequence[Any]) -> NDArray[np.int64]:

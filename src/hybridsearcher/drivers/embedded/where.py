@@ -21,17 +21,22 @@ def marks(count: int) -> str:
     return ",".join("?" * count)
 
 
-def condition(layout: Layout, where: Filter | None) -> tuple[str, list[Any]]:
-    """SQL that is true for the documents that pass, and false or NULL for the others; and its parameters."""
+def condition(layout: Layout, where: Filter | None, *, row_by_row: bool = False) -> tuple[str, list[Any]]:
+    """SQL that is true for the documents that pass, and false or NULL for the others; and its parameters.
+
+    `row_by_row` is for a statement that picks its rows by other means: its cost then follows their number alone.
+    """
     if where is None:
         return "1", []
-    compiler = _Compiler(layout)
-    return f"({compiler.sql(where)})", compiler.parameters
+    compiler = _Compiler(layout, row_by_row)
+    # The "+" keeps the planner away from an index that the filter could use.
+    return f"{'+' * row_by_row}({compiler.sql(where)})", compiler.parameters
 
 
 class _Compiler:
-    def __init__(self, layout: Layout) -> None:
+    def __init__(self, layout: Layout, row_by_row: bool) -> None:
         self._layout = layout
+        self._row_by_row = row_by_row
         self._comparisons = 0
         self.parameters: list[Any] = []
 
@@ -71,6 +76,9 @@ class _Compiler:
         among = f"IN ({marks(len(values))})"
         if tests[0].op == "contains":
             among = among if len(values) > 1 else "= ?"
+            if self._row_by_row:  # With the "+", a row's few items are read, and not a long list of values looked up.
+                own = f"items.row = documents.row AND field = '{column}'"
+                return f"EXISTS (SELECT 1 FROM items WHERE {own} AND +value {among})"
             return f"row IN (SELECT row FROM items WHERE field = '{column}' AND value {among})"
         return f"{column} {among}" if len(values) > 1 else f"{column} = {self._mark()}"
 
