@@ -1,27 +1,31 @@
-"""The command line as a whole process: the start-up of `search`, and the time and memory of `load`."""
+"""The command line as a whole process: the start-up of `search`, the memory of `load`, and each other command."""
 
 from __future__ import annotations
 
 import contextlib
 import io
+import shutil
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import orjson
 
+from benchmarks._legs import random_legs
 from benchmarks.harness import Contender, Result, at_most, peak_memory, race
-from benchmarks.harness.data import synthetic_documents, vectors
+from benchmarks.harness.data import synthetic_documents, texts, vectors
 from hybridsearcher.cli import main
 
 
-def load(url: str, file: str) -> None:
-    with contextlib.redirect_stdout(io.StringIO()):
-        if main(["load", url, file]):
-            raise RuntimeError(f"loading {file} failed")
+def in_this_process(*arguments: str) -> None:
+    with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()) as errors:
+        if main(list(arguments)):
+            raise RuntimeError(f"{arguments[0]} failed: {errors.getvalue()}")
 
 
 def process(name: str, *arguments: str) -> Contender:
@@ -40,7 +44,7 @@ def run(quick: bool) -> Iterator[Result]:
                 for document in synthetic_documents(size):
                     lines.write(orjson.dumps(document, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_APPEND_NEWLINE))
             start = time.perf_counter()
-            peak = peak_memory(load, url, str(file))
+            peak = peak_memory(in_this_process, "load", url, str(file))
             case = f"load, {size:,} documents of 384 dimensions in {time.perf_counter() - start:.1f} s"
             yield at_most(case, peak / 1e6, 1000, "MB")
 
@@ -53,3 +57,29 @@ def run(quick: bool) -> Iterator[Result]:
                     goal=1,
                     rounds=7,
                 )
+            yield from other_commands(Path(folder), url, size)
+
+
+def other_commands(folder: Path, url: str, size: int) -> Iterator[Result]:
+    """Each beside the same command in a process that has already started and imported everything."""
+    queries, qrels, copy, *runs = (str(folder / name) for name in ("queries.jsonl", "qrels", "copy", "a.run", "b.run"))
+    rows = enumerate(zip(texts(100, 5), vectors(100, 384).tolist(), strict=True))
+    Path(queries).write_bytes(b"\n".join(orjson.dumps({"id": f"q{n}", "text": t, "vector": v}) for n, (t, v) in rows))
+    Path(qrels).write_text("".join(f"q{n} 0 {n * 20 + doc} 1\n" for n in range(100) for doc in range(20)))
+    for leg, path in enumerate(runs):
+        hits = ((n, rank, doc) for n in range(100) for rank, doc in enumerate(random_legs(2, 1_000, n)[leg], 1))
+        Path(path).write_text("".join(f"q{n} Q0 {doc} {rank} {1 / rank} run\n" for n, rank, doc in hits))
+    commands = {
+        "load": ["load", copy, str(folder / "documents.jsonl")],
+        "copy": ["copy", url, copy],
+        "copy --audit": ["copy", url, copy, "--audit"],
+        "eval of 100 queries": ["eval", url, queries, qrels],
+        "compare of 100 queries": ["compare", url, copy, queries, "--qrels", qrels],
+        "fuse of 100 queries of 2 x 1,000": ["fuse", *runs],
+    }
+    for case, arguments in commands.items():
+        before = partial(shutil.rmtree, copy, ignore_errors=True) if case in ("load", "copy") else lambda: None
+        whole = replace(process("hybridsearcher", "-m", "hybridsearcher", *arguments), before=before)
+        started = replace(whole, name="already started", run=partial(in_this_process, *arguments))
+        result = race(f"{case} as a process, {size:,} documents", whole, [started], seconds=0, rounds=1)
+        yield replace(result, ratio=None)

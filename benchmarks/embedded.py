@@ -1,12 +1,11 @@
-"""The embedded engine: load and search beside zvec, LanceDB and Milvus Lite, and then each feature by itself."""
+"""The embedded engine: load and search beside zvec, LanceDB and Milvus Lite."""
 
 from __future__ import annotations
 
-import asyncio
 import itertools
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -17,16 +16,10 @@ from benchmarks._embedded_peers import DEPTH, Documents, Lance, MilvusLite, Ours
 from benchmarks.harness import Contender, Result, at_most, in_rotation, overlap, peak_memory, race
 from benchmarks.harness.data import real_documents, real_queries, synthetic_documents, texts, vectors
 from hybridsearcher import (
-    AsyncHybridSearcher,
-    Dense,
     DenseField,
-    F,
     HybridSearcher,
     Query,
-    Ranking,
     Schema,
-    SparseField,
-    Text,
     TextField,
 )
 
@@ -38,7 +31,6 @@ Queries = list[tuple[str, Any]]
 def run(quick: bool) -> Iterator[Result]:
     with tempfile.TemporaryDirectory() as folder:
         root = Path(folder)
-        yield from features(root / "features", 11_000 if quick else 114_000)
         yield from vaswani(root, quick)
         shapes = {"768 dimensions": (768, 60), "1,536 dimensions": (1_536, 60), "20 KB documents": (384, 4_000)}
         for shape, (dim, words) in shapes.items():
@@ -132,50 +124,6 @@ def by_itself(size: str, folder: Path, documents: Documents, queries: Queries) -
         alone = race(f"search alone, {size}", Contender("hybridsearcher", search))
         after_write = race(f"a write then a search, {size}", Contender("hybridsearcher", lambda: (write(), search())))
     return alone, after_write, many
-
-
-def features(folder: Path, size: int) -> Iterator[Result]:
-    """No peer has all of these with the same meaning, so each stands beside a plain hybrid search. Ids are integers."""
-    random = np.random.default_rng(0)
-
-    def weights(count: int) -> dict[int, float]:
-        return dict(zip((random.random(count) ** 3 * 30_000).astype(int).tolist(), itertools.repeat(0.5), strict=False))
-
-    fields = {"text": TextField(), "embedding": DenseField(384), "terms": SparseField(), "year": int, "tenant": str}
-    queries = list(zip(texts(500, 6), vectors(500, 384), strict=True))
-    sparse = in_rotation(dict, [weights(20) for _ in queries])
-    ids = in_rotation(list, random.integers(size, size=(500, 100)).tolist())
-    fresh = itertools.count(1)
-    with HybridSearcher(folder) as docs, asyncio.Runner() as loop:
-        docs.create(Schema(fields, id_type=int))
-        docs.upsert({**row, "terms": weights(30)} for row in synthetic_documents(size, id_type=int))
-        waiting = AsyncHybridSearcher(folder)
-        rare, common = F("tenant") == "t7", F("year") > 2001
-        cases: dict[str, Callable[[str, Any], Any]] = {
-            "hybrid search": lambda text, vector: docs.search(text, vector=vector),
-            "hybrid search, async": lambda text, vector: loop.run(waiting.search(text, vector=vector)),
-            "text leg": lambda text, _: docs.search(text),
-            "dense leg": lambda _, vector: docs.search(vector=vector),
-            "sparse leg": lambda *_: docs.search(sparse=sparse()),
-            "a filter that passes 1%": lambda text, vector: docs.search(text, vector=vector, where=rare),
-            "a filter that passes 92%": lambda text, vector: docs.search(text, vector=vector, where=common),
-            "a new filter each time, 1%": lambda text, vector: docs.search(
-                text, vector=vector, where=rare & (F("year") > -next(fresh))
-            ),
-            "a new filter each time, 92%": lambda text, vector: docs.search(
-                text, vector=vector, where=common & (F("year") < 3_000 + next(fresh))
-            ),
-            "Ranking of 100": lambda text, vector: docs.search(legs=[Text(text), Dense(vector), Ranking(ids())]),
-            "explain": lambda text, vector: docs.search(text, vector=vector, explain=True),
-            "a page at 5,000": lambda text, vector: docs.search(text, vector=vector, window=10_000, offset=5_000),
-            "get 100": lambda *_: docs.get(ids()),
-            "count, 92%": lambda *_: docs.count(common),
-            "scan 10,000": lambda *_: sum(1 for _ in itertools.islice(docs.scan(), 10_000)),
-        }
-        for case, call in cases.items():
-            ours = Contender("hybridsearcher", in_rotation(lambda query, call=call: call(*query), queries))
-            yield race(f"{case}, {size:,} documents", ours, seconds=0.5)
-        loop.run(waiting.close())
 
 
 def load_a_stream(folder: str) -> None:
