@@ -1,5 +1,6 @@
 """A value is loaded as the file has it, or the load says why not and what to do."""
 
+import random
 import re
 from datetime import UTC, datetime
 
@@ -25,6 +26,45 @@ def test_a_long_whole_number_keeps_its_digits(tmp_path, number, name, shape):
 def test_a_decimal_too_long_for_a_float_keeps_its_digits(tmp_path):
     assert cells(tmp_path, ["12345678901234567.89"]) == ("exact", ["12345678901234567.89"])
     assert cells(tmp_path, ["0.30000000000000004", "1.500000000000000000000"]) == ("float", [0.1 + 0.2, 1.5])
+
+
+LONG = "12345678901234567.89"
+JSON_SHAPES = [("a.jsonl", "{}"), ("a.json", "[{}]"), ("a.json", '{{"rows": [{}]}}'), ("a.json", "{}")]
+
+
+@pytest.mark.parametrize(("name", "shape"), JSON_SHAPES)
+def test_a_json_decimal_too_long_for_a_float_keeps_its_digits(tmp_path, name, shape):
+    text = f'a \\" b\\": {LONG}'
+    content = shape.format(f'{{"id": "a", "text": "{text}", "x" : {LONG}, "m": {{"a b": -{LONG}}}}}')
+    layout = layout_of(tmp_path, name, content)
+    assert documents(layout) == [{"id": "a", "text": f'a " b": {LONG}', "x": LONG, "m": {"a b": f"-{LONG}"}}]
+    assert "add --type x=float" in notes(layout)
+    assert documents(layout_of(tmp_path, name, content, kinds={"x": "float"}))[0]["x"] == float(LONG)
+
+
+@pytest.mark.parametrize(("name", "shape"), JSON_SHAPES)
+def test_long_json_numbers_that_are_measurements_stay_floats(tmp_path, name, shape):
+    half = "0.50000000000000000000001"
+    row = f'"v": [{half}, 1], "place": [{half}], "sparse": {{"7": {half}}}, "e": {half}e0, "x": {LONG}'
+    [document] = documents(layout_of(tmp_path, name, shape.format(f'{{"id": "a", {row}}}')))
+    assert document == {"id": "a", "v": [0.5, 1], "place": [0.5], "sparse": {7: 0.5}, "e": 0.5, "x": LONG}
+
+
+@pytest.mark.parametrize("form", ["", ".17g", ".20g", ".25f", ".18e"])
+def test_a_float_is_one_however_many_digits_it_is_printed_with(tmp_path, form):
+    rng = random.Random(0)
+    floats = [rng.uniform(-1, 1) * 10 ** rng.randint(-3, 12) for _ in range(200)]
+    printed = [format(number, form) for number in floats]
+    assert cells(tmp_path, printed) == ("float", floats)
+    layout = layout_of(tmp_path, "a.jsonl", "".join(f'{{"id": {n}, "x": {x}}}\n' for n, x in enumerate(printed)))
+    assert ([document["x"] for document in documents(layout)], notes(layout)) == (floats, "")
+
+
+def test_a_vector_of_quoted_numbers_is_pointed_out(tmp_path):
+    layout = layout_of(tmp_path, "a.jsonl", lines({"id": 1, "embedding": ["0.5", "1.0"], "sparse_terms": ["tea"]}))
+    assert (
+        notes(layout) == "embedding is kept as a list of strings. If it is a vector, save its numbers without quotes."
+    )
 
 
 def test_nanoseconds_are_not_cut(tmp_path):

@@ -16,9 +16,9 @@ from hybridsearcher.cli.arguments import add_index, names, open_index
 from hybridsearcher.cli.creating import new_index
 from hybridsearcher.cli.output import print_json, print_line, print_note, progress_bar
 from hybridsearcher.cli.schema_table import print_schema
-from hybridsearcher.files.columns import KINDS, Kind
 from hybridsearcher.files.data_file import DataFile
 from hybridsearcher.files.layout import Corrections, Layout
+from hybridsearcher.files.readings import KINDS, Kind
 from hybridsearcher.files.schemas import IndexSettings, schema_of, script_languages, target_of
 from hybridsearcher.files.text import DEFAULT_ENCODING, open_bytes
 

@@ -99,4 +99,4 @@ class DataFile:
                 if self.format == "csv":
                     yield text.buffer, csv_rows(text, self.separator, self.note)
                 else:
-                    yield text.buffer, json_rows(text, one_a_line=self.format == "jsonl")
+                    yield text.buffer, json_rows(text, one_a_line=self.format == "jsonl", exact_fractions=True)

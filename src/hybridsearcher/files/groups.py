@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from hybridsearcher.errors import InvalidInputError, shown
-from hybridsearcher.files.columns import Column, Kind, Spelling
+from hybridsearcher.files.columns import Column
+from hybridsearcher.files.names import comparable
+from hybridsearcher.files.readings import Kind, Spelling
 from hybridsearcher.files.rows import RowError
 from hybridsearcher.files.values import read_json
 
@@ -152,14 +153,6 @@ class RowGroup(Group):
             for key, column in self.columns.items()
             if (value := self._read(key, mapping.get(key))) is not None
         }
-
-
-def comparable(name: str) -> str:
-    """A name with case, accents, spaces and punctuation evened out: `Größe (cm)` is `grosse_cm`."""
-    letters = unicodedata.normalize("NFKD", name.casefold())
-    if (latin := re.sub(r"[\u0300-\u036f]", "", letters)).isascii():
-        letters = latin
-    return re.sub(r"\W+", "_", unicodedata.normalize("NFC", letters)).strip("_") or name
 
 
 def _made_name(name: str) -> str:

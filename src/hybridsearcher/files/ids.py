@@ -9,9 +9,10 @@ from typing import Any
 import orjson
 
 from hybridsearcher.errors import shown
-from hybridsearcher.files.groups import comparable
+from hybridsearcher.files.names import find_column
+from hybridsearcher.files.numbers import read_int
 from hybridsearcher.files.rows import ID_NAMES, RowError
-from hybridsearcher.files.values import read_int, read_json, read_string
+from hybridsearcher.files.values import read_json, read_string
 
 _SURE_NAMES = ID_NAMES[:2]
 
@@ -76,13 +77,3 @@ class Ids:
         except ValueError as error:
             raise RowError(place, f"the id is {shown(value)}, which is {error}") from None
         return number
-
-
-def find_column(columns: Iterable[str], names: Iterable[str]) -> str | None:
-    """The first of `names` that is a column: as it is spelt, or else in another case or with other punctuation."""
-    columns = list(columns)
-    for name in names:
-        found = name if name in columns else next((c for c in columns if comparable(c) == comparable(name)), None)
-        if found is not None:
-            return found
-    return None

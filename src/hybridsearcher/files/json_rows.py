@@ -10,8 +10,9 @@ from typing import Any, TextIO
 import orjson
 
 from hybridsearcher.errors import shown
+from hybridsearcher.files.json_numbers import JSON_DECODER, parse_json, quote_long_fractions
+from hybridsearcher.files.numbers import has_too_many_digits
 from hybridsearcher.files.rows import ID_NAMES, Row, RowError
-from hybridsearcher.files.values import JSON_DECODER, parse_json
 
 _CHUNK = 1 << 20
 _LONGEST_VALUE = 64 << 20
@@ -19,24 +20,27 @@ _NOT_SPACE = re.compile(r"\S")
 _decode = JSON_DECODER.raw_decode
 
 
-def json_rows(text: TextIO, *, one_a_line: bool) -> Iterator[Row]:
-    """The layout is told from the content, as exports named .json often hold JSON Lines."""
+def json_rows(text: TextIO, *, one_a_line: bool, exact_fractions: bool = False) -> Iterator[Row]:
+    """The layout is told from the content, as exports named .json often hold JSON Lines.
+
+    With `exact_fractions`, a key's value that a float would round comes as text.
+    """
     head = text.read(_CHUNK).lstrip()
     text.seek(0)
     first, _, rest = head.partition("\n")
     by_line = not head.startswith("[") and (one_a_line or (first.rstrip().endswith("}") and rest.lstrip()[:1] == "{"))
-    for line, value in _lines(text) if by_line else _Scanner(text).records():
+    for line, value in _lines(text, exact_fractions) if by_line else _Scanner(text, exact_fractions).records():
         if not isinstance(value, dict):
             raise RowError(line, f"a document is a JSON object, but this is {shown(value)}")
         yield line, value
 
 
-def _lines(text: TextIO) -> Iterator[tuple[int, Any]]:
+def _lines(text: TextIO, exact_fractions: bool) -> Iterator[tuple[int, Any]]:
     for number, line in enumerate(text, 1):
         if line.isspace():
             continue
         try:
-            value = parse_json(line)
+            value = parse_json(line, exact_fractions=exact_fractions)
         except orjson.JSONDecodeError as error:
             raise _malformed(number, error, error.colno) from error
         yield number, value
@@ -48,11 +52,19 @@ def _malformed(line: int, error: json.JSONDecodeError, column: int | None = None
     return RowError(line, f"not valid JSON ({error.msg}{where})")
 
 
+def _unrounded(value: Any, source: str) -> Any:
+    if isinstance(value, float):
+        return source if has_too_many_digits(source) else value
+    kept = quote_long_fractions(source)
+    return value if kept is source else JSON_DECODER.decode(kept)
+
+
 class _Scanner:
     """Walks the outer brackets of a JSON text and leaves each value inside them to the standard decoder."""
 
-    def __init__(self, text: TextIO) -> None:
+    def __init__(self, text: TextIO, exact_fractions: bool) -> None:
         self._text = text
+        self._exact_fractions = exact_fractions
         self._buffer = ""
         self._at = 0
         self._line = 1
@@ -81,7 +93,7 @@ class _Scanner:
             if not isinstance(key, str) or not self._take(":"):
                 raise RowError(line, "not valid JSON (expected a quoted key and a colon)")
             if not self._take("["):
-                fields[key] = self._value()[1]
+                fields[key] = self._value(of_key=True)[1]
             elif self._peek() != "{" or not fields.keys().isdisjoint(ID_NAMES):
                 fields[key] = [item for _, item in self._items()]
             elif wrapped is not None:
@@ -103,7 +115,7 @@ class _Scanner:
                 found = shown(self._peek()) if self._peek() else "the end of the file"
                 raise RowError(self._line, f"not valid JSON (expected , or {closing} but found {found})")
 
-    def _value(self) -> tuple[int, Any]:
+    def _value(self, *, of_key: bool = False) -> tuple[int, Any]:
         self._peek()
         line = self._line
         while True:
@@ -116,6 +128,8 @@ class _Scanner:
             except (RecursionError, ValueError) as error:
                 raise RowError(line, "the JSON is nested too deeply or holds too long a number") from error
             if end + 2 < len(self._buffer) or not self._read_more():  # A number may go on in the next chunk.
+                if self._exact_fractions and (of_key or isinstance(value, dict)):
+                    value = _unrounded(value, self._buffer[self._at : end])
                 self._advance(end)
                 return line, value
 

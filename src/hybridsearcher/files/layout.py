@@ -9,10 +9,12 @@ from typing import Any
 
 from hybridsearcher.documents import put_at, value_at
 from hybridsearcher.errors import InvalidInputError, shown
-from hybridsearcher.files.columns import Column, Kind, Spelling, vector_advice
+from hybridsearcher.files.columns import Column, vector_advice
 from hybridsearcher.files.data_file import DataFile, Progress
 from hybridsearcher.files.groups import RowGroup
-from hybridsearcher.files.ids import Ids, find_column
+from hybridsearcher.files.ids import Ids
+from hybridsearcher.files.names import find_column
+from hybridsearcher.files.readings import Kind, Spelling
 from hybridsearcher.files.rows import Row, RowError
 from hybridsearcher.schema import DenseField, Metric
 from hybridsearcher.values import as_dense

@@ -10,9 +10,9 @@ from typing import Any
 
 from hybridsearcher.documents import put_at
 from hybridsearcher.errors import InvalidInputError, shown
-from hybridsearcher.files.columns import Kind
-from hybridsearcher.files.ids import find_column
 from hybridsearcher.files.layout import Corrections, Layout, Target
+from hybridsearcher.files.names import find_column
+from hybridsearcher.files.readings import Kind
 from hybridsearcher.files.scripts import main_language
 from hybridsearcher.models import load_embedder, stable_name
 from hybridsearcher.schema import DenseField, Metric, OpaqueField, Schema, SparseField, TextField, Tree

@@ -12,6 +12,12 @@ _SCRIPTS = {
     "ja": re.compile(r"[\u3041-\u3096\u30a1-\u30fa\uff66-\uff9d]"),
     "zh": re.compile(r"[\u3400-\u9fff]"),
 }
+_UNSPACED = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]")
+
+
+def word_count(text: str) -> int:
+    """Where a script has no spaces, two characters count as a word."""
+    return len(text.split()) + (0 if text.isascii() else len(_UNSPACED.findall(text)) // 2)
 
 
 def script_language(text: str) -> str | None:

@@ -1,0 +1,52 @@
+"""JSON numbers that neither a 64-bit integer nor a float can hold. They are read as text, so that no digit is lost."""
+
+from __future__ import annotations
+
+import json
+import re
+from typing import Any
+
+import orjson
+
+from hybridsearcher.files.numbers import has_too_many_digits
+
+_DIGITS_AS_ZEROS = bytes(
+    ord("0" if char in "0123456789" else "." if char == "." else " ") for char in map(chr, range(256))
+)
+_LONG_INTEGER = b" " + b"0" * 19
+_LONG_AFTER_COLON = re.compile(r":\s*(-?[\d.]{19,})")
+# Every string is matched, so that nothing inside one is taken for a key.
+_STRING_AND_FRACTION = re.compile(r'("(?:[^"\\]++|\\.)*+")(?:(\s*:\s*)(-?\d++\.\d++)(?![eE]))?')
+
+
+def _int_or_text(digits: str) -> int | str:
+    return number if len(digits) <= 20 and -(1 << 63) <= (number := int(digits)) < 1 << 63 else digits
+
+
+JSON_DECODER = json.JSONDecoder(parse_int=_int_or_text)
+
+
+def parse_json(text: str, *, exact_fractions: bool = True) -> Any:
+    """orjson, which is the quickest, rounds long numbers. So the rare text that holds one is read again."""
+    value = orjson.loads(text)
+    kept = quote_long_fractions(text) if exact_fractions else text
+    if kept is not text or _LONG_INTEGER in text.encode().translate(_DIGITS_AS_ZEROS):
+        return JSON_DECODER.decode(kept)
+    return value
+
+
+def quote_long_fractions(text: str) -> str:
+    """Valid JSON with quotes around each key's value that a float would round; the same object if it has none.
+
+    The numbers in a list and the weights of a sparse vector are measurements, and stay floats.
+    """
+    if not any(map(has_too_many_digits, _LONG_AFTER_COLON.findall(text))):
+        return text
+    return _STRING_AND_FRACTION.sub(_quoted, text)
+
+
+def _quoted(match: re.Match[str]) -> str:
+    key, colon, number = match.groups()
+    return (
+        f'{key}{colon}"{number}"' if number and not key[1:-1].isdecimal() and has_too_many_digits(number) else match[0]
+    )
