@@ -1,6 +1,7 @@
-"""Every Python example in the manual runs: a page at a time, top to bottom, in an empty folder."""
+"""The README's commands and the manual's Python examples run: a page at a time, top to bottom, in an empty folder."""
 
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -26,6 +27,20 @@ def test_examples_run(page, tmp_path):
     script.write_text("\n".join(examples(page)), encoding="utf-8")
     ran = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
     assert ran.returncode == 0, ran.stderr
+
+
+def test_the_commands_of_the_readme_run(tmp_path, opensearch2, index_name):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    readme = readme.replace("opensearch://localhost:9200/books", opensearch2.url(index_name))
+    commands = [shlex.split(line, comments=True) for line in re.findall(r"^hybridsearcher .*", readme, re.MULTILINE)]
+    try:
+        for command in commands:
+            ran = subprocess.run([sys.executable, "-m", *command], cwd=tmp_path, capture_output=True, text=True)
+            assert ran.returncode == 0, (command, ran.stdout, ran.stderr)
+    finally:
+        opensearch2.request("DELETE", f"/{index_name}")
+    assert (tmp_path / "report.html").exists()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name)
