@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import struct
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
 from numbers import Integral, Real
@@ -111,13 +111,6 @@ def as_json(what: str, value: object, depth: int = 0) -> Any:
     raise wrong_type(f"{what}, which has no declared type,", "a JSON value", value)
 
 
-def float32_array(numbers: Sequence[float]) -> NDArray[np.float32]:
-    """In half the time that numpy takes to read a list."""
-    import numpy as np
-
-    return np.frombuffer(bytearray(struct.Struct(f"={len(numbers)}f").pack(*numbers)), np.float32)
-
-
 def as_dense(what: str, value: Any, field: DenseField) -> NDArray[np.float32]:
     """A float32 copy, so that a caller who reuses a buffer cannot change what is written."""
     import numpy as np
@@ -128,7 +121,7 @@ def as_dense(what: str, value: Any, field: DenseField) -> NDArray[np.float32]:
         usual = value.astype(np.float32)
     elif type(value) is list and len(value) == field.dim and type(value[0]) is float:
         with suppress(struct.error, OverflowError, TypeError, ValueError):
-            usual = float32_array(value)
+            usual = np.frombuffer(bytearray(struct.Struct(f"={field.dim}f").pack(*value)), np.float32)
     if usual is not None and 1e-30 < np.vdot(usual, usual) < 1e30:
         return usual
 

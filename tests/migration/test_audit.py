@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 
 from hybridsearcher import DenseField, F, HybridSearcher, InvalidInputError, Schema, SparseField
+from hybridsearcher.documents import value_at
 from hybridsearcher.migration import Migration
+from hybridsearcher.schema import OpaqueField
 from tests.migration.samples import SCHEMA, before, contents, document, filled, second_handle
 
 RED = F("team") == "red"
@@ -63,6 +65,22 @@ def test_vectors_travel_as_arrays_but_a_transform_is_given_lists():
     move = Migration(old, new, transform=lambda doc: seen.update(map(type, doc.values())) or doc)
     assert move.copy().ok and move.audit().ok
     assert list in seen and np.ndarray not in seen
+
+
+@pytest.mark.parametrize(
+    ("target", "rename"),
+    [
+        ({"meta": dict}, {}),
+        ({"meta": {"vec": OpaqueField()}}, {}),
+        ({"meta": dict, "x": dict}, {"meta.vec": "x.old"}),
+    ],
+)
+def test_a_vector_can_become_plain_data(target, rename):
+    old, new = filled(0, schema=Schema({"meta": {"vec": DenseField(2)}})), filled(0, schema=Schema(target))
+    old.upsert([{"id": "a", "meta": {"vec": [1, 0.5]}}])
+    move = Migration(old, new, rename=rename)
+    assert move.copy().written == 1 and move.audit().ok
+    assert value_at(new.get(["a"])[0], rename.get("meta.vec", "meta.vec")) == [1, 0.5]
 
 
 def test_unit_vectors_and_short_sparse_weights_pass_but_are_reported():

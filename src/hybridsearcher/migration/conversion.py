@@ -100,10 +100,15 @@ class Conversion:
         self._watched = [path for path in paths if path is not None]
         self.watched_kept = all(path == "id" or path in target.leaves for path in paths)
         self.reembedded = _outdated_vectors(renames.schema(source), target)
+        kept = target.of_type(DenseField)
+        self._no_longer_dense = [path for path in source.of_type(DenseField) if renames.path(path) not in kept]
 
     def __call__(self, document: Document) -> Converted | None:
         """None where the transform leaves the document out. The document given is used up."""
         source_id = document["id"]
+        for path in self._no_longer_dense:
+            if hasattr(vector := value_at(document, path), "tolist"):
+                put_at(document, path, vector.tolist())
         if self.renames.moves:
             try:
                 self.renames.apply(document)

@@ -182,6 +182,12 @@ def test_custom_routing_does_not_hide_a_document(server, foreign, searcher):
     assert docs.count() == 0
 
 
+@pytest.mark.parametrize("server", ["opensearch2"], indirect=True)
+def test_a_vector_of_quoted_numbers_is_read(server, foreign, searcher, vector):
+    docs = searcher(server.url(foreign({"spot": vector}, {"a": {"spot": ["0.5", "1.5"]}})))
+    assert list(docs.scan()) == docs.get(["a"]) == [{"id": "a", "spot": [0.5, 1.5]}]
+
+
 @pytest.mark.parametrize("mapping", [KEYWORD, TEXT | {"fields": {"raw": KEYWORD}}, {"type": "long"}])
 def test_id_field(server, foreign, searcher, mapping):
     one, two, three = (1, 2, 3) if mapping["type"] == "long" else ("One", "Two", "Three")

@@ -260,6 +260,12 @@ def test_an_index_may_be_named_like_a_part_of_a_reply(scheme, scripted):
         assert len(transport.send(Http("GET", "/a", REQUEST.body), 20)) == 2
 
 
+def test_a_mistyped_host_does_not_resolve(scheme):
+    with sending(f"{scheme}://127.0..1/docs?tls=false", False) as send, pytest.raises(EngineUnavailableError) as raised:
+        send()
+    assert "does not resolve" in str(raised.value)
+
+
 def test_the_wrong_kind_of_client(scheme):
     assert driver(f"{scheme}:///docs", vendor_client(scheme, 1, False)).connect_async() is None
     with pytest.raises(InvalidInputError, match="AsyncHybridSearcher"):

@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
 from http.client import IncompleteRead, RemoteDisconnected
+from ssl import SSLEOFError
 from typing import Any
 
 from httptools import HttpResponseParser
@@ -26,7 +27,9 @@ class Wire:
         pool.block = False  # Waiting for a free connection has no time limit.
         pool.ca_certs = None  # Or each connection would add certifi's authorities to ours, slowly.
         self._pool = pool
-        host = f"[{pool.host}]" if ":" in pool.host else pool.host.encode("idna").decode()
+        host = f"[{pool.host}]" if ":" in pool.host else pool.host
+        with suppress(UnicodeError):  # Such a name does not resolve either, which the first request will say.
+            host = host.encode("idna").decode()
         port = "" if pool.port == pool.ConnectionCls.default_port else f":{pool.port}"
         every = {"host": host + port, "accept-encoding": "identity", **headers}
         self._headers = "".join(f"{name}: {value}\r\n" for name, value in every.items())
@@ -41,7 +44,7 @@ class Wire:
         try:
             if connection.sock is None:
                 connection.connect()
-            with suppress(BrokenPipeError, ConnectionResetError):  # A server that refuses a body may have said why.
+            with suppress(ConnectionError, SSLEOFError):  # A server that refuses a body may have said why.
                 connection.sock.sendall(head.encode() + body)
             answer, reusable = reply.read(connection.sock), reply.keeps_alive
             return answer
