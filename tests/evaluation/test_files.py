@@ -39,6 +39,17 @@ def test_ids_keep_their_spaces_commas_and_hashes(saved):
     assert read_qrels(saved("q 0 a,b,c -1\n")) == {"q": {"a,b,c": -1}}
 
 
+@pytest.mark.parametrize("cell", ['"Odd"_Song', '"""Odd""_Song"', ' """Odd""_Song" '])
+def test_an_id_keeps_its_quotes(saved, cell):
+    assert read_qrels(saved(f"1\t{cell}\t1\n")) == {"1": {'"Odd"_Song': 1}}
+
+
+@pytest.mark.parametrize("scores", [["1.234,5", "3,125", "-0,5"], ["1,234.5", "３.125", "−0.5"]])
+def test_scores_as_a_spreadsheet_writes_them(saved, scores):
+    content = "".join(f"1;Q0;d{rank};{rank};{score};x\n" for rank, score in enumerate(scores))
+    assert read_run(saved(content))["1"].scores == [1234.5, 3.125, -0.5]
+
+
 @pytest.mark.parametrize(
     ("read", "content", "message"),
     [
@@ -53,7 +64,8 @@ def test_ids_keep_their_spaces_commas_and_hashes(saved):
         (read_run, "\n", "holds no results"),
         (read_run, "1 0 a 1\n", "line 1: expected query, Q0"),
         (read_run, "1 Q0 a 1 2 x\n1 Q0 b 2 nan x\n", "line 2: the rank and the score"),
-        (read_run, "1 Q0 a 1 1,234 x\n", "line 1: the rank and the score"),
+        (read_run, "1 Q0 a 1 1,234 x\n", "line 1: the comma in '1,234' may mark"),
+        (read_run, "1 Q0 a 1 2,000.5 x\n1 Q0 b 2 1,234 x\n", "line 2: the comma in"),
         (read_run, "1 Q0 a 1 2 x\n1 Q0 b c 2 1 x\n", "line 2: expected 6 cells"),
     ],
 )

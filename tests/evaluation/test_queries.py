@@ -27,6 +27,11 @@ def read(tmp_path):
         ("q.txt", "\ufeff[pear], jam\r\ncafé"),
         ("q.tsv", "1\t[pear], jam\n2\tcafé\n"),
         ("q.tsv", "qid\tquery\n1\t[pear], jam\n2\tcafé\n"),
+        ("q.tsv", '"1"\t"[pear], jam"\n"2"\t"café"\n'),
+        ("q.tsv", "query\n[pear], jam\ncafé\n"),
+        ("q.tsv", "Query ID\tText\n1\t[pear], jam\n2\tcafé\n"),
+        ("q.tsv", "id;text\n1;[pear], jam\n2;café\n"),
+        ("q.txt", 'My queries\n\nid,text\n1,"[pear], jam"\n2,café\n'),
         ("q.csv", 'Text,ID\n"[pear], jam",1\ncafé,2\n'),
         ("q.csv", "My queries\n\nid;text\n1;[pear], jam\n;\n2;café\n"),
         ("q.jsonl", '{"_id": "1", "text": "[pear], jam", "metadata": {}}\n\n{"id": 2, "text": "café"}\n'),
@@ -36,6 +41,11 @@ def read(tmp_path):
 )
 def test_layouts(read, name, content):
     assert read(name, content) == {"1": Query("[pear], jam"), "2": Query("café")}
+
+
+@pytest.mark.parametrize("texts", [["text", "query, plan"], ["1,000 islands", "2,4-D"], ["paris, tx", "rome, ga"]])
+def test_plain_queries_are_not_taken_for_a_table(read, texts):
+    assert [query.text for query in read("q.txt", "\n".join(texts)).values()] == texts
 
 
 def test_vectors_filters_and_whole_queries(read):
@@ -60,6 +70,9 @@ def test_vectors_filters_and_whole_queries(read):
         ("q.jsonl", '{"id": 1}\n', "line 1: A search needs"),
         ("q.tsv", "1\ta\n2 b\n", "line 2: line 1 is an id, a tab"),
         ("q.tsv", "1\ta\tb\n", "line 1: .*header"),
+        ("q.tsv", "q1;a\nq2;b\n", "line 1: this is a table.*header"),
+        ("q.txt", "1,a\n2,b\n", "line 1: this is a table.*header"),
+        ("q.tsv", "pear jam\tq1\nleek soup\tq2\n", "line 1: this is a table.*header"),
         ("q.csv", "id,text,vector\n1,a,[1\n", "line 2: vector is not valid JSON"),
     ],
 )

@@ -16,13 +16,18 @@ if TYPE_CHECKING:
     from hybridsearcher.fusion import Fusion
 
 URL_VARIABLE = "HYBRIDSEARCHER_URL"
+MODES = ("auto", "native", "client")
 
 
 def add_index(parser: argparse.ArgumentParser) -> None:
     """The URL, which `open_index` reads, with `--timeout` and `--json`."""
     parser.add_argument("url", metavar="URL", nargs="?", help=f"a folder or an engine's URL (default: ${URL_VARIABLE})")
-    parser.add_argument("--timeout", type=float, default=30, metavar="SECONDS", help="for each call (default: 30)")
+    add_timeout(parser)
     add_json(parser)
+
+
+def add_timeout(parser: argparse.ArgumentParser, each: str = "call") -> None:
+    parser.add_argument("--timeout", type=float, default=30, metavar="SECONDS", help=f"for each {each} (default: 30)")
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:
@@ -124,7 +129,7 @@ def add_query_options(parser: argparse.ArgumentParser, *, mode: bool = True) -> 
     parser.add_argument("--window", type=int, metavar="N", help="how deep each leg goes (default: 100)")
     parser.set_defaults(mode=None)
     if mode:
-        parser.add_argument("--mode", choices=["auto", "native", "client"], help="where to fuse (default: auto)")
+        parser.add_argument("--mode", choices=MODES, help="where to fuse (default: auto)")
 
 
 def query_options(args: argparse.Namespace) -> dict[str, Any]:

@@ -8,7 +8,15 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import cast
 
-from hybridsearcher.cli.arguments import add_json, add_queries, add_query_options, queries_of, query_options
+from hybridsearcher.cli.arguments import (
+    MODES,
+    add_json,
+    add_queries,
+    add_query_options,
+    add_timeout,
+    queries_of,
+    query_options,
+)
 from hybridsearcher.cli.output import print_json, print_line, print_note, print_table, progress_bar, shortened
 from hybridsearcher.errors import InvalidInputError
 from hybridsearcher.migration.comparison import Comparison, compare
@@ -35,8 +43,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_query_options(parser)
     parser.add_argument("--new-fusion", metavar="METHOD", help="--fusion for the new side only")
     parser.add_argument("--new-window", type=int, metavar="N", help="--window for the new side only")
-    parser.add_argument("--new-mode", choices=["auto", "native", "client"], help="--mode for the new side only")
-    parser.add_argument("--timeout", type=float, default=30, metavar="SECONDS", help="for each call (default: 30)")
+    parser.add_argument("--new-mode", choices=MODES, help="--mode for the new side only")
+    add_timeout(parser)
     add_json(parser)
 
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from itertools import islice
 
 from hybridsearcher import HybridSearcher, Schema
-from hybridsearcher.cli.arguments import add_json, json_argument
+from hybridsearcher.cli.arguments import add_json, add_timeout, json_argument
 from hybridsearcher.cli.output import print_json, print_line, print_table, progress_bar
 from hybridsearcher.cli.schema_table import print_schema
 from hybridsearcher.errors import InvalidInputError, shown
@@ -26,7 +26,7 @@ _MODES_OF = {
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("source", metavar="SOURCE", help="the index to read: a folder or an engine's URL")
     parser.add_argument("target", metavar="TARGET", help="the index to write; it is created if it is missing")
-    parser.add_argument("--timeout", type=float, default=30, metavar="SECONDS", help="for each batch (default: 30)")
+    add_timeout(parser, "batch")
     add_json(parser)
 
     option = parser.add_argument_group("instead of copying").add_argument

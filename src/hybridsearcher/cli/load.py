@@ -19,7 +19,7 @@ from hybridsearcher.cli.schema_table import print_schema
 from hybridsearcher.files.data_file import DataFile
 from hybridsearcher.files.layout import Corrections, Layout
 from hybridsearcher.files.readings import KINDS, Kind
-from hybridsearcher.files.schemas import IndexSettings, schema_of, script_languages, target_of
+from hybridsearcher.files.schemas import KIND_OF_TYPE, IndexSettings, schema_of, script_languages, target_of
 from hybridsearcher.files.text import DEFAULT_ENCODING, open_bytes
 
 
@@ -52,7 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def _kind(text: str) -> tuple[str, Kind]:
     column, _, wanted = text.rpartition("=")
     for kind in KINDS:
-        if column and kind == {"str": "exact", "datetime": "date"}.get(wanted, wanted):
+        if column and kind == KIND_OF_TYPE.get(wanted, wanted):
             return column, kind
     raise argparse.ArgumentTypeError(f"write COLUMN=TYPE, where TYPE is one of {', '.join(KINDS)}")
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 from hybridsearcher.errors import InvalidInputError, shown
@@ -41,6 +41,11 @@ def judged_queries(queries: QueriesInput, qrels: QrelsInput) -> Judged:
     if len(both) < len(grades):
         notes.append(f"Not among the queries, so left out: {len(grades) - len(both):,} of {len(grades):,} judged ids.")
     return Judged(both, {name: grades[name] for name in both}, notes)
+
+
+def first_page(query: Query, limit: int) -> Query:
+    """Only a reranker needs fields."""
+    return replace(query, limit=limit, offset=0, fields=query.fields if query.rerank else ())
 
 
 def batches(queries: Mapping[str, Query]) -> Iterator[dict[str, Query]]:

@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from hybridsearcher.errors import InvalidInputError, shown
-from hybridsearcher.evaluation.tables import DOCUMENT_COLUMN, QUERY_COLUMN, FilePath, line_error, number_in, read_table
+from hybridsearcher.evaluation.tables import DOCUMENT_COLUMN, QUERY_COLUMN, FilePath, Numbers, read_table
+from hybridsearcher.files.rows import RowError, naming_places
 
 Qrels = dict[str, dict[str, int]]
 QrelsInput = Mapping[Any, Mapping[Any, int]] | FilePath
@@ -21,11 +22,14 @@ _LAYOUT = "BEIR's query-id, corpus-id, score or TREC's query, 0, document, grade
 def read_qrels(path: FilePath) -> Qrels:
     """The grade of each judged document by query, from BEIR's TSV or TREC qrels. A grade above 0 is relevant."""
     qrels: Qrels = {}
-    for line, (query, doc, cell) in read_table(path, _COLUMNS, {3: (0, 1, 2), 4: (0, 2, 3)}, _LAYOUT):
-        if not _is_grade(grade := number_in(cell)):
-            raise line_error(path, line, f"{_GRADE_RULE}, not {shown(cell)}; the columns are {_LAYOUT}")
-        if (earlier := qrels.setdefault(query, {}).setdefault(doc, int(grade))) != grade:
-            raise line_error(path, line, f"{shown(doc)} already has the grade {earlier} for query {shown(query)}")
+    numbers = Numbers()
+    with naming_places(os.fspath(path)):
+        for line, (query, doc, cell) in read_table(path, _COLUMNS, {3: (0, 1, 2), 4: (0, 2, 3)}, _LAYOUT):
+            if not _is_grade(grade := numbers.read(line, cell)):
+                raise RowError(line, f"{_GRADE_RULE}, not {shown(cell)}; the columns are {_LAYOUT}")
+            if (earlier := qrels.setdefault(query, {}).setdefault(doc, int(grade))) != grade:
+                raise RowError(line, f"{shown(doc)} already has the grade {earlier} for query {shown(query)}")
+        numbers.check()
     if not qrels:
         raise InvalidInputError(f"{os.fspath(path)} holds no judgements.")
     return qrels

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from statistics import fmean
 from typing import TYPE_CHECKING
 
 from hybridsearcher.errors import InvalidInputError
-from hybridsearcher.evaluation.judged import NOTHING_RELEVANT, Progress, batches, judged_queries
+from hybridsearcher.evaluation.judged import NOTHING_RELEVANT, Progress, batches, first_page, judged_queries
 from hybridsearcher.evaluation.metrics import Judge
 from hybridsearcher.evaluation.qrels import QrelsInput
 from hybridsearcher.evaluation.queries import QueriesInput
 
 if TYPE_CHECKING:
-    from hybridsearcher.query import Query
     from hybridsearcher.searcher import HybridSearcher
 
 FUSED = "fused"
@@ -53,7 +52,7 @@ def evaluate(
     rankings: defaultdict[str, dict[str, Sequence[str | int]]] = defaultdict(dict)
     fused: dict[str, Sequence[str | int]] = {}
     for batch in batches(judged.queries):
-        first_pages = [_first_page(query, k) for query in batch.values()]
+        first_pages = [first_page(query, k) for query in batch.values()]
         for name, legs in zip(batch, searcher.search_legs(first_pages), strict=True):
             if FUSED in legs:
                 raise InvalidInputError(f"The report calls the fusion {FUSED!r}, so no leg can have that name.")
@@ -67,8 +66,3 @@ def evaluate(
     per_query = {leg: judge.measure(by_query) for leg, by_query in {**rankings, FUSED: fused}.items()}
     ok = any(any(metrics[f"recall@{k}"].values()) for metrics in per_query.values())
     return Evaluation(per_query, len(fused), ok, judged.notes if ok else [*judged.notes, NOTHING_RELEVANT])
-
-
-def _first_page(query: Query, k: int) -> Query:
-    """Only a reranker needs fields."""
-    return replace(query, limit=k, offset=0, fields=query.fields if query.rerank else ())

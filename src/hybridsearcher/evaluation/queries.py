@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import io
 import os
 import re
@@ -12,18 +13,24 @@ from typing import Any
 import orjson
 
 from hybridsearcher.errors import InvalidInputError, shown
-from hybridsearcher.evaluation.tables import FilePath, line_error
+from hybridsearcher.evaluation.tables import FilePath
 from hybridsearcher.files import open_text
 from hybridsearcher.files.csv_rows import csv_rows, find_separator
 from hybridsearcher.files.json_rows import json_rows
-from hybridsearcher.files.rows import Row, RowError
+from hybridsearcher.files.names import letters_of
+from hybridsearcher.files.rows import Row, RowError, naming_places
 from hybridsearcher.query import Query
 
 QueriesInput = Mapping[Any, Query | str] | Iterable[Query | str] | FilePath
 
 _ID_KEYS = ("id", "qid", "queryid")
+_TEXT_KEYS = {"text", "query"}
+_JSON_KEYS = ("vector", "where")
 _REMARKS = ("metadata", "title", "description", "narrative")  # Any other unknown key may be a misspelt `where`.
 _ID_AND_TEXT = re.compile(r"\s*(\S+) *\t(.*\S.*)")
+_ID_AND_TEXT_WITHOUT_TAB = re.compile(r'"?[\w.-]*\d"?([;|]|,(?!\d)).')
+_LINES_TO_HEADER = 10
+_NEEDS_HEADER = "a header must name the columns, such as id and text"
 
 
 def read_queries(path: FilePath) -> dict[str, Query]:
@@ -36,7 +43,7 @@ def read_queries(path: FilePath) -> dict[str, Query]:
         content = file.read()
     queries: dict[str, Query] = {}
     with_ids = set()
-    try:
+    with naming_places(os.fspath(path)):
         for line, row in _rows(content, Path(path).suffix.lower()):
             name, query = _query(line, row)
             with_ids.add(name is not None)
@@ -45,8 +52,6 @@ def read_queries(path: FilePath) -> dict[str, Query]:
             if name in queries:
                 raise RowError(line, f"the query id {shown(name)} appears twice")
             queries[name or str(len(queries) + 1)] = query
-    except RowError as error:
-        raise line_error(path, error.place, str(error).rstrip(".")) from error
     if not queries:
         raise InvalidInputError(f"{os.fspath(path)} holds no queries.")
     return queries
@@ -71,27 +76,43 @@ def _rows(content: str, suffix: str) -> Iterator[Row]:
     if suffix in (".json", ".jsonl", ".ndjson") or re.match(r'\s*(\[\s*)?\{\s*"', content):
         return json_rows(text, one_a_line=suffix != ".json") if content.strip() else iter(())
     lines = [(number, line) for number, line in enumerate(content.split("\n"), 1) if line.strip()]
-    pairs = [(number, pair) for number, line in lines if (pair := _ID_AND_TEXT.fullmatch(line))]
-    if suffix == ".csv" or (pairs and not {"text", "query"}.isdisjoint(map(_key, pairs[0][1][0].split("\t")))):
+    if suffix == ".csv" or _has_header([line for _, line in lines[:_LINES_TO_HEADER]]):
         return map(_with_json_cells, csv_rows(text, find_separator(text), note=lambda _: None))
+    if suffix == ".tsv" and lines and letters_of(lines[0][1]) in _TEXT_KEYS:  # The header of its only column.
+        del lines[0]
+    pairs = [(number, pair) for number, line in lines if (pair := _ID_AND_TEXT.fullmatch(_unquoted(line)))]
     if not pairs:
+        # Searching for a whole row, id and all, would give wrong figures and no error.
+        if len(lines) > 1 and all("\t" in line.strip() or _ID_AND_TEXT_WITHOUT_TAB.match(line) for _, line in lines):
+            raise RowError(lines[0][0], f"this is a table, but not of an id, a tab and the text, so {_NEEDS_HEADER}")
         return ((number, {"text": line.strip()}) for number, line in lines)
     if len(pairs) < len(lines):
         odd = min({number for number, _ in lines} - {number for number, _ in pairs})
         raise RowError(odd, f"line {pairs[0][0]} is an id, a tab and the text, but this line is not")
     if wide := [number for number, pair in pairs if "\t" in pair[2].strip()]:
-        raise RowError(wide[0], "with more than two columns, a header must name them, such as id and text")
+        raise RowError(wide[0], f"with more than two columns, {_NEEDS_HEADER}")
     return ((number, {"id": pair[1], "text": pair[2].strip()}) for number, pair in pairs)
 
 
-def _key(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.lower())
+def _has_header(lines: list[str]) -> bool:
+    """The word "text" or "query" could also be a query, so it takes a second known name, or a tab on the first line."""
+    for line in lines:
+        names = set(map(letters_of, re.split(r"[\t,;|]", line)))
+        if names & _TEXT_KEYS and names & {*_ID_KEYS, *_JSON_KEYS}:
+            return True
+    top = lines[0].split("\t") if lines else []
+    return len(top) > 1 and not _TEXT_KEYS.isdisjoint(map(letters_of, top))
+
+
+def _unquoted(line: str) -> str:
+    """A quoted id shows that a spreadsheet put quotes around every cell."""
+    return "\t".join(next(csv.reader([line], delimiter="\t"))) if re.match(r'"[^"\s]+"\t', line) else line
 
 
 def _with_json_cells(record: Row) -> Row:
     line, row = record
     for name, cell in row.items():
-        if cell is not None and _key(name) in ("vector", "where"):
+        if cell is not None and letters_of(name) in _JSON_KEYS:
             try:
                 row[name] = orjson.loads(cell)
             except orjson.JSONDecodeError as error:
@@ -102,7 +123,7 @@ def _with_json_cells(record: Row) -> Row:
 def _query(line: int, row: dict[str, Any]) -> tuple[str | None, Query]:
     name, options = None, {}
     for given, value in row.items():
-        key = _key(given)
+        key = letters_of(given)
         if key in _ID_KEYS:
             if type(value) not in (str, int) or value == "":
                 raise RowError(line, f"a query id is text or a whole number, not {shown(value)}")
@@ -114,4 +135,4 @@ def _query(line: int, row: dict[str, Any]) -> tuple[str | None, Query]:
     try:
         return name, Query.from_dict(options)
     except InvalidInputError as error:
-        raise RowError(line, str(error)) from error
+        raise RowError(line, str(error).rstrip(".")) from error

@@ -12,7 +12,8 @@ from operator import itemgetter
 from typing import TextIO
 
 from hybridsearcher.errors import InvalidInputError, shown
-from hybridsearcher.evaluation.tables import DOCUMENT_COLUMN, QUERY_COLUMN, FilePath, line_error, number_in, read_table
+from hybridsearcher.evaluation.tables import DOCUMENT_COLUMN, QUERY_COLUMN, FilePath, Numbers, read_table
+from hybridsearcher.files.rows import RowError, naming_places
 from hybridsearcher.fusion import RRF, Fusion, Ranked, ScoreKind
 from hybridsearcher.fusion.api import check_options, with_kinds
 from hybridsearcher.fusion.fuser import fused_lists
@@ -21,19 +22,22 @@ Run = dict[str, Ranked]
 
 _COLUMNS = (QUERY_COLUMN, DOCUMENT_COLUMN, "rank", "score")
 _LAYOUT = "query, Q0, document, rank, score, tag"
-_NOTHING = Ranked((), ())
+NOTHING = Ranked((), ())
 _DEFAULT_FUSION = RRF()
 
 
 def read_run(path: FilePath) -> Run:
     """Each query's documents by score, as TREC has it. Equal scores keep the order of their ranks."""
     rows: defaultdict[str, list[tuple[str, float, float]]] = defaultdict(list)
-    for line, (query, doc, rank_cell, score_cell) in read_table(path, _COLUMNS, {6: (0, 2, 3, 4)}, _LAYOUT):
-        rank, score = number_in(rank_cell), number_in(score_cell)
-        if not math.isfinite(rank + score):
-            cause = f"the rank and the score must be finite numbers, not {shown(rank_cell)} and {shown(score_cell)}"
-            raise line_error(path, line, cause)
-        rows[query].append((doc, rank, score))
+    numbers = Numbers()
+    with naming_places(os.fspath(path)):
+        for line, (query, doc, rank_cell, score_cell) in read_table(path, _COLUMNS, {6: (0, 2, 3, 4)}, _LAYOUT):
+            rank, score = numbers.read(line, rank_cell), numbers.read(line, score_cell)
+            if not math.isfinite(rank + score):
+                cells = f"{shown(rank_cell)} and {shown(score_cell)}"
+                raise RowError(line, f"the rank and the score must be finite numbers, not {cells}")
+            rows[query].append((doc, rank, score))
+        numbers.check()
     if not rows:
         raise InvalidInputError(f"{os.fspath(path)} holds no results.")
     run = {}
@@ -88,4 +92,4 @@ def check_runs(runs: Iterable[object]) -> None:
 
 
 def legs_of(runs: Iterable[Mapping[str, Ranked]], query: str) -> list[Ranked]:
-    return [run.get(query, _NOTHING) for run in runs]
+    return [run.get(query, NOTHING) for run in runs]

@@ -7,11 +7,15 @@ import math
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from itertools import chain, islice
 from operator import itemgetter
 
-from hybridsearcher.errors import InvalidInputError, shown
+from hybridsearcher.errors import shown
 from hybridsearcher.files import open_text
+from hybridsearcher.files.names import letters_of
+from hybridsearcher.files.numbers import read_number
+from hybridsearcher.files.rows import RowError
 
 FilePath = str | os.PathLike[str]
 
@@ -23,16 +27,32 @@ _SEPARATORS = ("\t", ",", ";", "|", None)  # None is any white space.
 _SAMPLE_LINES = 60
 
 
-def line_error(path: FilePath, line: int, cause: str) -> InvalidInputError:
-    return InvalidInputError(f"{os.fspath(path)}, line {line}: {cause}.")
+class Numbers:
+    """The numbers of one file. 1,234 is read as a fraction, which `check` refuses unless another cell agrees."""
 
+    def __init__(self) -> None:
+        self._marks: set[str] = set()  # The decimal marks that some cell has proved.
+        self._doubt: RowError | None = None
 
-def number_in(cell: str) -> float:
-    """The cell's value, or NaN. A decimal comma is taken for a point, unless it could mark thousands."""
-    try:
-        return float(cell)
-    except ValueError:
-        return float(cell.replace(",", ".")) if re.fullmatch(r"-?(0,\d+|\d+,(\d\d?|\d{4,}))", cell) else math.nan
+    def read(self, line: int, cell: str) -> float:
+        """The cell's value, or NaN."""
+        try:
+            return float(cell)
+        except ValueError:
+            pass
+        readings = {}
+        for mark in ",.":
+            with suppress(ValueError):
+                readings[mark] = float(read_number(cell, mark))
+        if len(readings) == 1:
+            self._marks.update(readings)
+        elif len(set(readings.values())) > 1 and self._doubt is None:
+            self._doubt = RowError(line, f"the comma in {shown(cell)} may mark decimals or thousands; write a point")
+        return next(iter(readings.values()), math.nan)
+
+    def check(self) -> None:
+        if self._doubt and self._marks != {","}:
+            raise self._doubt
 
 
 def read_table(
@@ -59,12 +79,12 @@ def read_table(
             positions = bare.get(len(header), ())
             widths = range(len(header), len(header) + 1)
             if not positions:
-                raise line_error(path, head[0][0], f"expected {layout}, but found {shown(header)}")
+                raise RowError(head[0][0], f"expected {layout}, but found {shown(header)}")
 
         pick = itemgetter(*positions)
         for line, cells in chain(head, rows):
             if len(cells) not in widths or "" in (picked := pick(cells)):
-                raise line_error(path, line, f"expected {len(header)} cells ({layout}), but found {shown(cells)}")
+                raise RowError(line, f"expected {len(header)} cells ({layout}), but found {shown(cells)}")
             yield line, picked
 
 
@@ -81,19 +101,21 @@ def _rows(lines: Iterable[str], separator: str | None) -> Iterator[tuple[int, li
 
 
 def _split(line: str, separator: str) -> list[str]:
-    try:
-        return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-    except csv.Error:
-        return [line]  # The caller refuses it, with its number.
+    """Where quotes do not enclose whole cells, as in the id `"Weird_Al"_Yankovic`, they are a part of the text."""
+    if '"' in line:
+        with suppress(csv.Error):
+            padless = re.sub(rf'" +(?=[{separator}]|$)', '"', line)
+            return next(csv.reader([padless], delimiter=separator, skipinitialspace=True, strict=True))
+    return line.split(separator)
 
 
 def _rows_that_fit(sample: Sequence[str], separator: str | None) -> int:
     rows = [cells for _, cells in _rows(sample, separator) if len(cells) >= 3]
-    return sum(any(not math.isnan(number_in(cell)) for cell in cells) for cells in rows)
+    return sum(any(not math.isnan(Numbers().read(0, cell)) for cell in cells) for cells in rows)
 
 
 def _positions(header: Sequence[str], columns: Sequence[str]) -> Sequence[int]:
     """Where each column is, or nothing if this row is no header. An id column beats one with the text."""
-    names = [re.sub(r"[\W_]", "", cell.lower()) for cell in header]
+    names = list(map(letters_of, header))
     found = [[place for place, name in enumerate(names) if re.fullmatch(column, name)] for column in columns]
     return [max(places, key=lambda place: names[place].endswith("id")) for places in found] if all(found) else ()

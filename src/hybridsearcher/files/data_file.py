@@ -11,7 +11,7 @@ from typing import Any, BinaryIO, TextIO
 from hybridsearcher.errors import InvalidInputError
 from hybridsearcher.files.csv_rows import csv_rows, find_separator
 from hybridsearcher.files.json_rows import json_rows
-from hybridsearcher.files.rows import Row, RowError
+from hybridsearcher.files.rows import Row, naming_places
 from hybridsearcher.files.text import DEFAULT_ENCODING, open_bytes, open_text
 
 Progress = Callable[[float], None]
@@ -32,6 +32,7 @@ class DataFile:
         self.id_column: str | None = None  # Known from the first row on, where the format itself says.
         self._encoding = encoding
         self.format = self._find_format()
+        self._unit = "row" if self.format == "parquet" else "line"
         if self.format == "csv":
             with self.naming_places(), self._open_text() as text:
                 self.separator = find_separator(text)
@@ -57,15 +58,10 @@ class DataFile:
         self.notes[message] = None
 
     def place(self, number: int) -> str:
-        return f"{'row' if self.format == 'parquet' else 'line'} {number}"
+        return f"{self._unit} {number}"
 
-    @contextmanager
-    def naming_places(self) -> Iterator[None]:
-        """Turn a `RowError` into the public error, with the file's name and the line."""
-        try:
-            yield
-        except RowError as error:
-            raise InvalidInputError(f"{self.name}, {self.place(error.place)}: {error}.") from error
+    def naming_places(self) -> AbstractContextManager[None]:
+        return naming_places(self.name, self._unit)
 
     def rows(self, progress: Progress | None = None) -> Iterator[Row]:
         """Each row with its line number. `progress` is called now and then with the share of the file read so far."""

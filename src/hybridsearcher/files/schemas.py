@@ -28,7 +28,7 @@ _PLAIN_TYPES: dict[Kind, Any] = {
     "object": dict,
     "opaque": OpaqueField(),
 }
-_RENAMED: dict[str, Kind] = {"str": "exact", "datetime": "date", "list[str]": "list", "dense": "vector"}
+KIND_OF_TYPE: dict[str, Kind] = {"str": "exact", "datetime": "date", "list[str]": "list", "dense": "vector"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -136,4 +136,4 @@ def _kinds(tree: Tree, prefix: str) -> Iterator[tuple[str, Any]]:
             yield prefix + name, "object"
             yield from _kinds(node, f"{prefix}{name}.")
         else:
-            yield prefix + name, _RENAMED.get(node.kind, node.kind)
+            yield prefix + name, KIND_OF_TYPE.get(node.kind, node.kind)

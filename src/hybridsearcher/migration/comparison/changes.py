@@ -9,6 +9,7 @@ from typing import Any
 
 from hybridsearcher.evaluation import Qrels
 from hybridsearcher.evaluation.metrics import Judge
+from hybridsearcher.evaluation.runs import NOTHING
 from hybridsearcher.legs import Text
 from hybridsearcher.migration.comparison.experiments import (
     FUSION,
@@ -19,7 +20,7 @@ from hybridsearcher.migration.comparison.experiments import (
     described,
     leg_cause,
 )
-from hybridsearcher.migration.comparison.sides import NOTHING, Answer, IndexSide, Side
+from hybridsearcher.migration.comparison.sides import Answer, IndexSide, Side
 from hybridsearcher.migration.comparison.similarity import overlap, rank_biased_overlap
 from hybridsearcher.query import Query
 from hybridsearcher.schema import Id

@@ -12,9 +12,10 @@ from functools import cache
 from itertools import compress
 from typing import NamedTuple, TypeAlias
 
+from hybridsearcher.evaluation.runs import NOTHING
 from hybridsearcher.fusion import Ranked
 from hybridsearcher.fusion.fuser import fused_lists
-from hybridsearcher.migration.comparison.sides import NOTHING, Answer, as_integer
+from hybridsearcher.migration.comparison.sides import Answer, as_integer
 from hybridsearcher.migration.comparison.ties import only_ties_differ, with_ties_as_in
 from hybridsearcher.query import DEFAULT_WINDOW, Query
 from hybridsearcher.schema import Id

@@ -6,13 +6,14 @@ import inspect
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from hybridsearcher.documents import value_at
 from hybridsearcher.errors import InvalidInputError, shown
-from hybridsearcher.evaluation import read_run
+from hybridsearcher.evaluation.judged import first_page
+from hybridsearcher.evaluation.runs import NOTHING, read_run
 from hybridsearcher.fusion import Ranked
 from hybridsearcher.query import Query
 from hybridsearcher.schema import Id, TextField
@@ -26,7 +27,6 @@ SideInput: TypeAlias = (
     "HybridSearcher | str | os.PathLike[str] | Mapping[Any, Ranked | Sequence[Id] | Mapping[Any, float]]"
 )
 
-NOTHING = Ranked((), ())
 _EXCERPT_LENGTH = 160
 _DOCUMENTS_A_READ = 500
 
@@ -133,8 +133,8 @@ class IndexSide:
             return None
 
     def _first_page(self, query: Query) -> Query:
-        """A larger limit is kept, because the window follows it. Only a reranker needs fields."""
-        return replace(query, limit=max(self._k, query.limit), offset=0, fields=query.fields if query.rerank else ())
+        """A larger limit is kept, because the window follows it."""
+        return first_page(query, max(self._k, query.limit))
 
 
 Side: TypeAlias = IndexSide | RunSide
