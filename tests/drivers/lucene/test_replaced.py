@@ -1,5 +1,7 @@
 """A searcher whose description is of an index that is no longer there."""
 
+from datetime import UTC, datetime
+
 import pytest
 
 from hybridsearcher import Dense, DenseField, IndexNotFoundError, Schema, Text, TextField
@@ -30,6 +32,29 @@ def test_an_index_created_again_is_searched_by_its_own_metric(server, searcher, 
         other.drop()
     with pytest.raises(IndexNotFoundError):
         scored(stale, legs)
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        lambda docs: docs.search("pear").ids,
+        lambda docs: docs.search("pear", vector=[9, 9], limit=1).ids,
+        lambda docs: [document["id"] for document in docs.scan() if isinstance(document.get("when"), datetime)],
+    ],
+    ids=["text", "fused", "scan"],
+)
+def test_an_index_created_again_is_read_by_its_own_fields(server, searcher, index_name, read):
+    stale, other = searcher(server.url(index_name)), searcher(server.url(index_name))
+    other.create(Schema({"old": TextField(), "spot": DenseField(2, "l2"), "when": str}))
+    try:
+        assert read(stale) == []
+        other.drop()
+        other.create(Schema({"body": TextField(), "spot": DenseField(2, "l2"), "when": datetime}))
+        pear = {"id": "pear", "body": "pear", "spot": [1, 1], "when": datetime(2020, 1, 1, tzinfo=UTC)}
+        other.upsert([pear, {"id": "plum", "body": "plum", "spot": [9, 9]}])
+        assert read(stale) == ["pear"]
+    finally:
+        other.drop()
 
 
 def test_a_swapped_alias_is_searched_by_the_new_metric(server, searcher, index_name):

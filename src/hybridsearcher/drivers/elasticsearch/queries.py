@@ -12,7 +12,7 @@ from hybridsearcher.drivers.lucene.filters import clauses, matching
 from hybridsearcher.drivers.lucene.http import Json
 from hybridsearcher.drivers.lucene.index import LuceneIndex
 from hybridsearcher.drivers.lucene.legs import MAX_CANDIDATES, candidates_of, options_of, summed, text_query
-from hybridsearcher.drivers.lucene.searching import same_life, search_all
+from hybridsearcher.drivers.lucene.searching import search_all
 from hybridsearcher.drivers.lucene.sources import key_request
 from hybridsearcher.drivers.searches import DenseLeg, EngineLeg, TextLeg
 from hybridsearcher.drivers.steps import Steps
@@ -69,7 +69,7 @@ def exact_without_scripts(index: LuceneIndex, leg: DenseLeg) -> Steps[list[Json]
     """Lucene compares every vector when no more pass the filter than it has candidates, so search in such slices."""
     if index.columns[leg.path].mapping.get("index") is False or quantisation(index, leg):
         raise UnsupportedError(f"An exact search of {shown(leg.path)} needs Painless, which this cluster does not run.")
-    newest = {"size": 1, "sort": [{"_seq_no": "desc"}], "_source": False, **same_life(index)}
+    newest = {"size": 1, "sort": [{"_seq_no": "desc"}], "_source": False}
     last = [hit["sort"][0] for hit in (yield from search_all(index, [newest]))[0]]
     wide, filters, keys = replace(leg, candidates=MAX_CANDIDATES), clauses(index, leg.where), key_request(index)
     slices = [

@@ -106,9 +106,7 @@ class LuceneDriver(Driver[LuceneIndex]):
         return replace(leg, exact=True)
 
     def _leg_body(self, index: LuceneIndex, leg: EngineLeg) -> Json:
-        # A dense leg's scores are read by the metric, so it must not run on an index that replaced this one.
-        guard = searching.same_life(index) if isinstance(leg, DenseLeg) else {}
-        return {**self.leg_section(index, leg), "size": leg.window, **key_request(index), **guard}
+        return {**self.leg_section(index, leg), "size": leg.window, **key_request(index)}
 
     def _run_legs(self, index: LuceneIndex, legs: Sequence[EngineLeg]) -> Steps[list[Ranked]]:
         found = yield from self.leg_hits(index, legs)

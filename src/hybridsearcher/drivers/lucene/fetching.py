@@ -10,7 +10,7 @@ from hybridsearcher.documents import Projection
 from hybridsearcher.drivers.lucene.filters import clauses, matching
 from hybridsearcher.drivers.lucene.http import Http, Json, encode
 from hybridsearcher.drivers.lucene.index import LuceneIndex
-from hybridsearcher.drivers.lucene.searching import hits_of, search_request
+from hybridsearcher.drivers.lucene.searching import hits_of, reply_to
 from hybridsearcher.drivers.lucene.sources import key_of, source_filter, to_documents
 from hybridsearcher.drivers.steps import Steps
 from hybridsearcher.filters import Filter, Test
@@ -58,7 +58,7 @@ def locate(index: LuceneIndex, ids: Sequence[Id], where: Filter | None, source: 
     while ids:
         size = min(index.limits.window, 2 * len(ids))
         query = matching([*clauses(index, Test("id", "in", tuple(ids))), *filters])
-        hits = hits_of((yield search_request(index, {"query": query, "size": size, "_source": source})))
+        hits = hits_of((yield from reply_to(index, {"query": query, "size": size, "_source": source})))
         found += hits
         seen = {key_of(index, hit) for hit in hits}
         rest = [key for key in ids if key not in seen]

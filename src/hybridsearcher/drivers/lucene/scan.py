@@ -8,7 +8,7 @@ from hybridsearcher.drivers.lucene.dialect import Dialect
 from hybridsearcher.drivers.lucene.filters import clauses, matching
 from hybridsearcher.drivers.lucene.http import Json
 from hybridsearcher.drivers.lucene.index import LuceneIndex
-from hybridsearcher.drivers.lucene.searching import hits_of, search_request
+from hybridsearcher.drivers.lucene.searching import hits_of, reply_to
 from hybridsearcher.drivers.lucene.sources import key_request, missing_key, ranked_keys
 from hybridsearcher.drivers.steps import Steps
 from hybridsearcher.errors import InvalidInputError
@@ -53,7 +53,7 @@ def _by_key(index: LuceneIndex, body: Json, position: Any) -> Steps[HitPage]:
     # Even `_id` is a stored field, which can only be read by unpacking the document.
     keys_alone = body["_source"] is False and index.direct and "seq_no_primary_term" not in body
     body |= {"sort": [index.key_values], **(key_request(index) if keys_alone else {})}
-    hits = hits_of((yield search_request(index, body)))
+    hits = hits_of((yield from reply_to(index, body)))
     if keys_alone:
         hits = [hit | {"_id": key} for hit, key in zip(hits, ranked_keys(index, hits), strict=True)]
     elif (
@@ -81,7 +81,7 @@ def _by_snapshot(dialect: Dialect, index: LuceneIndex, body: Json, position: Any
         body["search_after"] = [value - 1]
     size = min(body["size"], index.limits.window - passed)
     body |= {"pit": {"id": snapshot, "keep_alive": KEEP_ALIVE}, "sort": [dialect.snapshot_order], "size": passed + size}
-    reply = yield search_request(index, body)
+    reply = yield from reply_to(index, body)
     snapshot, hits = reply.get("pit_id", snapshot), hits_of(reply)[passed:]
     if any(hit["_index"] not in index.members for hit in hits):
         raise _not_a_cursor()

@@ -28,15 +28,6 @@ def _preference(process: int) -> str:
     return f"hs{zlib.crc32(f'{socket.gethostname()}:{process}'.encode()):08x}"
 
 
-def search_request(index: LuceneIndex, body: Json) -> Http:
-    """No `filter_path`: hits without stored fields are small, and trimming them costs more than it saves."""
-    place = "" if "pit" in body else index.path
-    target = f"{place}/_search?allow_partial_search_results=false"
-    if place:
-        target += f"&preference={_preference(os.getpid())}"
-    return Http("POST", target, encode({"track_total_hits": False, **index.search_extras, **body}))
-
-
 def hits_of(reply: Json) -> list[Json]:
     hits: list[Json] = reply.get("hits", {}).get("hits", [])
     return hits
@@ -44,11 +35,6 @@ def hits_of(reply: Json) -> list[Json]:
 
 def total_of(reply: Json) -> int:
     return int(reply["hits"]["total"]["value"])
-
-
-def same_life(index: LuceneIndex) -> Json:
-    """Changes no score, but fails a search once the index is replaced, as its alias goes with it."""
-    return {} if index.write_alias is None else {"indices_boost": [{index.write_alias: 1}]}
 
 
 def search_all(index: LuceneIndex, bodies: Sequence[Json]) -> Steps[list[list[Json]]]:
@@ -59,27 +45,42 @@ def search_all(index: LuceneIndex, bodies: Sequence[Json]) -> Steps[list[list[Js
     return found
 
 
+def reply_to(index: LuceneIndex, body: Json) -> Steps[Json]:
+    return (yield from replies_to(index, [body]))[0]
+
+
 def replies_to(index: LuceneIndex, bodies: Sequence[Json]) -> Steps[list[Json]]:
     """The reply to each search, in as few requests as suits the engine."""
     try:
-        return (yield from _send_searches(index, bodies))
+        return (yield from _send_searches(index, [_completed(index, body) for body in bodies]))
     except IndexNotFoundError as error:
-        if index.write_alias is not None and any("indices_boost" in body for body in bodies):
-            raise IndexChangedError("The index was dropped, and may have been created again.") from error
-        raise
+        if index.write_alias is None:
+            raise
+        raise IndexChangedError("The index was dropped, and may have been created again.") from error
+
+
+def _completed(index: LuceneIndex, body: Json) -> Json:
+    """No `filter_path` is added: hits without stored fields are small, and trimming them costs more than it saves."""
+    whole = {"track_total_hits": False, **index.search_extras, **body}
+    # This changes no score, but fails the search once the index is replaced, as its alias goes with it.
+    if index.write_alias is not None and "pit" not in body and "retriever" not in body:
+        whole["indices_boost"] = [{index.write_alias: 1}]
+    return whole
 
 
 def _send_searches(index: LuceneIndex, bodies: Sequence[Json]) -> Steps[list[Json]]:
+    preference = _preference(os.getpid())
     if len(bodies) == 1:
-        return [(yield search_request(index, bodies[0]))]
-    header = {"allow_partial_search_results": False, "preference": _preference(os.getpid())}
+        target = "/_search?allow_partial_search_results=false"
+        if "pit" not in bodies[0]:  # A point in time knows its index and its replicas.
+            target = f"{index.path}{target}&preference={preference}"
+        return [(yield Http("POST", target, encode(bodies[0])))]
+    header = {"allow_partial_search_results": False, "preference": preference}
     found = []
     for start in range(0, len(bodies), _SEARCHES_A_REQUEST):
         batch = bodies[start : start + _SEARCHES_A_REQUEST]
-        lines = (
-            line for body in batch for line in (header, {"track_total_hits": False, **index.search_extras, **body})
-        )
-        replies = (yield Http("POST", f"{index.path}/_msearch", encode_lines(lines), lines=True)).get("responses", ())
+        lines = encode_lines(line for body in batch for line in (header, body))
+        replies = (yield Http("POST", f"{index.path}/_msearch", lines, lines=True)).get("responses", ())
         if len(replies) != len(batch):
             raise EngineUnavailableError(f"The engine answered {len(replies)} of {len(batch)} searches.")
         found += replies
@@ -121,4 +122,4 @@ def count(index: LuceneIndex, where: Filter | None) -> Steps[int]:
 
 
 def _total(index: LuceneIndex, query: Json) -> Steps[int]:
-    return total_of((yield search_request(index, {"query": query, "size": 0, "track_total_hits": True})))
+    return total_of((yield from reply_to(index, {"query": query, "size": 0, "track_total_hits": True})))
