@@ -1,5 +1,6 @@
 """A value is loaded as the file has it, or the load says why not and what to do."""
 
+import json
 import random
 import re
 from datetime import UTC, datetime
@@ -21,6 +22,13 @@ def test_a_long_whole_number_keeps_its_digits(tmp_path, number, name, shape):
     expected = {**row, "id": digits, "n": digits, "m": {"a b": [digits]}}
     assert documents(layout_of(tmp_path, name, shape.format(lines(row)))) == [expected]
     assert cells(tmp_path, [f"[{number}]"]) == ("list", [[digits]])
+
+
+@pytest.mark.parametrize("shape", ["[0.5, {}]", '["a", [null, {}]]', '[{{"b": {}}}]'])
+def test_a_long_whole_number_is_found_at_any_depth(tmp_path, shape):
+    content = f'{{"id": "a", "m": {{"a b": {shape.format(-(10**25) - 1)}}}}}'
+    [document] = documents(layout_of(tmp_path, "a.jsonl", content))
+    assert document["m"]["a b"] == json.loads(shape.format(f'"{-(10**25) - 1}"'))
 
 
 def test_a_decimal_too_long_for_a_float_keeps_its_digits(tmp_path):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import re
 from typing import Any
 
@@ -10,10 +11,7 @@ import orjson
 
 from hybridsearcher.files.numbers import has_too_many_digits
 
-_DIGITS_AS_ZEROS = bytes(
-    ord("0" if char in "0123456789" else "." if char == "." else " ") for char in map(chr, range(256))
-)
-_LONG_INTEGER = b" " + b"0" * 19
+_NEARLY_64_BITS = 9e18
 _LONG_AFTER_COLON = re.compile(r":\s*(-?[\d.]{19,})")
 # Every string is matched, so that nothing inside one is taken for a key.
 _STRING_AND_FRACTION = re.compile(r'("(?:[^"\\]++|\\.)*+")(?:(\s*:\s*)(-?\d++\.\d++)(?![eE]))?')
@@ -30,9 +28,22 @@ def parse_json(text: str, *, exact_fractions: bool = True) -> Any:
     """orjson, which is the quickest, rounds long numbers. So the rare text that holds one is read again."""
     value = orjson.loads(text)
     kept = quote_long_fractions(text) if exact_fractions else text
-    if kept is not text or _LONG_INTEGER in text.encode().translate(_DIGITS_AS_ZEROS):
-        return JSON_DECODER.decode(kept)
-    return value
+    return JSON_DECODER.decode(kept) if kept is not text or _holds_a_huge_number(value) else value
+
+
+def _holds_a_huge_number(value: Any) -> bool:
+    pending = [value]
+    for item in pending:
+        if type(item) is dict:
+            pending += item.values()
+        elif type(item) is list:
+            try:
+                pending.append(math.hypot(*item))  # At least its largest number, and the quickest look at a vector.
+            except TypeError:
+                pending += item
+        elif type(item) in (int, float) and abs(item) > _NEARLY_64_BITS:
+            return True
+    return False
 
 
 def quote_long_fractions(text: str) -> str:
