@@ -47,7 +47,7 @@ def run(quick: bool) -> Iterator[Result]:
                 ours.create(SCHEMA)
                 ours.upsert(documents)
                 client = MilvusClient(folder)
-                yield from searches(ours, client, folder, size, seconds=1 if quick else 4)
+                yield from searches(ours, client, folder, size, seconds=1 if quick else 8)
                 yield each_on_its_own(ours, folder, documents)
                 yield loading(client, folder, documents)
                 client.close()
@@ -175,6 +175,7 @@ def loading(client: MilvusClient, folder: str, documents: list[dict[str, Any]]) 
             Contender("hybridsearcher", lambda: ours.upsert(documents).written, before=our_collection, memory=_skip),
             [Contender("pymilvus", raw, before=plain_collection, memory=_skip)],
             goal=1,
+            rounds=6,
         )
 
 

@@ -3,7 +3,7 @@
 The servers run one at a time, from their packages and with the optimising compiler, unless a variable such as
 HYBRIDSEARCHER_TEST_OPENSEARCH2 holds a URL. HYBRIDSEARCHER_BENCH_SERVERS chooses among opensearch2, opensearch3 and
 elasticsearch; the default is all three, or the first with --quick, whose short warm-up leaves the JVM slow. The last
-server chosen also gets the command line, memory and the unusual shapes. `_server_data.usual` names the real data.
+server chosen also gets the command line and the unusual shapes. `_server_data.usual` names the real data.
 
 Most cases also time the floor: our requests alone, with no client around them. A goal that the floor misses too is
 bounded by the server.
@@ -50,11 +50,11 @@ def _started(stack: ExitStack, name: str) -> Server:
 
 
 def _cases(server: Server, quick: bool, *, everything: bool) -> Iterator[Result]:
-    seconds = 0.4 if quick else 1.5
+    seconds = 0.4 if quick else 2
     with filled_index(server, usual(2_000 if quick else _USUAL_SIZE)) as index, Sdk(index) as sdk:
         if reads.fuses_natively(index):
             sdk.store_pipeline()
-        reads.warm_up(index, sdk, 4 if quick else 30)
+        reads.warm_up(index, sdk, 4 if quick else 60)
         yield from reads.plain_search(index, sdk, seconds)
         yield reads.search_many(index, seconds)
         if not quick:
@@ -73,6 +73,8 @@ def _cases(server: Server, quick: bool, *, everything: bool) -> Iterator[Result]
     if everything:
         yield loads.load_command(server, usual(4_000), rounds=1)
         yield from _other_shapes(server, seconds)
+    if not quick:
+        yield from _ten_times(server, 3 * seconds)
 
 
 def _other_shapes(server: Server, seconds: float) -> Iterator[Result]:
@@ -85,12 +87,17 @@ def _other_shapes(server: Server, seconds: float) -> Iterator[Result]:
         with filled_index(server, corpus) as index:
             yield _search(f"search, {corpus.label} with {shape}", index, seconds)
     yield loads.load(server, replace(synthetic(1_000, dim=1_536), label="1,000 vectors of 1,536 dimensions"), rounds=1)
+
+
+def _ten_times(server: Server, seconds: float) -> Iterator[Result]:
     with empty_index(server, synthetic(100_000)) as index:
         yield from loads.flat_memory(index, 100_000)
         index.settle()
         yield _search(f"search, {index.corpus.label}", index, seconds)
+        if reads.fuses_natively(index):
+            yield _search(f'search, {index.corpus.label}, mode="client"', index, seconds, mode="client")
 
 
-def _search(case: str, index: Index, seconds: float) -> Result:
+def _search(case: str, index: Index, seconds: float, mode: str = "auto") -> Result:
     with Sdk(index) as sdk:
-        return reads.searches(case, index, reads.ours(index), {reads.MSEARCH: sdk.msearch}, seconds)
+        return reads.searches(case, index, reads.ours(index, mode=mode), {reads.MSEARCH: sdk.msearch}, seconds)
