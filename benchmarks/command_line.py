@@ -19,7 +19,9 @@ import orjson
 from benchmarks._legs import random_legs
 from benchmarks.harness import Contender, Result, at_most, peak_memory, race
 from benchmarks.harness.data import synthetic_documents, texts, vectors
+from hybridsearcher import HybridSearcher
 from hybridsearcher.cli import main
+from hybridsearcher.evaluation import read_queries
 
 
 def in_this_process(*arguments: str) -> None:
@@ -65,7 +67,9 @@ def other_commands(folder: Path, url: str, size: int) -> Iterator[Result]:
     queries, qrels, copy, *runs = (str(folder / name) for name in ("queries.jsonl", "qrels", "copy", "a.run", "b.run"))
     rows = enumerate(zip(texts(100, 5), vectors(100, 384).tolist(), strict=True))
     Path(queries).write_bytes(b"\n".join(orjson.dumps({"id": f"q{n}", "text": t, "vector": v}) for n, (t, v) in rows))
-    Path(qrels).write_text("".join(f"q{n} 0 {n * 20 + doc} 1\n" for n in range(100) for doc in range(20)))
+    with HybridSearcher(url) as docs:
+        judged = {name: docs.search(query).ids[::2] for name, query in read_queries(queries).items()}
+    Path(qrels).write_text("".join(f"{name} 0 {doc} 1\n" for name, found in judged.items() for doc in found))
     for leg, path in enumerate(runs):
         hits = ((n, rank, doc) for n in range(100) for rank, doc in enumerate(random_legs(2, 1_000, n)[leg], 1))
         Path(path).write_text("".join(f"q{n} Q0 {doc} {rank} {1 / rank} run\n" for n, rank, doc in hits))
