@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks._server_data import Corpus, usual
 from benchmarks.harness import Contender, Result, Skip, at_most, peak_memory, race
 from benchmarks.harness.data import synthetic_documents, texts, vectors
 from hybridsearcher import DenseField, HybridSearcher, Schema, TextField
@@ -36,7 +37,12 @@ def run(quick: bool) -> Iterator[Result]:
     if not all(urls):
         raise Skip(f"set {' and '.join(SERVERS)}; `python -m tests.servers elasticsearch opensearch2` starts both")
     servers = [Server.from_url(url) for url in urls]
-    yield from copying(*servers, 3_000 if quick else 20_000)
+    size = 3_000 if quick else 20_000
+    uniform = Corpus(
+        f"{size:,} documents with random vectors", schema(), lambda: synthetic_documents(size, dim=DIM), []
+    )
+    for corpus in usual(size), uniform:
+        yield from copying(*servers, corpus)
     yield from memory(*servers, (5_000, 50_000) if quick else (20_000, 200_000))
 
 
@@ -47,7 +53,7 @@ def _index(stack: ExitStack, server: Server) -> tuple[str, HybridSearcher]:
     return name, docs
 
 
-def copying(source: Server, target: Server, size: int) -> Iterator[Result]:
+def copying(source: Server, target: Server, corpus: Corpus) -> Iterator[Result]:
     """Both contenders fill an index of the same mapping, made before the clock starts, and end with a refresh."""
     import elasticsearch.helpers
     import opensearchpy.helpers
@@ -57,12 +63,12 @@ def copying(source: Server, target: Server, size: int) -> Iterator[Result]:
         folder = stack.enter_context(tempfile.TemporaryDirectory())
         reader = stack.enter_context(elasticsearch.Elasticsearch(source.http, request_timeout=300))
         writer = stack.enter_context(opensearchpy.OpenSearch(target.http, timeout=300))
-        old.create(schema())
-        old.upsert(synthetic_documents(size, dim=DIM))
+        old.create(corpus.schema)
+        size = old.upsert(corpus.documents()).written
 
         def empty_target() -> None:
             new.drop(missing_ok=True)
-            new.create(schema())
+            new.create(corpus.schema)
 
         def scan() -> Iterator[dict[str, Any]]:
             return elasticsearch.helpers.scan(reader, index=old_name, size=BATCH)
@@ -77,7 +83,7 @@ def copying(source: Server, target: Server, size: int) -> Iterator[Result]:
             return Migration(old, new).copy(f"{folder}/{uuid.uuid4().hex}.json").written
 
         yield race(
-            f"copy {size:,} documents, Elasticsearch to OpenSearch",
+            f"copy {corpus.label}, Elasticsearch to OpenSearch",
             Contender("hybridsearcher", copy, before=empty_target, memory=_unmeasured),
             [Contender("SDK scan and bulk", scan_and_bulk, before=empty_target, memory=_unmeasured)],
             goal=2,
@@ -91,7 +97,7 @@ def copying(source: Server, target: Server, size: int) -> Iterator[Result]:
             return equal and writer.count(index=new_name)["count"] == size
 
         yield race(
-            f"audit {size:,} documents, Elasticsearch against OpenSearch",
+            f"audit {corpus.label}, Elasticsearch against OpenSearch",
             Contender("hybridsearcher", lambda: Migration(old, new).audit().ok, memory=_unmeasured),
             [Contender("SDK scan and mget", scan_and_mget, memory=_unmeasured)],
         )

@@ -111,6 +111,13 @@ def as_json(what: str, value: object, depth: int = 0) -> Any:
     raise wrong_type(f"{what}, which has no declared type,", "a JSON value", value)
 
 
+def packed(numbers: list[float]) -> NDArray[np.float32]:
+    """In half the time that numpy takes to read a list. Raises `struct.error` for what is not a number."""
+    import numpy as np
+
+    return np.frombuffer(bytearray(struct.Struct(f"={len(numbers)}f").pack(*numbers)), np.float32)
+
+
 def as_dense(what: str, value: Any, field: DenseField) -> NDArray[np.float32]:
     """A float32 copy, so that a caller who reuses a buffer cannot change what is written."""
     import numpy as np
@@ -121,7 +128,7 @@ def as_dense(what: str, value: Any, field: DenseField) -> NDArray[np.float32]:
         usual = value.astype(np.float32)
     elif type(value) is list and len(value) == field.dim and type(value[0]) is float:
         with suppress(struct.error, OverflowError, TypeError, ValueError):
-            usual = np.frombuffer(bytearray(struct.Struct(f"={field.dim}f").pack(*value)), np.float32)
+            usual = packed(value)
     if usual is not None and 1e-30 < np.vdot(usual, usual) < 1e30:
         return usual
 

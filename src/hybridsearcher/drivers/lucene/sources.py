@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
@@ -15,6 +16,7 @@ from hybridsearcher.drivers.lucene.http import Json
 from hybridsearcher.drivers.lucene.index import EMPTY_LISTS, KEY, MICROSECONDS, ODD_KEYS, LuceneIndex
 from hybridsearcher.errors import InvalidInputError, UnsupportedError, shown
 from hybridsearcher.schema import RESERVED_PREFIX, Document, Id, Tree
+from hybridsearcher.values import packed
 
 
 def to_source(index: LuceneIndex, document: Document, hidden_ids: Mapping[Id, Any]) -> Json:
@@ -192,7 +194,10 @@ def _read_list(index: LuceneIndex, path: str, value: Any) -> Any:
 def _read_dense(index: LuceneIndex, path: str, value: Any) -> Any:
     if isinstance(value, str):
         raise UnsupportedError(f"The vectors in {path!r} were written as encoded text, which this driver cannot read.")
-    return np.fromiter(value, np.float32, len(value))  # The engines also take numbers in quotes.
+    try:
+        return packed(value)
+    except (struct.error, OverflowError):  # The engines also take numbers in quotes.
+        return np.array(value, np.float32)
 
 
 def _read_sparse(index: LuceneIndex, path: str, value: Any) -> Any:
