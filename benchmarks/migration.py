@@ -42,7 +42,7 @@ def run(quick: bool) -> Iterator[Result]:
         f"{size:,} documents with random vectors", schema(), lambda: synthetic_documents(size, dim=DIM), []
     )
     for corpus in usual(size), uniform:
-        yield from copying(*servers, corpus)
+        yield from copying(*servers, corpus, warm_up=0 if quick else 45)
     yield from memory(*servers, (5_000, 50_000) if quick else (20_000, 200_000))
 
 
@@ -53,7 +53,7 @@ def _index(stack: ExitStack, server: Server) -> tuple[str, HybridSearcher]:
     return name, docs
 
 
-def copying(source: Server, target: Server, corpus: Corpus) -> Iterator[Result]:
+def copying(source: Server, target: Server, corpus: Corpus, warm_up: float) -> Iterator[Result]:
     """Both contenders fill an index of the same mapping, made before the clock starts, and end with a refresh."""
     import elasticsearch.helpers
     import opensearchpy.helpers
@@ -82,11 +82,19 @@ def copying(source: Server, target: Server, corpus: Corpus) -> Iterator[Result]:
         def copy() -> int:
             return Migration(old, new).copy(f"{folder}/{uuid.uuid4().hex}.json").written
 
+        # A JVM that is still compiling takes the core that a serial loop leaves idle, and that a copy would use.
+        warm = time.perf_counter() + warm_up
+        while time.perf_counter() < warm:
+            for fill in copy, copy, scan_and_bulk:
+                empty_target()
+                fill()
+
         yield race(
             f"copy {corpus.label}, Elasticsearch to OpenSearch",
             Contender("hybridsearcher", copy, before=empty_target, memory=_unmeasured),
             [Contender("SDK scan and bulk", scan_and_bulk, before=empty_target, memory=_unmeasured)],
             goal=2,
+            rounds=5,
         )
 
         def scan_and_mget() -> bool:
