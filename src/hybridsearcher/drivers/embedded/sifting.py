@@ -16,14 +16,15 @@ _MOST_TRIED = 2_000
 _ROWS_FOR_ONE_TRIED = 20
 """Running the filter on this many documents that pass takes as long as finding and trying one more hit."""
 _MARGIN = 1.5
+_SPARE = 10
 
 
 def deepened(legs: Sequence[EngineLeg], share: float, documents: int) -> list[EngineLeg] | None:
     """The legs without their filter, deep enough if `share` of the documents pass. None if that would save no time."""
-    wanted = _MARGIN * sum(leg.window for leg in legs)
+    wanted = sum(_MARGIN * leg.window + _SPARE for leg in legs)
     if wanted >= share * min(_MOST_TRIED, share * documents / _ROWS_FOR_ONE_TRIED):
         return None
-    return [replace(leg, where=None, window=int(_MARGIN * leg.window / share) + 10) for leg in legs]
+    return [replace(leg, where=None, window=int(_MARGIN * leg.window / share) + _SPARE) for leg in legs]
 
 
 def sifted(leg: EngineLeg, depth: int, found: Ranked, passing: Container[Id]) -> Ranked | None:
