@@ -155,7 +155,7 @@ def test_what_the_server_would_fuse_wrongly_goes_to_the_client(proxy, served, ve
 
 
 def test_the_fused_list_stays_within_the_cap(served):
-    [request] = served.translate("pear", vector=[0, 0], window=10_000).requests
+    [request] = served.translate("pear", vector=[0, 0], window=10_000, offset=9_000).requests
     assert (request["limit"], [leg["limit"] for leg in request["reqs"]]) == (16_384, [10_000, 10_000])
 
 
