@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import islice
 
+from hybridsearcher.batching import batched
 from hybridsearcher.errors import InvalidInputError, shown
 from hybridsearcher.evaluation.qrels import Qrels, QrelsInput, as_qrels
 from hybridsearcher.evaluation.queries import QueriesInput, as_queries
 from hybridsearcher.query import Query
-
-Progress = Callable[[int, int], object]
 
 NOTHING_RELEVANT = "No relevant document was found for any query. Do the judgements use the same ids as the index?"
 
@@ -50,6 +49,4 @@ def first_page(query: Query, limit: int) -> Query:
 
 def batches(queries: Mapping[str, Query]) -> Iterator[dict[str, Query]]:
     """Small enough for a progress bar to move, large enough to share round trips."""
-    items = iter(queries.items())
-    while batch := dict(islice(items, _BATCH)):
-        yield batch
+    return map(dict, batched(queries.items(), _BATCH))

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import TYPE_CHECKING
 
+from hybridsearcher.batching import Progress
 from hybridsearcher.errors import InvalidInputError
-from hybridsearcher.evaluation.judged import NOTHING_RELEVANT, Progress, batches, first_page, judged_queries
+from hybridsearcher.evaluation.judged import NOTHING_RELEVANT, batches, first_page, judged_queries
 from hybridsearcher.evaluation.metrics import Judge
 from hybridsearcher.evaluation.qrels import QrelsInput
 from hybridsearcher.evaluation.queries import QueriesInput

@@ -8,10 +8,11 @@ from dataclasses import replace
 from statistics import fmean
 from typing import TYPE_CHECKING
 
+from hybridsearcher.batching import Progress
 from hybridsearcher.errors import InvalidInputError, shown
 from hybridsearcher.evaluation.code import legs_by_name, search_code
 from hybridsearcher.evaluation.grid import Grid, held_out_scores, score_settings
-from hybridsearcher.evaluation.judged import NOTHING_RELEVANT, Progress, batches, judged_queries
+from hybridsearcher.evaluation.judged import NOTHING_RELEVANT, batches, judged_queries
 from hybridsearcher.evaluation.metrics import METRICS, Judge
 from hybridsearcher.evaluation.qrels import QrelsInput, as_qrels
 from hybridsearcher.evaluation.queries import QueriesInput

@@ -10,6 +10,7 @@ from typing import Any
 import orjson
 
 from hybridsearcher.files.numbers import has_too_many_digits
+from hybridsearcher.limits import INT64
 
 _NEARLY_64_BITS = 9e18
 _LONG_AFTER_COLON = re.compile(r":\s*(-?[\d.]{19,})")
@@ -18,7 +19,7 @@ _STRING_AND_FRACTION = re.compile(r'("(?:[^"\\]++|\\.)*+")(?:(\s*:\s*)(-?\d++\.\
 
 
 def _int_or_text(digits: str) -> int | str:
-    return number if len(digits) <= 20 and -(1 << 63) <= (number := int(digits)) < 1 << 63 else digits
+    return number if len(digits) <= 20 and (number := int(digits)) in INT64 else digits
 
 
 JSON_DECODER = json.JSONDecoder(parse_int=_int_or_text)

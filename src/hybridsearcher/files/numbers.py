@@ -8,6 +8,8 @@ import unicodedata
 from decimal import Decimal
 from typing import Any
 
+from hybridsearcher.limits import INT64
+
 _NUMBERS = {
     mark: re.compile(rf"[-+]?(\d+|[1-9]\d{{0,2}}([{groups} ']\d{{3}})+|(?=[{mark}]\d))([{mark}]\d+)?([eE][-+]?\d+)?")
     for mark, groups in ((".", ","), (",", "."))
@@ -32,7 +34,7 @@ def read_number(value: Any, decimal_mark: str) -> int | float:
     elif isinstance(value, Decimal):
         value = int(value) if value.as_tuple().exponent == 0 else float(value)
     if type(value) is int:
-        if value.bit_length() > 63 and value != -(1 << 63):
+        if value not in INT64:
             raise ValueError("too large for a 64-bit integer")
         return value
     if type(value) is not float:

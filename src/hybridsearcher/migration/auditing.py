@@ -13,12 +13,13 @@ from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
+from hybridsearcher.batching import Progress, batched
 from hybridsearcher.errors import shown
 from hybridsearcher.migration.conversion import Converted
 from hybridsearcher.migration.equality import Equality
 from hybridsearcher.migration.ledger import Ledger
 from hybridsearcher.migration.reports import MOST_LISTED, AuditReport
-from hybridsearcher.migration.route import Progress, Route, batched, read_ahead, refresh
+from hybridsearcher.migration.route import Route, read_ahead, refresh
 from hybridsearcher.schema import Document, Id
 
 if TYPE_CHECKING:

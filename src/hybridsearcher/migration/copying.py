@@ -11,13 +11,14 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from hybridsearcher.batching import Progress, batched
 from hybridsearcher.errors import InvalidInputError
 from hybridsearcher.migration.checkpoint import Checkpoint, options_digest, replace_file
 from hybridsearcher.migration.conversion import Conversion, Converted
 from hybridsearcher.migration.ledger import Ledger
 from hybridsearcher.migration.preflight import preflight
 from hybridsearcher.migration.reports import MOST_LISTED, CopyReport
-from hybridsearcher.migration.route import Progress, Route, batched, read_ahead, refresh
+from hybridsearcher.migration.route import Route, read_ahead, refresh
 from hybridsearcher.results import WriteResult
 from hybridsearcher.schema import Document, Id
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from hybridsearcher.batching import Progress
 from hybridsearcher.errors import InvalidInputError
 from hybridsearcher.filters import Where, as_filter
 from hybridsearcher.limits import INT64, check_count
@@ -17,7 +18,7 @@ from hybridsearcher.migration.fit import Fit
 from hybridsearcher.migration.ledger import Ledger
 from hybridsearcher.migration.preflight import SAME_INDEX, preflight, same_index
 from hybridsearcher.migration.reports import AuditReport, CopyReport, PreflightReport
-from hybridsearcher.migration.route import Progress, Route
+from hybridsearcher.migration.route import Route
 from hybridsearcher.schema import EngineOptions, Schema
 from hybridsearcher.values import as_bool, wrong_type
 

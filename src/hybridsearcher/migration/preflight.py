@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from itertools import islice
 
+from hybridsearcher.batching import Progress, batched
 from hybridsearcher.documents import DocumentChecker
 from hybridsearcher.errors import InvalidInputError, shown
 from hybridsearcher.migration.auditing import Auditor
@@ -11,7 +12,7 @@ from hybridsearcher.migration.conversion import Conversion
 from hybridsearcher.migration.fit import Fit, preview_target
 from hybridsearcher.migration.ledger import Ledger
 from hybridsearcher.migration.reports import MOST_LISTED, PreflightReport
-from hybridsearcher.migration.route import Progress, Route, batched, refresh
+from hybridsearcher.migration.route import Route, refresh
 from hybridsearcher.results import Description
 from hybridsearcher.schema import DenseField
 

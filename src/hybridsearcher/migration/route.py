@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import queue
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from itertools import islice
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any
 
+from hybridsearcher.batching import batched
 from hybridsearcher.errors import AuthError, UnsupportedError
 from hybridsearcher.filters import Filter
 from hybridsearcher.migration.conversion import Conversion, Renames, Transform
@@ -18,11 +18,6 @@ from hybridsearcher.schema import Document, EngineOptions, Schema
 if TYPE_CHECKING:
     from hybridsearcher.searcher import HybridSearcher
 
-T = TypeVar("T")
-Progress: TypeAlias = Callable[[int, int], object]
-"""Called with the documents done and their total."""
-
-BATCH = 500
 _BATCHES_AHEAD = 4
 
 
@@ -56,12 +51,6 @@ def refresh(searcher: HybridSearcher) -> None:
     """Let a scan see every acknowledged write, if this login may ask for that."""
     with suppress(AuthError, UnsupportedError):
         searcher.refresh()
-
-
-def batched(items: Iterable[T], size: int = BATCH) -> Iterator[list[T]]:
-    stream = iter(items)
-    while batch := list(islice(stream, size)):
-        yield batch
 
 
 @contextmanager

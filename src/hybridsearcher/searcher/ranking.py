@@ -101,13 +101,16 @@ def _fuse_natively(session: Session, index: Index, searches: Sequence[Search]) -
         replies = [error.refusal] * len(searches)
     again = []
     for search, request, reply in zip(searches, requests, replies, strict=True):
-        if not isinstance(reply, Refusal):
+        refusal: Refusal | None
+        if isinstance(reply, Refusal):
+            refusal = reply
+        else:
             cap = session.driver.fusion_cap(index.info, request)
             if _accept(search, request, reply, min(cap, request.size), session.driver.tie_tolerance):
                 continue
             search.whole = request.size < cap
-        if isinstance(reply, Refusal) or not search.whole:
-            refusal = reply if isinstance(reply, Refusal) else FUSED_LIST_CUT
+            refusal = None if search.whole else FUSED_LIST_CUT
+        if refusal is not None:
             search.plan, search.window_full = fall_back(search.bound, refusal, search.plan.notes), False
         again.append(search)
     if again:

@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import fields, replace
 from itertools import chain, islice
 
+from hybridsearcher.batching import Progress
 from hybridsearcher.errors import InvalidInputError, shown
 from hybridsearcher.evaluation import Qrels, as_queries
-from hybridsearcher.evaluation.judged import Progress, batches, judged_queries
+from hybridsearcher.evaluation.judged import batches, judged_queries
 from hybridsearcher.evaluation.metrics import check_k
 from hybridsearcher.evaluation.qrels import QrelsInput
 from hybridsearcher.evaluation.queries import QueriesInput

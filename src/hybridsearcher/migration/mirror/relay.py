@@ -16,6 +16,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from hybridsearcher.batching import batched
 from hybridsearcher.errors import (
     AuthError,
     DeadlineError,
@@ -29,7 +30,6 @@ from hybridsearcher.limits import MAX_OBJECT_DEPTH
 from hybridsearcher.migration.mirror.lanes import Calls, Job, Lane
 from hybridsearcher.migration.mirror.report import MirrorReport
 from hybridsearcher.migration.reports import MOST_LISTED
-from hybridsearcher.migration.route import batched
 from hybridsearcher.results import Progress, WriteResult
 from hybridsearcher.schema import Document, Id
 from hybridsearcher.values import as_id
