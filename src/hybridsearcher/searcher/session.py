@@ -66,7 +66,7 @@ class Index:
                 holder = holder.get(parent) if isinstance(holder, dict) else None
             if isinstance(holder, dict) and (vector := holder.get(name)) is not None:
                 if dense:
-                    holder[name] = _float32(vector) if fields.arrays else _float32(vector).tolist()
+                    holder[name] = _float32(vector).copy() if fields.arrays else _float32(vector).tolist()
                 else:
                     holder[name] = dict(zip(vector, _float32(list(vector.values())).tolist(), strict=True))
         return document
@@ -75,7 +75,7 @@ class Index:
 def _float32(numbers: Any) -> Any:
     import numpy as np
 
-    return np.array(numbers, np.float32)
+    return np.asarray(numbers, np.float32)
 
 
 class Session:

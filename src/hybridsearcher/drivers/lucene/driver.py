@@ -38,6 +38,7 @@ class LuceneDriver(Driver[LuceneIndex]):
     dialect: ClassVar[Dialect]
     # As JSON a float takes about three times its four bytes, and small managed clusters stop at 10 MB a request.
     batch_bytes = 2**20
+    writes_in_flight = 3  # With two, a server's threads idle while a reply is read and the next batch is encoded.
 
     def __init__(self, target: Target) -> None:
         super().__init__(target)

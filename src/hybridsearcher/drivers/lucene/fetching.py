@@ -11,7 +11,7 @@ from hybridsearcher.drivers.lucene.filters import clauses, matching
 from hybridsearcher.drivers.lucene.http import Http, Json, encode
 from hybridsearcher.drivers.lucene.index import LuceneIndex
 from hybridsearcher.drivers.lucene.searching import hits_of, reply_to
-from hybridsearcher.drivers.lucene.sources import key_of, source_filter, to_documents
+from hybridsearcher.drivers.lucene.sources import key_of, source_filter, to_documents, vectors_in
 from hybridsearcher.drivers.steps import Steps
 from hybridsearcher.filters import Filter, Test
 from hybridsearcher.schema import Document, Id
@@ -41,14 +41,16 @@ def _hits_by_key(index: LuceneIndex, ids: Sequence[Id], where: Filter | None, so
 
 def _multi_get(index: LuceneIndex, ids: list[str], source: Json | bool) -> Http:
     """A filter in the URL is compiled once, not once a document. Only plain names stay text there."""
+    vectors = vectors_in(index, source)
     if isinstance(source, dict) and all(_PLAIN_NAMES.fullmatch("".join(names)) for names in source.values()):
         query = "&".join(f"_source_{part}={','.join(names)}" for part, names in source.items())
         # Below the top level, `filter_path` would also drop an object that held nothing else.
         if index.slow_source_filter and source.keys() == {"excludes"} and "." not in query:
             query = "filter_path=" + ",".join(f"-docs._source.{name}" for name in source["excludes"])
         if len(query) <= _LONGEST_QUERY:
-            return Http("POST", f"{index.path}/_mget?{query}", encode({"ids": ids}))
-    return Http("POST", f"{index.path}/_mget", encode({"docs": [{"_id": key, "_source": source} for key in ids]}))
+            return Http("POST", f"{index.path}/_mget?{query}", encode({"ids": ids}), vectors=vectors)
+    body = {"docs": [{"_id": key, "_source": source} for key in ids]}
+    return Http("POST", f"{index.path}/_mget", encode(body), vectors=vectors)
 
 
 def locate(index: LuceneIndex, ids: Sequence[Id], where: Filter | None, source: Json | bool) -> Steps[list[Json]]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 from urllib.parse import quote
@@ -33,6 +33,8 @@ class Http(Request):
     lines: bool = False
     tolerated: tuple[int, ...] = ()
     idempotent: bool = True
+    vectors: Sequence[str] = ()
+    """The dense fields that the reply's hits hold."""
 
     @property
     def repeatable(self) -> bool:

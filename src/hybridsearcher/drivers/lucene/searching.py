@@ -13,6 +13,7 @@ from hybridsearcher.drivers.contract import IndexChangedError
 from hybridsearcher.drivers.lucene.filters import OPEN_ENDED, clauses, matching, none_of
 from hybridsearcher.drivers.lucene.http import Http, Json, encode, encode_lines
 from hybridsearcher.drivers.lucene.index import LuceneIndex
+from hybridsearcher.drivers.lucene.sources import vectors_in
 from hybridsearcher.drivers.steps import Steps, gather
 from hybridsearcher.errors import EngineUnavailableError, IndexNotFoundError, UnsupportedError, shown
 from hybridsearcher.filters import Filter
@@ -74,7 +75,7 @@ def _send_searches(index: LuceneIndex, bodies: Sequence[Json]) -> Steps[list[Jso
         target = "/_search?allow_partial_search_results=false"
         if "pit" not in bodies[0]:  # A point in time knows its index and its replicas.
             target = f"{index.path}{target}&preference={preference}"
-        return [(yield Http("POST", target, encode(bodies[0])))]
+        return [(yield Http("POST", target, encode(bodies[0]), vectors=vectors_in(index, bodies[0].get("_source"))))]
     header = {"allow_partial_search_results": False, "preference": preference}
     found = []
     for start in range(0, len(bodies), _SEARCHES_A_REQUEST):

@@ -101,6 +101,13 @@ def source_filter(index: LuceneIndex, fields: Projection) -> Json | bool:
     return chosen or True
 
 
+def vectors_in(index: LuceneIndex, source: object) -> Sequence[str]:
+    """The dense fields that come with each hit when this is asked for as `_source`."""
+    if isinstance(source, dict):
+        return [path for path in index.by_kind["dense"] if path not in source.get("excludes", ())]
+    return index.by_kind["dense"] if source is True else ()
+
+
 def _pattern(name: str) -> str:
     """OpenSearch 2's source filter never matches a character beyond 16 bits, so a wildcard stands in for it."""
     return name if name.isascii() else "".join("*" if ord(letter) > 0xFFFF else letter for letter in name)
@@ -192,6 +199,8 @@ def _read_list(index: LuceneIndex, path: str, value: Any) -> Any:
 
 
 def _read_dense(index: LuceneIndex, path: str, value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return value
     if isinstance(value, str):
         raise UnsupportedError(f"The vectors in {path!r} were written as encoded text, which this driver cannot read.")
     try:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import inspect
-import json
 import ssl
 import threading
 import time
@@ -14,12 +13,11 @@ from contextlib import contextmanager
 from email.utils import parsedate_to_datetime
 from typing import Any
 
-import orjson
-
 from hybridsearcher.drivers.contract import Target
 from hybridsearcher.drivers.interrupts import interruptible
 from hybridsearcher.drivers.lucene.failures import check_whole, error_for
 from hybridsearcher.drivers.lucene.http import Answer, Http
+from hybridsearcher.drivers.lucene.replies import parse
 from hybridsearcher.drivers.lucene.vendor import DEFAULT_PORT, Vendor, authorization
 from hybridsearcher.drivers.lucene.wire import Wire
 from hybridsearcher.drivers.sockets import deadline
@@ -70,7 +68,7 @@ class _Exchange:
         status, headers, data = answer
         if status in request.tolerated:
             return None
-        reply = _parse(data)
+        reply = parse(data, request.vectors)
         if status >= 300:
             error = reply.get("error", reply.get("message")) if isinstance(reply, dict) else None
             raise self._scrubbed(error_for(status, error, _retry_after(headers)))
@@ -193,16 +191,6 @@ async def _open_session(node: Any) -> None:
 
 def _is_overdue() -> bool:
     return time.monotonic() >= deadline.get() - 0.002  # A timer can fire that much early.
-
-
-def _parse(data: bytes | str) -> Any:
-    try:
-        return orjson.loads(data)
-    except orjson.JSONDecodeError:
-        try:
-            return json.loads(data)  # It also takes the lone surrogates that other software can store.
-        except ValueError:
-            return None
 
 
 def _retry_after(headers: Mapping[str, str]) -> float | None:

@@ -1,0 +1,57 @@
+"""A reply's JSON as values."""
+
+from __future__ import annotations
+
+import json
+import struct
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import orjson
+
+from hybridsearcher.documents import put_at, value_at
+from hybridsearcher.drivers.lucene.http import Json
+from hybridsearcher.values import packed
+
+_HIT_START = b'{"_index":'
+
+
+def parse(data: bytes | str, vectors: Sequence[str] = ()) -> Any:
+    """None if it is not JSON. `vectors` are paths in the hits' `_source`, whose lists may then come as arrays."""
+    if vectors:
+        with suppress(orjson.JSONDecodeError):
+            return _hit_by_hit(data.encode(errors="surrogatepass") if isinstance(data, str) else data, vectors)
+    try:
+        return orjson.loads(data)
+    except orjson.JSONDecodeError:
+        try:
+            return json.loads(data)  # It also takes the lone surrogates that other software can store.
+        except ValueError:
+            return None
+
+
+def _hit_by_hit(data: bytes, vectors: Sequence[str]) -> Any:
+    """Twice as quick as making all of a page's floats at once, since each hit's reuse the memory of the last one's.
+
+    Text cannot hold `_HIT_START`, as its quotes are escaped. An object inside a document can, but a cut there leaves
+    the piece before it unclosed, which raises.
+    """
+    head, *pieces = data.split(_HIT_START)
+    if len(pieces) < 2:
+        return orjson.loads(data)
+    reply = orjson.loads(head + _HIT_START + pieces.pop())
+    match reply:
+        case {"docs": [{"_index": _}] as hits} | {"hits": {"hits": [{"_index": _}] as hits}}:
+            hits[:0] = [_with_arrays(orjson.loads(_HIT_START + piece[:-1]), vectors) for piece in pieces]
+            return reply
+    return orjson.loads(data)
+
+
+def _with_arrays(hit: Json, vectors: Sequence[str]) -> Json:
+    source = hit.get("_source", {})
+    for path in vectors:
+        if type(numbers := source.get(path) if "." not in path else value_at(source, path)) is list:
+            with suppress(struct.error, OverflowError):
+                put_at(source, path, packed(numbers))
+    return hit
