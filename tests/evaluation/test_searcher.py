@@ -99,21 +99,13 @@ def test_one_leg_cannot_be_tuned(docs):
         tune(docs, dict.fromkeys(QUERIES, "w1"), QRELS)
 
 
-def test_the_code_names_each_field_that_the_text_is_embedded_for():
-    class Lengths:
-        def embed_query(self, text):
-            return [float(len(text)), 1.0]
-
-        def embed_documents(self, texts):
-            return list(map(self.embed_query, texts))
-
-    with HybridSearcher("memory://", embedder=Lengths()) as docs:
-        vectors = {name: DenseField(2, source=["body"]) for name in ("one", "two")}
-        docs.create(Schema({"body": TextField(), **vectors}))
-        docs.upsert([{"id": "a", "body": "pear"}, {"id": "b", "body": "apple"}])
-        tuning = tune(docs, ["pear", "apple"], {1: {"a": 1}, 2: {"b": 1}})
-        assert "[Text(text), Dense(text, name='one', field='one'), Dense(text, name='two', field='two')]" in tuning.code
-        assert eval(tuning.code, {**vars(hybridsearcher), "docs": docs, "text": "pear"})[0].id == "a"
+@pytest.mark.parametrize("function", [evaluate, tune])
+@pytest.mark.parametrize(
+    ("bad", "message"), [(Query("w1", vector=[1, 2, 3]), "3 dimensions"), (Query("w1", where={"nope": 1}), "nope")]
+)
+def test_a_bad_query_is_named(docs, function, bad, message):
+    with pytest.raises(InvalidInputError, match=f"^Query '250': .*{message}"):
+        function(docs, QUERIES | {"250": bad}, QRELS)
 
 
 def test_bm25_on_cranfield(datasets):

@@ -1,47 +1,79 @@
-"""A tuned setting as a search call to paste."""
+"""A tuned setting as a search call to paste. What differs from query to query is a variable in it."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import fields
+from itertools import chain, count
+from typing import Any, TypeAlias
 
+from hybridsearcher.evaluation.named_legs import leg_settings
 from hybridsearcher.evaluation.trials import Trial
-from hybridsearcher.fusion import Ranked
+from hybridsearcher.filters import as_filter
 from hybridsearcher.legs import Dense, Leg, Ranking, Sparse, Text
 from hybridsearcher.query import Query
 
-# What changes from query to query, and the variable that stands for it.
-_VARIABLES = {Text: "text", Dense: "vector", Sparse: "sparse", Ranking: "ids"}
+_ByQuery: TypeAlias = Mapping[str, Any]
+
+# Each leg's first argument, and the variable that stands for it.
+_SUBJECTS = {
+    Text: ("query", "text"),
+    Dense: ("vector", "vector"),
+    Sparse: ("weights", "sparse"),
+    Ranking: ("ids", "ids"),
+}
 
 
-def legs_by_name(query: Query, found: Mapping[str, Ranked]) -> dict[str, Leg]:
-    """The query's legs under the names that the searcher gave them, with the shorthand ones written out."""
-    legs: list[Leg] = []
-    shorthand = list(found.items())[: len(found) - len(query.legs or ())]
-    for name, ranked in shorthand:
-        if ranked.kind == "bm25":
-            legs.append(Text(query.text or ""))
-        elif ranked.kind == "sparse":
-            legs.append(Sparse(query.sparse or {}))
-        elif query.vector is not None:
-            legs.append(Dense(query.vector))
-        else:
-            # Text that is embedded for several fields gives a leg for each, named after its field.
-            field = None if name == Dense.kind else name
-            legs.append(Dense(query.text or "", field, name=field))
-    return dict(zip(found, [*legs, *(query.legs or ())], strict=True))
+class _Variables:
+    """Two arguments share a variable only if they are equal for every query that has both."""
+
+    def __init__(self) -> None:
+        self._values: dict[str, dict[str, Any]] = {}
+
+    def name(self, stem: str, values: _ByQuery) -> str:
+        names = chain([stem], (f"{stem}_{number}" for number in count(2)))
+        name = next(name for name in names if self._fits(name, values))
+        self._values.setdefault(name, {}).update(values)
+        return name
+
+    def literal_or_name(self, stem: str, values: _ByQuery) -> str:
+        first, *others = values.values()
+        return repr(first) if all(value == first for value in others) else self.name(stem, values)
+
+    def _fits(self, name: str, values: _ByQuery) -> bool:
+        taken = self._values.get(name, {})
+        return all(taken.get(query, value) == value for query, value in values.items())
 
 
-def search_code(trial: Trial, legs: Mapping[str, Leg]) -> str:
-    calls = [_leg_code(legs[name], weight) for name, weight in trial.weights.items()]
-    return f"docs.search(\n    legs=[{', '.join(calls)}],\n    fusion={trial.fusion!r},\n    window={trial.window},\n)"
+def search_code(trial: Trial, k: int, queries: Mapping[str, Query], asked: Mapping[str, Mapping[str, Leg]]) -> str:
+    """`asked` has each query's legs by name."""
+    variables = _Variables()
+    calls = [
+        _leg_code(name, weight, {query: legs[name] for query, legs in asked.items() if name in legs}, variables)
+        for name, weight in trial.weights.items()
+    ]
+    arguments = [f"legs=[{', '.join(calls)}]"]
+    filters = {
+        name: where.to_dict() for name, query in queries.items() if (where := as_filter(query.where)) is not None
+    }
+    if filters:
+        arguments.append(f"where={variables.literal_or_name('where', dict.fromkeys(queries) | filters)}")
+    arguments += [f"fusion={trial.fusion!r}", f"window={trial.window}"]
+    if k != Query.limit:
+        arguments.append(f"limit={k}")
+    return "\n".join(["docs.search(", *(f"    {argument}," for argument in arguments), ")"])
 
 
-def _leg_code(leg: Leg, weight: float) -> str:
-    variable = "text" if isinstance(leg, Dense) and isinstance(leg.vector, str) else _VARIABLES[type(leg)]
-    (settings,) = Query(legs=[leg]).to_dict()["legs"]
-    for replaced in ("type", next(item.name for item in fields(leg) if not item.kw_only), "weight", "window"):
-        settings.pop(replaced, None)
+def _leg_code(name: str, weight: float, legs: Mapping[str, Leg], variables: _Variables) -> str:
+    example = next(iter(legs.values()))
+    settings = {query: leg_settings(leg) for query, leg in legs.items()}
+    keys = dict.fromkeys(chain.from_iterable(settings.values()))
+    values = {key: {query: own.get(key) for query, own in settings.items()} for key in keys if key != "type"}
+    subject, stem = _SUBJECTS[type(example)]
+    subjects = values.pop(subject)
+    arguments = [variables.name("text" if all(isinstance(each, str) for each in subjects.values()) else stem, subjects)]
+    if any(leg.name for leg in legs.values()):
+        arguments.append(f"name={name!r}")
+    arguments += [f"{key}={variables.literal_or_name(f'{example.kind}_{key}', own)}" for key, own in values.items()]
     if weight != 1:
-        settings["weight"] = weight
-    return f"{type(leg).__name__}({', '.join([variable, *(f'{key}={value!r}' for key, value in settings.items())])})"
+        arguments.append(f"weight={weight!r}")
+    return f"{type(example).__name__}({', '.join(arguments)})"

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from hybridsearcher.errors import InvalidInputError, shown
 from hybridsearcher.evaluation.metrics import Judge, check_k
+from hybridsearcher.evaluation.named_legs import found_by_others
 from hybridsearcher.fusion import RRF, Condorcet, Fusion, Ranked, ScoreFusion
 from hybridsearcher.fusion.api import check_options
 from hybridsearcher.fusion.fuser import fused_lists
@@ -26,6 +27,19 @@ class Setting(NamedTuple):
     window: int
     fusion: Fusion
     weights: tuple[float, ...]
+
+
+class Fetched(NamedTuple):
+    """One query's legs at the deepest window. `followers` has the positions of those with `only_found`."""
+
+    legs: Sequence[Ranked]
+    followers: Sequence[int] = ()
+    only_leg: Ranked | None = None
+    """Set if the query has one leg, which a search returns as it is, whatever the setting."""
+
+    def at(self, window: int) -> list[Ranked]:
+        heads = [leg if at in self.followers else leg.head(window) for at, leg in enumerate(self.legs)]
+        return found_by_others(heads, dict.fromkeys(self.followers, window))
 
 
 @dataclass(frozen=True)
@@ -75,15 +89,17 @@ def _weightings(legs: int) -> list[Sequence[float]]:
 
 
 def score_settings(
-    legs: Mapping[str, Sequence[Ranked]], settings: Sequence[Setting], judge: Judge, metric: str
+    fetched: Mapping[str, Fetched], settings: Sequence[Setting], judge: Judge, metric: str
 ) -> Iterator[list[float]]:
     """For each setting, the metric's value for every judged query."""
-    depth, cut = 0, legs
+    unfused = {query: found.only_leg.ids for query, found in fetched.items() if found.only_leg is not None}
+    depth = 0
+    cut: dict[str, list[Ranked]] = {}
     for window, fusion, weights in settings:
         if window != depth:
-            depth, cut = window, {query: [leg.head(window) for leg in found] for query, found in legs.items()}
+            depth, cut = window, {query: found.at(window) for query, found in fetched.items() if query not in unfused}
         rankings = {query: fused_lists(found, fusion, weights, judge.k)[0] for query, found in cut.items()}
-        (values,) = judge.measure(rankings, [metric]).values()
+        (values,) = judge.measure(unfused | rankings, [metric]).values()
         yield list(values.values())
 
 

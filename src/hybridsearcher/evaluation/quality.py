@@ -10,7 +10,14 @@ from typing import TYPE_CHECKING
 
 from hybridsearcher.batching import Progress
 from hybridsearcher.errors import InvalidInputError
-from hybridsearcher.evaluation.judged import NOTHING_RELEVANT, batches, first_page, judged_queries
+from hybridsearcher.evaluation.judged import (
+    NOTHING_RELEVANT,
+    batches,
+    first_page,
+    judged_queries,
+    naming_query,
+    send_batch,
+)
 from hybridsearcher.evaluation.metrics import Judge
 from hybridsearcher.evaluation.qrels import QrelsInput
 from hybridsearcher.evaluation.queries import QueriesInput
@@ -53,13 +60,14 @@ def evaluate(
     rankings: defaultdict[str, dict[str, Sequence[str | int]]] = defaultdict(dict)
     fused: dict[str, Sequence[str | int]] = {}
     for batch in batches(judged.queries):
-        first_pages = [first_page(query, k) for query in batch.values()]
-        for name, legs in zip(batch, searcher.search_legs(first_pages), strict=True):
+        first_pages = {name: first_page(query, k) for name, query in batch.items()}
+        for name, legs in send_batch(searcher.search_legs, first_pages).items():
             if FUSED in legs:
-                raise InvalidInputError(f"The report calls the fusion {FUSED!r}, so no leg can have that name.")
+                with naming_query(name):
+                    raise InvalidInputError(f"The report calls the fusion {FUSED!r}, so no leg can have that name.")
             for leg, ranked in legs.items():
                 rankings[leg][name] = ranked.ids[:k]
-        for name, hits in zip(batch, searcher.search_many(first_pages), strict=True):
+        for name, hits in send_batch(searcher.search_many, first_pages).items():
             fused[name] = [hit.id for hit in hits]
         if progress:
             progress(len(fused), len(judged.queries))

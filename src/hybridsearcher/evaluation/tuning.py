@@ -2,27 +2,27 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from statistics import fmean
 from typing import TYPE_CHECKING
 
 from hybridsearcher.batching import Progress
 from hybridsearcher.errors import InvalidInputError, shown
-from hybridsearcher.evaluation.code import legs_by_name, search_code
-from hybridsearcher.evaluation.grid import Grid, held_out_scores, score_settings
-from hybridsearcher.evaluation.judged import NOTHING_RELEVANT, batches, judged_queries
+from hybridsearcher.evaluation.code import search_code
+from hybridsearcher.evaluation.grid import Fetched, Grid, held_out_scores, score_settings
+from hybridsearcher.evaluation.judged import NOTHING_RELEVANT, batches, judged_queries, naming_query, send_batch
 from hybridsearcher.evaluation.metrics import METRICS, Judge
-from hybridsearcher.evaluation.qrels import QrelsInput, as_qrels
+from hybridsearcher.evaluation.named_legs import follows_others, legs_by_name
+from hybridsearcher.evaluation.qrels import Qrels, QrelsInput, as_qrels
 from hybridsearcher.evaluation.queries import QueriesInput
-from hybridsearcher.evaluation.runs import Run, check_runs, legs_of
+from hybridsearcher.evaluation.runs import NOTHING, check_runs, legs_of
 from hybridsearcher.evaluation.significance import paired_difference
 from hybridsearcher.evaluation.trials import Trial, Tuning
 from hybridsearcher.fusion import RRF, Fusion, Ranked
+from hybridsearcher.legs import LEG_CLASSES, Leg
 
 if TYPE_CHECKING:
-    from hybridsearcher.legs import Leg
     from hybridsearcher.query import Query
     from hybridsearcher.searcher import HybridSearcher
 
@@ -47,32 +47,30 @@ def tune(
     judged, grid = judged_queries(queries, qrels), Grid(k, fusions, weights, windows)
     _check(len(judged.queries), metric, folds)
     report: Progress = progress or (lambda done, total: None)
-    runs: defaultdict[str, Run] = defaultdict(dict)
-    examples: dict[str, Leg] = {}
-    fetched, count = 0, len(judged.queries)
+    description, count = searcher.describe(), len(judged.queries)
+    found: dict[str, dict[str, Ranked]] = {}
     for batch in batches(judged.queries):
-        found = searcher.search_legs([_at_depth(query, grid.deepest) for query in batch.values()])
-        for name, legs in zip(batch, found, strict=True):
-            for leg, ranked in legs.items():
-                runs[leg][name] = ranked
-            if not examples.keys() >= legs.keys():
-                examples |= legs_by_name(batch[name], legs)
-        _check_legs(len(runs))
-        fetched += len(batch)
-        report(fetched, 2 * count)
+        deep = {name: _at_depth(query, grid.deepest, description.limits.window) for name, query in batch.items()}
+        found |= send_batch(searcher.search_legs, deep)
+        report(len(found), 2 * count)
+    asked = {
+        name: legs_by_name(query, found[name], description.schema, searcher.embedder)
+        for name, query in judged.queries.items()
+    }
+    names = _leg_order(asked)
+    _check_legs(len(names))
 
-    tuning = tune_runs(
-        runs,
+    tuning = _try_grid(
+        names,
+        {name: _fetched(names, asked[name], legs) for name, legs in found.items()},
         judged.qrels,
-        k,
-        metric=metric,
-        folds=folds,
-        fusions=fusions,
-        weights=weights,
-        windows=windows,
-        progress=lambda done, total: report(count + count * done // total, 2 * count),
+        grid,
+        metric,
+        folds,
+        lambda done, total: report(count + count * done // total, 2 * count),
     )
-    return replace(tuning, code=search_code(tuning.best, examples), notes=judged.notes + tuning.notes)
+    notes = [*judged.notes, *_absent_legs(names, asked), *tuning.notes]
+    return replace(tuning, code=search_code(tuning.best, k, judged.queries, asked), notes=notes)
 
 
 def tune_runs(
@@ -94,17 +92,29 @@ def tune_runs(
     check_runs(runs.values())
     _check(len(grades), metric, folds)
     _check_legs(len(runs))
-    legs = {query: legs_of(runs.values(), query) for query in grades}
-    scored = all(leg.scores or not leg.ids for found in legs.values() for leg in found)
-    settings = grid.settings(len(runs), scored=scored)
+    fetched = {query: Fetched(legs_of(runs.values(), query)) for query in grades}
+    return _try_grid(list(runs), fetched, grades, grid, metric, folds, progress)
+
+
+def _try_grid(
+    names: Sequence[str],
+    fetched: Mapping[str, Fetched],
+    grades: Qrels,
+    grid: Grid,
+    metric: str,
+    folds: int,
+    progress: Progress | None,
+) -> Tuning:
+    scored = all(leg.scores or not leg.ids for found in fetched.values() for leg in found.legs)
+    settings = grid.settings(len(names), scored=scored)
     scores = []
-    for row in score_settings(legs, settings, Judge(grades, k), metric):
+    for row in score_settings(fetched, settings, Judge(grades, grid.k), metric):
         scores.append(row)
         if progress:
             progress(len(scores), len(settings))
 
     trials = [
-        Trial(fusion, dict(zip(runs, shares, strict=True)), window, fmean(row))
+        Trial(fusion, dict(zip(names, shares, strict=True)), window, fmean(row))
         for (window, fusion, shares), row in zip(settings, scores, strict=True)
     ]
     baseline = trials[0]
@@ -113,7 +123,7 @@ def tune_runs(
     held_out = held_out_scores(scores, folds)
     options = f"fusion={best.fusion!r}, weights={list(best.weights.values())}"
     return Tuning(
-        metric=f"{metric}@{k}",
+        metric=f"{metric}@{grid.k}",
         queries=len(grades),
         folds=folds,
         baseline=baseline,
@@ -125,9 +135,39 @@ def tune_runs(
     )
 
 
-def _at_depth(query: Query, window: int) -> Query:
-    legs = query.legs and [replace(leg, window=None) for leg in query.legs]
+def _at_depth(query: Query, window: int, deepest_allowed: int) -> Query:
+    """A leg that follows the others is fetched whole, since at a shallower window its later ids move up."""
+    legs = query.legs and [replace(leg, window=deepest_allowed if follows_others(leg) else None) for leg in query.legs]
     return replace(query, legs=legs, window=window, fusion=RRF(), mode="auto", limit=1, offset=0, rerank=None)
+
+
+def _leg_order(asked: Mapping[str, Mapping[str, Leg]]) -> list[str]:
+    """The order of the first query that has every leg; failing that, text, dense, sparse and then rankings."""
+    kinds: dict[str, type[Leg]] = {}
+    for query, legs in asked.items():
+        for name, leg in legs.items():
+            if kinds.setdefault(name, type(leg)) is not type(leg):
+                with naming_query(query):
+                    raise InvalidInputError(
+                        f"The leg {shown(name)} is a {leg.kind} leg here but a {kinds[name].kind} leg in an earlier "
+                        "query, so one search call cannot serve both. Give them different names."
+                    )
+    complete = next((legs for legs in asked.values() if len(legs) == len(kinds)), None)
+    return list(complete or sorted(kinds, key=lambda name: LEG_CLASSES.index(kinds[name])))
+
+
+def _fetched(names: Sequence[str], asked: Mapping[str, Leg], found: Mapping[str, Ranked]) -> Fetched:
+    return Fetched(
+        [found.get(name, NOTHING) for name in names],
+        [at for at, name in enumerate(names) if follows_others(asked.get(name))],
+        next(iter(found.values())) if len(found) == 1 else None,
+    )
+
+
+def _absent_legs(names: Sequence[str], asked: Mapping[str, Mapping[str, Leg]]) -> Iterator[str]:
+    for name in names:
+        if absent := sum(name not in legs for legs in asked.values()):
+            yield f"{absent:,} of {len(asked):,} queries have no {name} leg. Leave it out of the call for such a query."
 
 
 def _check(queries: int, metric: object, folds: object) -> None:
