@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from hybridsearcher import HybridSearcher
-from tests.migration.comparison.planted import QRELS, QUERIES, fill
+from tests.migration.comparison.planted import DOCUMENTS, QRELS, QUERIES, fill
 
 
 @pytest.fixture
@@ -30,9 +30,22 @@ def test_an_index_against_itself_exits_0(cli):
 def test_a_regression_exits_1_with_its_cause_and_a_page(cli):
     outcome = cli("compare", "old", "unstemmed", "queries.jsonl", "--qrels", "qrels.txt", "--html", "report.html")
     assert outcome.code == 1
-    for part in ("Failed. Search got worse.", "the text leg", "ndcg@10", "The worst queries", "was 'en' and is None"):
+    for part in (
+        "Failed. Search got worse.",
+        "the text leg",
+        "ndcg@10",
+        "The worst queries",
+        "was 'en' and is not set",
+    ):
         assert part in outcome.out
     assert "Search got worse" in Path("report.html").read_text(encoding="utf-8")
+
+
+def test_the_page_can_leave_out_the_documents_text(cli):
+    arguments = ("compare", "old", "old", "queries.jsonl", "--html")
+    assert cli(*arguments, "with.html").code == cli(*arguments, "without.html", "--no-excerpts").code == 0
+    pages = [Path(name).read_text(encoding="utf-8") for name in ("with.html", "without.html")]
+    assert [any(document["body"] in page for document in DOCUMENTS) for page in pages] == [True, False]
 
 
 def test_json_and_thresholds(cli):

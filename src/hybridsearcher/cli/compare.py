@@ -21,6 +21,7 @@ from hybridsearcher.cli.output import print_json, print_line, print_note, print_
 from hybridsearcher.errors import InvalidInputError
 from hybridsearcher.migration.comparison import Comparison, compare
 from hybridsearcher.migration.comparison.experiments import described
+from hybridsearcher.migration.comparison.tables import percent
 from hybridsearcher.query import QueryOptions
 from hybridsearcher.searcher import HybridSearcher
 
@@ -33,6 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_queries(parser)
     parser.add_argument("--qrels", metavar="FILE", help="relevance judgements: BEIR's TSV or TREC qrels")
     parser.add_argument("--html", metavar="FILE", type=Path, help="also write the report as one page")
+    parser.add_argument("--no-excerpts", action="store_true", help="leave the documents' text out of that page")
     parser.add_argument("-k", "--k", type=int, default=10, help="how many results are compared (default: 10)")
     for option, default, meaning in (
         ("--max-drop", 0.01, "how far mean nDCG may fall"),
@@ -67,7 +69,7 @@ def run(args: argparse.Namespace) -> int:
             args.min_overlap,
             max_missing=args.max_missing,
             new_settings=cast(QueryOptions, new_settings) or None,
-            excerpts=bool(args.html),
+            excerpts=bool(args.html) and not args.no_excerpts,
             progress=stack.enter_context(progress_bar("Comparing")),
         )
     if args.html:
@@ -97,16 +99,16 @@ def _check_page_path(page: Path, inputs: list[str | None]) -> None:
 def _print(comparison: Comparison) -> None:
     for line in (comparison.headline, *comparison.reasons):
         print_line(line)
-    for title, headers, rows in comparison.tables():
+    for table in comparison.tables():
         print_line()
-        print_table(headers, rows, title=title)
+        print_table(table.headers, table.rows, title=table.title)
     if comparison.worst:
         rows = [
             [
                 query.id,
                 shortened(query.text or "", _QUERY_WIDTH),
                 *([query.ndcg_change] if comparison.metrics else []),
-                query.overlap,
+                percent(query.overlap),
                 "; ".join(
                     ([described(query.blame)] if query.blame else [])
                     + [f"the {leg} leg went empty" for leg in query.empty_legs]

@@ -89,13 +89,63 @@ def test_two_faults_share_the_blame_and_their_effects_add_up(sound, memory):
         {"window": 10},
         {"fusion": ScoreFusion()},
         lambda query: replace(query, legs=[replace(query.legs[0], weight=3), query.legs[1]]),
+        lambda query: replace(query, legs=[replace(query.legs[0], window=5), query.legs[1]]),
+        lambda query: replace(query, legs=[replace(leg, window=300) for leg in query.legs]),
     ],
 )
 def test_any_setting_of_the_fusion_is_blamed_on_the_fusion(sound, new_settings):
     queries = [Query(legs=[Text(query.text), Dense(query.vector)]) for query in QUERIES.values()]
     found = compare(sound, sound, queries, new_settings=new_settings)
     assert list(found.causes) == ["fusion"]
-    assert found.notes == []
+    assert (found.notes, [leg.overlap for leg in found.legs.values()]) == ([], [1, 1])
+    assert found.differences
+
+
+@pytest.mark.parametrize("fusion", [RRF(), ScoreFusion()])
+@pytest.mark.parametrize("window", [10, 20, 100])
+def test_a_leg_is_not_blamed_for_filling_the_gaps_that_documents_leave(memory, fusion, window):
+    ids = [document["id"] for document in DOCUMENTS]
+    whole, fewer, others = (fill(memory(), without=lost) for lost in ((), ids[::9], ids[1::13]))
+    vectors = [query.vector for query in QUERIES.values()]
+    queries = [
+        Query(legs=[Dense(one), Dense(two)], fusion=fusion, window=window) for one, two in itertools.pairwise(vectors)
+    ]
+    assert list(compare(whole, fewer, queries).causes) == ["missing"]
+    assert list(compare(fewer, whole, queries).causes) == ["extra"]
+    assert compare(fewer, others, queries).causes.keys() == {"missing", "extra"}
+
+
+def test_a_ranking_of_what_the_others_found_is_not_blamed_for_their_changes(sound, memory):
+    promoted = Ranking([document["id"] for document in DOCUMENTS[::3]], only_found=True)
+    queries = [replace(query, legs=[promoted], window=30) for query in QUERIES.values()]
+    assert list(compare(sound, sound, queries, new_settings={"window": 15}).causes) == ["fusion"]
+    assert list(compare(sound, fill(memory(), metric="l2"), queries).causes) == ["dense"]
+
+
+@pytest.mark.parametrize(
+    "changed",
+    [
+        lambda text, one, two: [text, one, replace(two, name="semantic")],
+        lambda text, one, two: [text, replace(one, name="semantic"), two],  # The second now takes the name "dense".
+        lambda text, one, two: [replace(text, name="dense"), replace(one, name="text"), two],
+        lambda text, one, two: [two, one, text],
+    ],
+)
+def test_legs_that_were_only_renamed_or_reordered_are_the_same(sound, changed):
+    queries = [Query(legs=[Text(q.text), Dense(q.vector), Dense(q.vector[::-1], weight=2)]) for q in QUERIES.values()]
+    found = compare(sound, sound, queries, new_settings=lambda query: replace(query, legs=changed(*query.legs)))
+    assert (found.ok, found.causes, found.notes) == (True, {}, [])
+    assert {name: leg.overlap for name, leg in found.legs.items()} == {"text": 1, "dense": 1, "dense_2": 1}
+
+
+def test_a_renamed_leg_is_blamed_under_its_old_name_and_an_added_one_apart_from_it(sound):
+    def compared(legs):
+        return compare(sound, sound, QUERIES, new_settings=lambda query: Query(query.text, legs=legs(query.vector)))
+
+    changed = compared(lambda vector: [Dense(vector[::-1], name="semantic")])
+    assert (list(changed.causes), changed.legs["dense"].went_empty) == (["dense"], 0)
+    added = compared(lambda vector: [Dense(vector, name="semantic"), Dense(vector[::-1])])
+    assert list(added.causes) == ["new dense"]
 
 
 def test_documents_that_only_the_new_index_has_are_not_blamed_on_a_leg(sound, memory):

@@ -9,7 +9,7 @@ from playwright.sync_api import sync_playwright
 
 from hybridsearcher import HybridSearcher, Query, Schema, Text, TextField
 from hybridsearcher.migration import compare
-from tests.migration.comparison.planted import QRELS, QUERIES, fill
+from tests.migration.comparison.planted import QRELS, QUERIES, TWO_PERCENT, fill
 
 SETTING = "HYBRIDSEARCHER_TEST_CHROMIUM"
 PHONE = {"width": 360, "height": 740}
@@ -83,6 +83,43 @@ def test_every_change_is_marked_in_words(memory, show):
     assert marks["old"] == [[], ["↓ to 3", "★ relevant"], ["↑ to 2"], ["✕ missing"], ["− dropped"]]
     assert marks["new"] == [[], ["↑ from 3"], ["↓ from 2", "★ relevant"], ["+ entered"], ["+ entered"]]
     assert "w w w w" in page.locator(".new .hit").first.inner_text()
+
+
+def test_each_column_shows_its_own_sides_text(memory, show):
+    old, new = memory(), memory()
+    for index, names, body in ((old, ("title", "body"), "whole text"), (new, ("body", "title"), "whole t")):
+        index.create(Schema(dict.fromkeys(names, TextField())))
+        index.upsert([{"id": "a", "title": "w w", "body": body}, {"id": "b", "title": "w", "body": "kept"}])
+    page = show(compare(old, new, ["w"]))
+    assert page.locator(".old .hit .faint").all_inner_texts() == ["w w · whole text", "w · kept"]
+    assert page.locator(".new .hit .faint").all_inner_texts() == ["w w · whole t", "w · kept"]
+    assert page.locator(".hit:has(.altered) .key").all_inner_texts() == ["a", "a"]
+    assert page.locator("h3").all_inner_texts() == ["Old", "New"]
+
+    page = show(compare({"1": ["a", "b"]}, new, ["w"]))
+    assert page.locator("h3").all_inner_texts() == ["Old (text from the new index)", "New"]
+    page = show(compare(old, new, ["w"], excerpts=False))
+    assert page.locator(".hit .faint").all_inner_texts() == [""] * 4
+
+
+def test_the_page_says_what_was_compared_when_and_by_which_rules(sound, memory, show):
+    found = compare(sound, fill(memory(), language=None, without=TWO_PERCENT), QUERIES, min_overlap=0.5, max_missing=1)
+    page = show(found)
+    facts = dict(zip(page.locator("dt").all_inner_texts(), page.locator("dd").all_inner_texts(), strict=True))
+    assert (found.ok, facts["Old"][-13:], facts["New"][-13:]) == (True, "400 documents", "392 documents")
+    assert facts["Compared"] == "the top 10 of 40 queries · no judgements"
+    assert facts["To pass"].startswith("overlap of at least 50.0%")
+    assert facts["Date"] == f"{found.date:%Y-%m-%d %H:%M} UTC"
+    assert page.locator("h2").first.inner_text() == "How the set-ups differ"
+    assert f"{found.overlap:.1%}" in page.inner_text("header")
+    assert page.inner_text("tr:has(th:text-is('results')) td") == f"{found.overlap:.1%}"
+    text = page.inner_text("body")
+    for explanation in ("Its share of movement is", "Rank-biased overlap also", "Went empty counts", "How far a cause"):
+        assert explanation in text
+    assert "None" not in text
+    # Without judgements a change is neither worse nor better.
+    assert page.locator("svg .worse, svg .better").count() == 0
+    assert page.get_attribute("svg .changed", "d").count("M") == sum(query.rbo < 1 for query in found.queries)
 
 
 def test_text_stays_text(memory, show):

@@ -58,7 +58,7 @@ def test_a_faithful_copy_passes_and_its_fusion_is_not_blamed(old, faithful):
 
 def test_stemming_lost(sound, faithful):
     found = assert_blamed(sound, faithful, "text")
-    assert "The language of 'body' was 'en' and is None." in found.differences
+    assert "The language of 'body' was 'en' and is not set." in found.differences
 
 
 def test_the_wrong_metric(old, index_on_engine):

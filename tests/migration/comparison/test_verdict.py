@@ -3,7 +3,19 @@ import math
 
 import pytest
 
-from hybridsearcher import AsyncHybridSearcher, InvalidInputError, Schema, TextField
+from hybridsearcher import (
+    AsyncHybridSearcher,
+    Dense,
+    DenseField,
+    HybridSearcher,
+    InvalidInputError,
+    Query,
+    Schema,
+    SparseField,
+    Text,
+    TextField,
+    UnsupportedError,
+)
 from hybridsearcher.evaluation import write_run
 from hybridsearcher.fusion import Ranked
 from hybridsearcher.migration import compare
@@ -22,7 +34,7 @@ def judged(old, new, **options):
 
 def test_the_figures_of_a_small_case():
     found = judged([FIRST] * 4, [SECOND, SECOND, FIRST, FIRST])
-    ndcg, mrr = found.metrics["ndcg@10"], found.metrics["mrr@10"]
+    ndcg, mrr = found.metrics["ndcg@2"], found.metrics["mrr@2"]
     assert (ndcg.old, ndcg.new, mrr.new) == pytest.approx((1, 1 - LOSS / 2, 0.75))
     assert ndcg.change.high == pytest.approx(-LOSS / 2 + 3.182446 * LOSS / math.sqrt(12))
     assert (ndcg.change.better, ndcg.change.worse, found.overlap, found.rbo) == (0, 2, 1, pytest.approx(0.95))
@@ -46,7 +58,7 @@ def test_the_verdict_claims_what_the_interval_shows(worse, max_drop, headline):
 def test_results_may_differ_only_as_far_as_judgements_vouch_for_them():
     assert judged([SECOND] * 5, [ELSEWHERE] * 5).ok
     unsure = judged([SECOND, FIRST] * 2, [ELSEWHERE, ["y", "good"]] * 2)
-    assert (unsure.ok, unsure.metrics["ndcg@10"].change.mean) == (False, 0)
+    assert (unsure.ok, unsure.metrics["ndcg@2"].change.mean) == (False, 0)
     assert "do not rule out a drop" in unsure.verdict
 
 
@@ -54,7 +66,79 @@ def test_queries_without_judgements_are_still_held_to_overlap():
     old = {"1": FIRST, "2": FIRST, "3": ["a"]}
     found = compare(old, old | {"3": ["b"]}, ["x", "y", "z"], {"1": {"good": 1}, "2": {"good": 1}})
     assert not found.ok
-    assert "of the queries without judgements overlap by 0.0%" in found.verdict
+    assert "Over 1 query without judgements, the top 2 overlap by 0.0%" in found.verdict
+
+
+@pytest.mark.parametrize("grades", [{"unfound": 1}, {"a": 0}])
+@pytest.mark.parametrize(("silent", "ok"), [(59, False), (13, False), (12, True)])
+def test_judgements_that_say_nothing_about_either_ranking_do_not_vouch_for_it(grades, silent, ok):
+    names = [str(number + 1) for number in range(60)]
+    old, new = (dict(zip(names, [[key]] * silent + [["good"]] * (60 - silent), strict=True)) for key in "ab")
+    found = compare(old, new, names, {name: grades if old[name] == ["a"] else {"good": 1} for name in names})
+    assert found.ok is ok
+    assert (f"Over {silent} queries with no relevant hit on either side" in found.verdict) is not ok
+    assert any(note.startswith(f"{silent} of 60 queries changed") for note in found.notes)
+
+
+def test_the_hard_queries_of_a_real_collection_do_not_fail_an_improvement(datasets, memory):
+    folder = datasets / "cranfield"
+    rows = list(map(json.loads, (folder / "corpus.jsonl").read_text().splitlines()))
+    sides = memory(), memory()
+    for index, language in zip(sides, (None, "en"), strict=True):
+        index.create(Schema({"text": TextField(language)}))
+        index.upsert({"id": row["_id"], "text": row["text"]} for row in rows)
+    found = compare(*sides, folder / "queries.jsonl", folder / "qrels" / "test.tsv")
+    hard = [query.overlap for query in found.queries if query.old_ndcg == query.new_ndcg == 0]
+    assert sum(hard) / len(hard) < 0.8
+    assert found.ok, found.verdict
+
+
+@pytest.mark.parametrize(
+    ("queries", "unsearched"),
+    [
+        (["pear"], ["notes.text", "one", "two", "terms"]),
+        ([Query(legs=[Text("pear", ["title"]), Dense([1, 0], "two")])], ["body", "notes.text", "one", "terms"]),
+        (
+            [Query(" ", sparse={1: 1.0}, legs=[Dense([1, 0], "one", weight=0)])],
+            ["title", "body", "notes.text", "one", "two"],
+        ),
+        (
+            [
+                Query("pear", sparse={1: 1.0}, legs=[Dense([1, 0], "one")]),
+                Query(legs=[Text("pear", {"notes.text": 2}), Dense([1, 0], "two")]),
+            ],
+            [],
+        ),
+    ],
+)
+def test_the_verdict_names_each_field_that_no_query_searched(memory, queries, unsearched):
+    index = memory()
+    texts = {"title": TextField(), "body": TextField(), "notes": {"text": TextField()}}
+    index.create(Schema({**texts, "one": DenseField(2), "two": DenseField(2), "terms": SparseField(), "year": int}))
+    index.upsert([{"id": "a", "title": "pear", "one": [1, 0], "two": [1, 0], "terms": {1: 1.0}}])
+    for old in (index, {"1": ["a"], "2": ["a"]}):
+        found = compare(old, index, queries)
+        assert (found.ok, list(found.to_dict()["unsearched"])) == (True, unsearched)
+        assert found.headline.endswith(", but not every field was searched.") is bool(unsearched)
+        assert [path for path in index.describe().schema.leaves if f"field {path!r}" in found.verdict] == unsearched
+
+
+def test_a_pass_states_its_queries_and_its_threshold(sound):
+    assert compare(sound, sound, QUERIES).reasons[0] == (
+        "Over 40 queries, the top 10 overlap by 100.0% on average; at least 80.0% is required."
+    )
+    quality = compare(sound, sound, QUERIES, QRELS).reasons[0]
+    assert quality.startswith("Over 40 judged queries") and quality.endswith("the allowed drop is 0.01.")
+
+
+def test_a_side_that_cannot_count_is_still_compared(sound):
+    class CannotCount(HybridSearcher):
+        def count(self, where=None):
+            raise UnsupportedError("The driver cannot count.")
+
+    with CannotCount("memory://") as new:
+        found = compare(sound, fill(new), QUERIES)
+    assert (found.ok, found.old.documents, found.new.documents) == (True, len(DOCUMENTS), None)
 
 
 def test_the_same_results_blame_nothing(sound):
@@ -123,10 +207,41 @@ def test_gaps_in_a_run_never_favour_the_new_side():
     lacks_a_query = compare({"1": FIRST}, {"1": SECOND, "2": FIRST}, ["x", "y"], qrels)
     assert (lacks_a_query.ok, len(lacks_a_query.queries)) == (False, 1)
     assert "which are left out" in lacks_a_query.notes[0]
-    assert compare({"1": FIRST, "2": FIRST}, {"1": FIRST}, ["x", "y"], qrels).metrics["ndcg@10"].new == 0.5
+    assert compare({"1": FIRST, "2": FIRST}, {"1": FIRST}, ["x", "y"], qrels).metrics["ndcg@2"].new == 0.5
     shallow = compare({"1": ["x"]}, {"1": SECOND}, ["x"], qrels)
-    assert shallow.metrics["ndcg@10"].new == 0
-    assert "at most 1 hits" in shallow.notes[0]
+    assert shallow.metrics["ndcg@1"].new == 0
+    assert "stops at rank 1" in shallow.notes[0]
+
+
+@pytest.mark.parametrize(("covered", "status"), [(1, "inconclusive"), (19, "inconclusive"), (20, "passed")])
+def test_an_old_run_that_lacks_most_queries_is_no_baseline(sound, covered, status):
+    run = {name: sound.search(QUERIES[name]).ids for name in list(QUERIES)[:covered]}
+    for qrels in (None, QRELS):
+        found = compare(run, sound, QUERIES, qrels)
+        assert found.status == status
+        assert (f"nothing for {40 - covered} of 40 queries" in found.verdict) is not found.ok
+
+
+def test_a_shallow_old_run_is_judged_at_its_own_depth():
+    names = [str(number + 1) for number in range(60)]
+    old = dict.fromkeys(names, ("0",))
+    qrels = {name: dict.fromkeys(range(40), 1) for name in names}
+    found = compare(old, old | {"1": ["wrong"], "2": ["wrong", "0"]}, names, qrels)
+    assert (found.ok, found.k, list(found.metrics)) == (False, 1, ["ndcg@1", "recall@1", "mrr@1"])
+    assert found.metrics["ndcg@1"].change.mean == found.causes["unknown"].ndcg == pytest.approx(-2 / 60)
+    assert "Similarity of the top 1<" in found.to_html()
+    assert found.reasons[-1].startswith("A saved run holds only the final rankings")
+
+
+@pytest.mark.parametrize("place", [0, 1, 6, 119])  # Timed alone, sent in a batch, and used to warm up.
+def test_a_bad_query_is_named_with_its_side(sound, place):
+    queries = list(QUERIES.values()) * 3
+    queries[place] = bad = Query("x", vector=[1, 2, 3])
+    with pytest.raises(InvalidInputError, match=f"^Query '{place + 1}' on the old side: .*3 dimensions"):
+        compare(sound, sound, queries)
+    queries[place] = good = Query("x")
+    with pytest.raises(InvalidInputError, match=f"^Query '{place + 1}' on the new side: .*3 dimensions"):
+        compare(sound, sound, queries, new_settings=lambda query: bad if query is good else query)
 
 
 def test_progress_reaches_the_total_and_the_report_is_plain_json(sound, memory):
@@ -147,6 +262,8 @@ def test_progress_reaches_the_total_and_the_report_is_plain_json(sound, memory):
         ({"qrels": {"other": {"a": 1}}}, "No query has judgements"),
         ({"qrels": {}}, "No query has judgements"),
         ({"old": {"other": ["a"]}}, "hits for none of the queries"),
+        ({"old": {"q0": {"a": math.nan}}}, "Query 'q0' of the run: .* not a finite number"),
+        ({"old": {"q0": {1.5: 1}}}, "a list of ids"),
         ({"old": {"q0": "abc"}}, "a list of ids"),
         ({"old": "opensearch://me:hunter2@localhost/docs"}, r"HybridSearcher\(url\)"),
         ({"new": AsyncHybridSearcher("memory://")}, "must be a HybridSearcher"),

@@ -9,7 +9,6 @@ from typing import Any
 
 from hybridsearcher.evaluation import Qrels
 from hybridsearcher.evaluation.metrics import Judge
-from hybridsearcher.evaluation.runs import NOTHING
 from hybridsearcher.legs import Text
 from hybridsearcher.migration.comparison.experiments import (
     FUSION,
@@ -20,6 +19,7 @@ from hybridsearcher.migration.comparison.experiments import (
     described,
     leg_cause,
 )
+from hybridsearcher.migration.comparison.levelling import at_common_depth
 from hybridsearcher.migration.comparison.sides import Answer, IndexSide, Side
 from hybridsearcher.migration.comparison.similarity import overlap, rank_biased_overlap
 from hybridsearcher.query import Query
@@ -35,6 +35,9 @@ class Effect:
 
     moved: float = 0.0
     ndcg: float | None = None
+
+    def __str__(self) -> str:
+        return f"moved the ranking by {self.moved:.1%}{f', nDCG {self.ndcg:+.3f}' if self.ndcg else ''}"
 
 
 @dataclass(slots=True, kw_only=True)
@@ -75,7 +78,7 @@ class QueryChange:
         if self.unsteady is not None:
             facts.append(f"Asked again, {unsteady_part(self.unsteady)} gave other hits.")
         parts = [
-            f"{described(cause)} (moved {effect.moved:.2f}{f', nDCG {effect.ndcg:+.3f}' if effect.ndcg else ''})"
+            f"{described(cause)} ({effect})"
             for cause, effect in sorted(self.effects.items(), key=lambda pair: pair[0] != self.blame)
         ]
         if parts:
@@ -89,14 +92,14 @@ class QueryChange:
 
 
 def changes_of(
-    old: Side, new: Side, old_queries: Mapping[str, Query], new_queries: Mapping[str, Query], qrels: Qrels, k: int
+    old: Side, new: Side, queries: Mapping[str, Query], pairs: Sequence[tuple[Answer, Answer]], qrels: Qrels, k: int
 ) -> list[QueryChange]:
-    pairs = list(zip(old.answers(old_queries), new.answers(new_queries), strict=True))
+    """`pairs` has the old and the new answer to each query."""
     changed = [(before, after) for before, after in pairs if before.ranked.ids[:k] != after.ranked.ids[:k]]
     missing = _held_only_by(old, new, changed, k)
     extra = _held_only_by(new, old, [(after, before) for before, after in changed], k)
     changes, steps = [], []
-    for (name, query), (before, after) in zip(old_queries.items(), pairs, strict=True):
+    for (name, query), (before, after) in zip(queries.items(), pairs, strict=True):
         change = _change(name, query, before, after, k, missing)
         if change.old != change.new:
             for label, side, answer in (("old", old, before), ("new", new, after)):
@@ -124,8 +127,8 @@ def strongest(effects: Mapping[str, Effect], *, got_worse: bool) -> str | None:
 
 def _change(name: str, query: Query, old: Answer, new: Answer, k: int, missing: set[Id]) -> QueryChange:
     before, after = list(old.ranked.ids[:k]), list(new.ranked.ids[:k])
-    names = {**old.legs, **new.legs} if old.query and new.query else {}
-    legs = {leg: (old.legs.get(leg, NOTHING).ids[:k], new.legs.get(leg, NOTHING).ids[:k]) for leg in names}
+    was, now = at_common_depth(old, new) if old.query and new.query else ({}, {})
+    legs = {leg: (was[leg].ids[:k], now[leg].ids[:k]) for leg in was}
     return QueryChange(
         id=name,
         text=query.text or next((leg.query for leg in query.legs or () if isinstance(leg, Text)), None),
@@ -135,7 +138,7 @@ def _change(name: str, query: Query, old: Answer, new: Answer, k: int, missing: 
         rbo=rank_biased_overlap(before, after) if before or after else None,
         missing=[key for key in before if key in missing],
         leg_overlap={leg: overlap(*tops) for leg, tops in legs.items() if any(tops)},
-        empty_legs=[leg for leg, (was, now) in legs.items() if was and not now],
+        empty_legs=[leg for leg in legs if was[leg].ids and not now[leg].ids],
     )
 
 
@@ -158,8 +161,8 @@ def _unsteady(side: IndexSide, answer: Answer, k: int) -> str | None:
     """
     assert answer.query is not None
     for again in side.legs([answer.query] * _REREADS):
-        for name, leg in answer.legs.items():
-            if list(again[name].ids) != list(leg.ids):
+        for (name, leg), reread in zip(answer.legs.items(), again.values(), strict=True):
+            if list(reread.ids) != list(leg.ids):
                 return leg_cause(name)
     repeats = all(side.search_again(answer.query)[:k] == answer.ranked.ids[:k] for _ in range(_REREADS))
     return None if repeats else UNKNOWN

@@ -2,27 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
-from itertools import chain, islice
+from datetime import UTC, datetime
+from itertools import islice
 
 from hybridsearcher.batching import Progress
 from hybridsearcher.errors import InvalidInputError, shown
 from hybridsearcher.evaluation import Qrels, as_queries
-from hybridsearcher.evaluation.judged import batches, judged_queries
+from hybridsearcher.evaluation.judged import batches, judged_queries, naming_query
 from hybridsearcher.evaluation.metrics import check_k
 from hybridsearcher.evaluation.qrels import QrelsInput
 from hybridsearcher.evaluation.queries import QueriesInput
 from hybridsearcher.migration.comparison.changes import QueryChange, changes_of
+from hybridsearcher.migration.comparison.excerpts import Excerpts, read_excerpts
 from hybridsearcher.migration.comparison.figures import SideSummary, Thresholds, worst_first
+from hybridsearcher.migration.comparison.pairing import under_old_names
 from hybridsearcher.migration.comparison.report import Comparison
+from hybridsearcher.migration.comparison.setups import SetUps
 from hybridsearcher.migration.comparison.sides import IndexSide, RunSide, Side, SideInput, as_side
 from hybridsearcher.query import Query, QueryOptions
-from hybridsearcher.schema import DenseField, Id, TextField
 from hybridsearcher.values import wrong_type
 
 _TIMED_QUERIES = 50
-_MOST_EXCERPTS = 20_000
 
 
 def compare(
@@ -47,24 +49,29 @@ def compare(
     """
     check_k(k)
     thresholds = Thresholds(max_drop, min_overlap, max_missing)
-    asked = as_queries(queries)
-    if not asked:
+    given = as_queries(queries)
+    if not given:
         raise InvalidInputError("There are no queries to compare.")
     old_side, new_side = as_side("old", old, k), as_side("new", new, k)
     if new_settings is not None and isinstance(new_side, RunSide):
         raise InvalidInputError("The new side is a saved run, so it cannot be searched with other settings.")
-    asked, notes = _covered(asked, old_side, new_side)
+    asked, notes = _covered(given, old_side, new_side)
     grades: Qrels = {} if qrels is None else judged_queries(asked, qrels).qrels
-    asked_anew = {name: _with_settings(query, new_settings) for name, query in asked.items()}
-    depth = k
-    if isinstance(old_side, RunSide) and (depth := min(k, max(len(old_side.run[name].ids) for name in asked))) < k:
+    asked_anew = {name: _with_settings(name, query, new_settings) for name, query in asked.items()}
+    if isinstance(old_side, RunSide) and (depth := max(len(old_side.run[name].ids) for name in asked)) < k:
         # Otherwise the new side would be credited with hits that the run was too shallow to list.
-        notes.append(f"The old run lists at most {depth} hits a query, so only that many are compared.")
+        notes.append(f"The old run stops at rank {depth}, so the top {depth} are compared and not the top {k}.")
+        k = depth
 
     _time_in_turns([(old_side, asked), (new_side, asked_anew)])
     changes: list[QueryChange] = []
+    setups = SetUps(old_side, new_side)
     for batch in batches(asked):
-        changes += changes_of(old_side, new_side, batch, {name: asked_anew[name] for name in batch}, grades, depth)
+        answers = old_side.answers(batch), new_side.answers({name: asked_anew[name] for name in batch})
+        pairs = [(before, under_old_names(before, after)) for before, after in zip(*answers, strict=True)]
+        changes += changes_of(old_side, new_side, batch, pairs, grades, k)
+        for pair in pairs:
+            setups.add(*pair)
         if progress:
             progress(len(changes), len(asked))
 
@@ -72,13 +79,16 @@ def compare(
     return Comparison(
         old=SideSummary.of(old_side),
         new=SideSummary.of(new_side),
+        date=datetime.now(UTC).replace(microsecond=0),
         k=k,
         thresholds=thresholds,
         queries=changes,
+        left_out=len(given) - len(asked),
         qrels=grades,
-        differences=list(dict.fromkeys(_differences(old_side, new_side, asked, asked_anew))),
+        differences=setups.differences,
+        unsearched=setups.unsearched,
         remarks=notes,
-        excerpts=_excerpts(old_side, new_side, changes) if excerpts else {},
+        excerpts=read_excerpts(old_side, new_side, changes) if excerpts else Excerpts(),
     )
 
 
@@ -101,12 +111,13 @@ def _covered(asked: dict[str, Query], old: Side, new: Side) -> tuple[dict[str, Q
     return asked, notes
 
 
-def _with_settings(query: Query, settings: QueryOptions | Callable[[Query], Query] | None) -> Query:
+def _with_settings(name: str, query: Query, settings: QueryOptions | Callable[[Query], Query] | None) -> Query:
     if settings is None:
         return query
     if callable(settings):
-        if not isinstance(changed := settings(query), Query):
-            raise wrong_type("What new_settings returns", "a Query", changed)
+        with naming_query(name):
+            if not isinstance(changed := settings(query), Query):
+                raise wrong_type("What new_settings returns", "a Query", changed)
         return changed
     if not isinstance(settings, Mapping):
         raise wrong_type("new_settings", "a mapping of search options, or a function from Query to Query", settings)
@@ -121,40 +132,9 @@ def _time_in_turns(sides: Sequence[tuple[Side, Mapping[str, Query]]]) -> None:
     count = min(len(names), _TIMED_QUERIES)
     turns = [(side, queries) for side, queries in sides if isinstance(side, IndexSide)]
     for side, queries in turns:
-        side.warm_up(queries[names[-1]])
+        side.warm_up(names[-1], queries[names[-1]])
     for number in range(count):
         name = names[number * len(names) // count]
         for side, queries in turns:
             side.time(name, queries[name])
         turns.reverse()
-
-
-def _differences(
-    old: Side, new: Side, old_queries: Mapping[str, Query], new_queries: Mapping[str, Query]
-) -> Iterator[str]:
-    """How the two set-ups differ by their own account. These are leads to follow; blame does not rest on them."""
-    if not isinstance(old, IndexSide) or not isinstance(new, IndexSide):
-        return
-    was, now = old.description, new.description
-    for path, before in was.schema.leaves.items():
-        after = now.schema.leaves.get(path)
-        if isinstance(before, TextField | DenseField) and type(after) is not type(before):
-            yield f"The new index has no {before.kind} field {shown(path)}."
-            continue
-        for setting in ("language", "metric", "model"):
-            if (one := getattr(before, setting, None)) != (other := getattr(after, setting, None)):
-                yield f"The {setting} of {shown(path)} was {shown(one)} and is {shown(other)}."
-        if (one := was.analyzers.get(path)) != (other := now.analyzers.get(path)):
-            yield f"The analyser of {shown(path)} was {shown(one)} and is {shown(other)}."
-    for setting in ("fusion", "window", "mode"):
-        for name, query in old_queries.items():
-            if (one := getattr(query, setting)) != (other := getattr(new_queries[name], setting)):
-                yield f"The {setting} was {one or 'the default'} and is {other or 'the default'}."
-                break
-
-
-def _excerpts(old: Side, new: Side, changes: Sequence[QueryChange]) -> dict[Id, str]:
-    wanted = dict.fromkeys(chain.from_iterable((*change.old, *change.new) for change in changes))
-    ids = list(islice(wanted, _MOST_EXCERPTS))
-    found = new.excerpts(ids)
-    return found | old.excerpts([key for key in ids if key not in found])

@@ -9,15 +9,15 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from itertools import compress
 from typing import NamedTuple, TypeAlias
 
-from hybridsearcher.evaluation.runs import NOTHING
+from hybridsearcher.evaluation.named_legs import found_by_others
 from hybridsearcher.fusion import Ranked
 from hybridsearcher.fusion.fuser import fused_lists
+from hybridsearcher.migration.comparison.levelling import at_common_depth, common_depths, followers, levelled, without
 from hybridsearcher.migration.comparison.sides import Answer, as_integer
 from hybridsearcher.migration.comparison.ties import only_ties_differ, with_ties_as_in
-from hybridsearcher.query import DEFAULT_WINDOW, Query
+from hybridsearcher.query import Query
 from hybridsearcher.schema import Id
 
 Legs: TypeAlias = Mapping[str, Ranked]
@@ -85,7 +85,7 @@ class Experiment:
     def _by_lists(self) -> Iterator[Step]:
         """With no legs to swap, only missing documents and ties can be proved."""
         old, new, k = self.old.ranked, self.new.ranked, self.k
-        kept, known = _without(old, self.missing), _without(new, self.extra)
+        kept, known = without(old, self.missing), without(new, self.extra)
         # What would have filled a gap is below the end of the list, so only the common depth can be held against it.
         depth = min([k, *(len(cut.ids) for cut, whole in ((kept, old), (known, new)) if cut is not whole)])
         before, after = kept.ids[:depth], known.ids[:depth]
@@ -97,32 +97,39 @@ class Experiment:
             yield Step(EXTRA, known.ids[:k], new.ids[:k])
 
     def _by_legs(self, old_query: Query, new_query: Query) -> Iterator[Step]:
-        names = list({**self.old.legs, **self.new.legs})
-        old_legs = {name: self.old.legs.get(name, NOTHING) for name in names}
-        new_legs = {name: self.new.legs.get(name, NOTHING) for name in names}
-        # The window is a setting of the fusion: no leg is blamed for having been asked to go deeper.
-        if _window(old_query) != _window(new_query):
-            depth = min(_window(old_query), _window(new_query))
-            old_legs, new_legs = (
-                {name: leg.head(depth) for name, leg in legs.items()} for legs in (old_legs, new_legs)
-            )
-        kept = {name: _without(leg, self.missing) for name, leg in old_legs.items()}
-        known = {name: _without(leg, self.extra) for name, leg in new_legs.items()}
+        old_legs, new_legs = at_common_depth(self.old, self.new)
+        depths = common_depths(self.old, self.new)
+        names = list(depths)
+        # A ranking of only what the others found is the same list on both sides, and is narrowed at each fusing.
+        following = followers(self.old, self.new)
+        for name, whole in following.items():
+            old_legs[name], new_legs[name] = without(whole, self.extra), without(whole, self.missing)
+        kept, known = {}, {}
+        for name in names:
+            kept[name], known[name] = levelled(old_legs[name], new_legs[name], self.missing, self.extra, depths[name])
+        windows = {names.index(name): depths[name] for name in following}
+
+        def narrowed(legs: Legs) -> Legs:
+            return dict(zip(legs, found_by_others(list(legs.values()), windows), strict=True))
+
+        def top(legs: Legs) -> Sequence[Id]:
+            return _fuse(self.old, narrowed(legs), self.k, self.new).ids
+
         tied = {name: with_ties_as_in(leg, known[name]) for name, leg in kept.items()}
 
         @cache
         def with_new(swapped: frozenset[str]) -> Sequence[Id]:
-            return self._top({name: (known if name in swapped else tied)[name] for name in names})
+            return top({name: (known if name in swapped else tied)[name] for name in names})
 
         every = frozenset(name for name in names if tied[name] != known[name])
         none: frozenset[str] = frozenset()
-        without_missing = with_new(none) if kept == tied else self._top(kept)
-        start = without_missing if old_legs == kept else self._top(old_legs)
-        end = with_new(every) if new_legs == known else self._top(new_legs)
+        without_missing = with_new(none) if kept == tied else top(kept)
+        start = without_missing if old_legs == kept else top(old_legs)
+        end = with_new(every) if new_legs == known else top(new_legs)
 
         reranked = bool(old_query.rerank or new_query.rerank)  # Then only the lists that it was given can be traced.
         if not reranked:
-            yield self._fusing(old_legs, start, self.old)
+            yield self._fusing(narrowed(old_legs), start, self.old)
         yield Step(MISSING, start, without_missing)
         yield Step(TIES, without_missing, with_new(none))
         for name in filter(every.__contains__, names):
@@ -131,7 +138,7 @@ class Experiment:
             yield Step(leg_cause(name), with_new(every - {name}), with_new(every), 0.5)
         yield Step(EXTRA, with_new(every), end)
         if not reranked:
-            yield self._fusing(new_legs, end, self.new)
+            yield self._fusing(narrowed(new_legs), end, self.new)
 
     def _fusing(self, legs: Legs, expected: Sequence[Id], answer: Answer) -> Step:
         """The step between what a side returned and what the old settings make of its legs."""
@@ -144,9 +151,6 @@ class Experiment:
                 cause = TIES
         return Step(cause, found, expected) if answer is self.old else Step(cause, expected, found)
 
-    def _top(self, legs: Legs) -> Sequence[Id]:
-        return _fuse(self.old, legs, self.k, self.new).ids
-
 
 def _fuse(side: Answer, legs: Legs, limit: int | None, other: Answer | None = None) -> Ranked:
     """Fuse legs as `side` would. A leg that it does not have keeps the weight that `other` gives it."""
@@ -154,7 +158,7 @@ def _fuse(side: Answer, legs: Legs, limit: int | None, other: Answer | None = No
     if len(legs) == 1:
         ids, scores, _ = next(iter(legs.values())).without_repeats()
         return Ranked(list(ids[:limit]), scores and scores[:limit])
-    weights = _weights(side) if other is None or len(legs) == len(side.legs) else _weights(other) | _weights(side)
+    weights = side.weights if other is None else other.weights | side.weights
     in_order = [weights[name] for name in legs]
     if not side.integer_ids:
         return Ranked(*fused_lists(list(legs.values()), side.query.fusion, in_order, limit))
@@ -165,21 +169,5 @@ def _fuse(side: Answer, legs: Legs, limit: int | None, other: Answer | None = No
     return Ranked([ids[place] for place in order], scores[:limit])
 
 
-def _weights(answer: Answer) -> dict[str, float]:
-    """The legs that a query spells out come last; those that stand for `text`, `vector` and `sparse` weigh 1."""
-    given = [float(leg.weight) for leg in (answer.query and answer.query.legs) or ()]
-    return dict(zip(answer.legs, [1.0] * (len(answer.legs) - len(given)) + given, strict=True))
-
-
-def _window(query: Query) -> int:
-    return query.window or max(DEFAULT_WINDOW, query.limit)
-
-
 def _settings(answer: Answer) -> object:
-    return answer.query and (answer.query.fusion, _window(answer.query), _weights(answer))
-
-
-def _without(ranked: Ranked, unwanted: Collection[Id]) -> Ranked:
-    if not unwanted or all(keep := [key not in unwanted for key in ranked.ids]):
-        return ranked
-    return Ranked(list(compress(ranked.ids, keep)), ranked.scores and list(compress(ranked.scores, keep)), ranked.kind)
+    return answer.query and (answer.query.fusion, answer.windows, answer.weights)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from datetime import datetime
 from functools import cached_property
 from math import ceil
 from statistics import fmean, median
@@ -13,6 +14,7 @@ from hybridsearcher.errors import InvalidInputError, shown
 from hybridsearcher.evaluation import Difference, Qrels, paired_difference
 from hybridsearcher.evaluation.metrics import Judge
 from hybridsearcher.migration.comparison.changes import Effect, QueryChange
+from hybridsearcher.migration.comparison.excerpts import Excerpts
 from hybridsearcher.migration.comparison.sides import RunSide, Side
 from hybridsearcher.schema import Id
 from hybridsearcher.values import as_float
@@ -43,11 +45,12 @@ class Latency:
 
 @dataclass(frozen=True)
 class SideSummary:
-    """`name` is a URL with its secrets masked, or a run's path. A run has no engine and no latency."""
+    """`name` is a URL with its secrets masked, or a run's path. A run has none of the rest."""
 
     name: str
     engine: str | None = None
     latency: Latency | None = None
+    documents: int | None = None
 
     @classmethod
     def of(cls, side: Side) -> SideSummary:
@@ -55,7 +58,7 @@ class SideSummary:
             return cls(side.label)
         taken = sorted(1000 * seconds for seconds in side.seconds)
         latency = Latency(median(taken), taken[ceil(0.95 * len(taken)) - 1], len(taken))
-        return cls(side.label, f"{side.description.engine} {side.description.version}", latency)
+        return cls(side.label, f"{side.description.engine} {side.description.version}", latency, side.count())
 
 
 @dataclass(frozen=True)
@@ -94,13 +97,23 @@ class Figures:
 
     old: SideSummary
     new: SideSummary
+    date: datetime
     k: int
+    """The depth that was compared: less than was asked for, if the old side is a shallower run."""
     thresholds: Thresholds
     differences: Sequence[str]
+    unsearched: Mapping[str, str]
+    """The kind of each text or vector field that no query searched, by path."""
+    left_out: int
+    """How many more queries were given, for which the old run has no hits."""
     queries: Sequence[QueryChange] = field(repr=False)
     qrels: Qrels = field(repr=False)
     remarks: Sequence[str] = field(repr=False)
-    excerpts: Mapping[Id, str] = field(repr=False)
+    excerpts: Excerpts = field(repr=False)
+
+    @property
+    def has_run(self) -> bool:
+        return self.old.engine is None or self.new.engine is None
 
     @cached_property
     def overlap(self) -> float | None:
@@ -124,6 +137,10 @@ class Figures:
             name: MetricChange(fmean(before), fmean(after), paired_difference(before, after))
             for name, (before, after) in columns.items()
         }
+
+    @property
+    def ndcg(self) -> MetricChange | None:
+        return self.metrics.get(f"ndcg@{self.k}")
 
     @cached_property
     def legs(self) -> dict[str, LegChange]:

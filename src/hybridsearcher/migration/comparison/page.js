@@ -2,6 +2,8 @@
 "use strict";
 const data = JSON.parse(document.getElementById("data").textContent);
 const missing = new Set(data.missing);
+const altered = new Set(data.altered);
+const texts = { old: data.oldTexts, new: data.newTexts?.map((text, number) => text ?? data.oldTexts[number]) };
 const PAGE = 25;
 
 function add(parent, tag, className = "", text = "") {
@@ -16,11 +18,12 @@ function addShape(parent, tag, attributes) {
 }
 
 const counted = (number) => number.toLocaleString("en");
+const percent = (share) => `${Math.round(100 * share)}%`;
 const signed = (number, digits) => (number > 0 ? "+" : number < 0 ? "−" : "") + Math.abs(number).toFixed(digits);
 
 function figuresOf(query) {
   const parts = query.ndcg === null ? [] : [`nDCG ${signed(query.ndcg, 3)}`];
-  parts.push(query.overlap === null ? "neither side found anything" : `overlap ${Math.round(100 * query.overlap)}%`);
+  parts.push(query.overlap === null ? "neither side found anything" : `overlap ${percent(query.overlap)}`);
   parts.push(query.blame === null ? "same hits" : `blame: ${query.blame}`);
   return [...parts, ...query.emptyLegs.map((leg) => `the ${leg} leg went empty`)].join(" · ");
 }
@@ -41,22 +44,25 @@ function addRankings(parent, query) {
   const columns = add(parent, "div", "rankings");
   columns.style.gridTemplateRows = `repeat(${1 + Math.max(1, query.old.length, query.new.length)}, auto)`;
   const relevant = new Set(query.relevant);
-  for (const [side, title, others] of [["old", "Old", query.new], ["new", "New", query.old]]) {
+  for (const [side, title, other] of [["old", "Old", "new"], ["new", "New", "old"]]) {
     const column = add(columns, "div", side);
-    add(column, "h3", "", title);
+    const heading = add(column, "h3", "", title);
+    // A saved run has no text of its own.
+    const excerpts = texts[side] ?? texts[other];
+    if (excerpts && !texts[side]) add(heading, "span", "faint", ` (text from the ${other} index)`);
     const list = add(column, "ol");
-    const places = new Map(others.map((number, place) => [number, place]));
+    const places = new Map(query[other].map((number, place) => [number, place]));
     if (!query[side].length) add(list, "li", "hit faint", "Nothing found");
     query[side].forEach((number, place) => {
       const [kind, words] = changeOf(side, number, place, places.get(number));
-      const [key, excerpt] = data.documents[number];
       const hit = add(list, "li", `hit ${kind}`);
       hit.dataset.number = number;
       add(hit, "span", "rank", place + 1);
-      add(hit, "bdi", "key", key);
+      add(hit, "bdi", "key", data.ids[number]);
       if (words) add(hit, "span", "mark change", words);
       if (relevant.has(number)) add(hit, "span", "mark", "★ relevant");
-      add(hit, "bdi", "faint", excerpt);
+      if (altered.has(number)) add(hit, "span", "mark altered", "≠ text differs");
+      add(hit, "bdi", "faint", excerpts?.[number]);
     });
   }
   columns.addEventListener("pointerover", (event) => {
@@ -87,6 +93,7 @@ function drawList(section) {
   cause.add(new Option("Any cause", ""));
   for (const blame of new Set(data.queries.map((query) => query.blame))) if (blame) cause.add(new Option(blame, blame));
   add(section, "p", "faint", `↑ ↓ moved · + entered the top ${data.k} · − dropped out of it · ✕ missing from the new index`);
+  add(section, "p", "faint", "How far a cause moved the ranking is the rank-biased overlap that it alone costs: 0% is the same ranking, and 100% has no hit in common.");
   const count = add(section, "p", "faint count");
   const list = add(section, "div", "list");
   const more = add(section, "button", "", "Show more");
@@ -120,31 +127,31 @@ function drawList(section) {
 }
 
 function drawPlot(section, open) {
-  const valueOf = (query) => (data.judged ? query.ndcg : query.rbo === null ? null : query.rbo - 1);
-  const bars = data.queries.filter((query) => valueOf(query) !== null).sort((a, b) => valueOf(a) - valueOf(b));
+  const valueOf = (query) => (data.judged ? query.ndcg : query.rbo === null ? null : 1 - query.rbo);
+  const bars = data.queries.filter((query) => valueOf(query) !== null).sort((a, b) => (data.judged ? 1 : -1) * (valueOf(a) - valueOf(b)));
   const values = bars.map(valueOf);
   const worse = values.filter((value) => value < 0).length;
   const better = values.filter((value) => value > 0).length;
   const same = values.length - worse - better;
   const caption = data.judged
     ? `Change in nDCG@${data.k}: ${counted(worse)} worse (below the line), ${counted(same)} the same, ${counted(better)} better.`
-    : `Rank-biased overlap lost: ${counted(worse)} changed, ${counted(same)} the same. A change need not be for the worse.`;
+    : `How far each ranking moved, from 0% (the same) to 100% (no hit in common): ${counted(better)} changed, ${counted(same)} the same. A change need not be for the worse.`;
   add(section, "p", "", caption);
   if (!worse && !better) return;
 
-  const top = Math.ceil(10 * Math.max(0, values.at(-1))) / 10;
+  const top = Math.ceil(10 * Math.max(0, values[0], values.at(-1))) / 10;
   const bottom = Math.floor(10 * Math.min(0, values[0])) / 10;
   const figure = add(section, "div", "plot");
   const axis = add(figure, "div", "axis faint");
   for (const tick of new Set([top, 0, bottom])) {
-    add(axis, "span", "", signed(tick, 1)).style.top = `${(100 * (top - tick)) / (top - bottom)}%`;
+    add(axis, "span", "", data.judged ? signed(tick, 1) : percent(tick)).style.top = `${(100 * (top - tick)) / (top - bottom)}%`;
   }
   const slots = Math.max(bars.length, 10);
   const viewBox = `0 ${-top} ${slots} ${top - bottom}`;
   const svg = addShape(figure, "svg", { viewBox, preserveAspectRatio: "none", role: "img", "aria-label": caption });
   // Gaps between bars narrower than a few pixels would only shimmer.
   const width = 5 * slots < svg.clientWidth ? 0.8 : 1;
-  for (const [name, sign] of [["worse", -1], ["better", 1]]) {
+  for (const [name, sign] of data.judged ? [["worse", -1], ["better", 1]] : [["changed", 1]]) {
     const outlines = values.map((value, at) => (Math.sign(value) === sign ? `M${at} 0h${width}V${-value}H${at}z` : ""));
     addShape(svg, "path", { class: name, d: outlines.join("") });
   }

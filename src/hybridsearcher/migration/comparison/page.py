@@ -11,19 +11,16 @@ import hashlib
 import json
 from collections.abc import Sequence
 from importlib.resources import files
-from typing import Any, NamedTuple
+from typing import Any
 from xml.etree.ElementTree import Element, SubElement, tostring
 
+from hybridsearcher.migration.comparison.excerpts import Excerpts
 from hybridsearcher.migration.comparison.experiments import described
-from hybridsearcher.migration.comparison.figures import Figures
+from hybridsearcher.migration.comparison.figures import Figures, SideSummary
+from hybridsearcher.migration.comparison.tables import Table, counted
+from hybridsearcher.schema import Id
 
 _SIGNS = {"passed": "✓", "failed": "✕", "inconclusive": "?"}
-
-
-class Table(NamedTuple):
-    title: str
-    headers: Sequence[str]
-    rows: Sequence[Sequence[object]]
 
 
 def render(
@@ -45,10 +42,11 @@ def render(
     _add(verdict, "h1", f"{_SIGNS[status]} {headline}")
     for reason in reasons:
         _add(verdict, "p", reason)
-    sides = _add(verdict, "dl")
-    for label, side in (("Old", figures.old), ("New", figures.new)):
-        _add(sides, "dt", label)
-        _add(sides, "dd", f"{side.name} · {side.engine}" if side.engine else side.name)
+    facts = _add(verdict, "dl")
+    for label, fact in _facts(figures).items():
+        _add(facts, "dt", label)
+        _add(facts, "dd", fact)
+    _add_list(main, "How the set-ups differ", figures.differences)
 
     plot = _add(main, "section", id="plot")
     _add(plot, "h2", "Change per query")
@@ -56,13 +54,7 @@ def render(
     grid = _add(main, "div", css="tables")
     for table in tables:
         _add_table(grid, table)
-    for title, lines in (("How the set-ups differ", figures.differences), ("Notes", notes)):
-        if lines:
-            section = _add(main, "section")
-            _add(section, "h2", title)
-            items = _add(section, "ul")
-            for line in lines:
-                _add(items, "li", line)
+    _add_list(main, "Notes", notes)
     _add(_add(main, "section", id="queries"), "h2", "Queries, worst first")
 
     # With no "<" left, nothing in the data can end its element.
@@ -73,10 +65,43 @@ def render(
     return page.encode(errors="backslashreplace").decode()  # A file's name can hold bytes that are not UTF-8.
 
 
+def _facts(figures: Figures) -> dict[str, str]:
+    """What was compared, when, and by which rules."""
+    limits = figures.thresholds
+    rules = [f"overlap of at least {limits.min_overlap:.1%}"]
+    if figures.qrels:
+        rules = [f"nDCG falls by at most {limits.max_drop:g}", f"{rules[0]} unless judgements show that quality held"]
+    if figures.new.engine:
+        share = f"at most {100 * limits.max_missing:g}%" if limits.max_missing else "none"
+        rules.append(f"{share} of the old hits missing from the new index")
+    judged = f"{len(figures.qrels):,} with judgements" if figures.qrels else "no judgements"
+    return {
+        "Old": _side(figures.old),
+        "New": _side(figures.new),
+        "Compared": f"the top {figures.k} of {counted(len(figures.queries))} · {judged}",
+        "To pass": " · ".join(rules),
+        "Date": f"{figures.date:%Y-%m-%d %H:%M} UTC",
+    }
+
+
+def _side(side: SideSummary) -> str:
+    documents = side.documents is not None and f"{side.documents:,} document{'' if side.documents == 1 else 's'}"
+    return " · ".join(part for part in (side.name, side.engine, documents) if part)
+
+
 def _add(parent: Element, tag: str, text: str | None = None, *, css: str = "", **attributes: str) -> Element:
     element = SubElement(parent, tag, {**attributes, "class": css} if css else attributes)
     element.text = text
     return element
+
+
+def _add_list(parent: Element, title: str, lines: Sequence[str]) -> None:
+    if lines:
+        section = _add(parent, "section")
+        _add(section, "h2", title)
+        items = _add(section, "ul")
+        for line in lines:
+            _add(items, "li", line)
 
 
 def _add_table(parent: Element, table: Table) -> None:
@@ -92,6 +117,7 @@ def _add_table(parent: Element, table: Table) -> None:
         _add(row, "th", str(label), scope="row")
         for value in values:
             _add(row, "td", "–" if value is None else f"{value:.4f}" if isinstance(value, float) else str(value))
+    _add(section, "p", table.legend, css="faint")
 
 
 def _hash(content: str) -> str:
@@ -123,7 +149,20 @@ def _data(figures: Figures) -> dict[str, Any]:
     return {
         "k": figures.k,
         "judged": bool(figures.qrels),
-        "documents": [[key, figures.excerpts.get(key, "")] for key in ids],
+        "ids": list(ids),
+        **_texts(figures.excerpts, list(ids)),
+        "altered": [numbers[key] for key in figures.excerpts.altered],
         "missing": [numbers[key] for key in figures.missing],
         "queries": queries,
+    }
+
+
+def _texts(excerpts: Excerpts, ids: Sequence[Id]) -> dict[str, Any]:
+    """A side with no text at all is null. To keep the page small, so is a new text that equals the old."""
+    old, new = excerpts.old, excerpts.new
+    return {
+        "oldTexts": None if old is None else [old.get(key, "") for key in ids],
+        "newTexts": None
+        if new is None
+        else [None if old and old.get(key, "") == new.get(key, "") else new.get(key, "") for key in ids],
     }

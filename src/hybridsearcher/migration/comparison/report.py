@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict
 from functools import cached_property
 from typing import Any
 
-from hybridsearcher.migration.comparison.experiments import described
 from hybridsearcher.migration.comparison.figures import Figures
-from hybridsearcher.migration.comparison.page import Table, render
+from hybridsearcher.migration.comparison.page import render
+from hybridsearcher.migration.comparison.tables import Table, tables_of
 from hybridsearcher.migration.comparison.verdict import Status, Verdict, decide, notes
 
 
@@ -42,8 +42,7 @@ class Comparison(Figures):
 
     @property
     def reasons(self) -> list[str]:
-        cause = [] if self.blame is None else [f"The main cause of change is {described(self.blame)}."]
-        return [*self._verdict.reasons, *cause]
+        return list(self._verdict.reasons)
 
     @property
     def verdict(self) -> str:
@@ -64,6 +63,7 @@ class Comparison(Figures):
             "blame": self.blame,
             "old": asdict(self.old),
             "new": asdict(self.new),
+            "date": self.date.isoformat(),
             "k": self.k,
             "thresholds": asdict(self.thresholds),
             "overlap": self.overlap,
@@ -76,6 +76,7 @@ class Comparison(Figures):
             "causes": {name: asdict(cause) for name, cause in self.causes.items()},
             "missing": self.missing,
             "differences": list(self.differences),
+            "unsearched": dict(self.unsearched),
             "notes": self.notes,
             "worst": [query.id for query in self.worst],
             "queries": [query.to_dict() for query in self.queries],
@@ -86,30 +87,4 @@ class Comparison(Figures):
         return render(self, self.status, self.headline, self.reasons, self.notes, list(self.tables()))
 
     def tables(self) -> Iterator[Table]:
-        """The summary that the terminal and the page both show."""
-        rows: Sequence[Sequence[object]]
-        if self.metrics:
-            labels = ["old", "new", "change", "95% interval", "queries better", "queries worse"]
-            columns = [
-                [m.old, m.new, f"{m.change.mean:+.4f}", m.interval, m.change.better, m.change.worse]
-                for m in self.metrics.values()
-            ]
-            rows = list(zip(labels, *columns, strict=True))
-            yield Table(f"Quality on {len(self.qrels):,} judged queries", ["", *self.metrics], rows)
-        if self.causes:
-            rows = [
-                [described(name), cause.queries, f"{cause.share:.0%}", *([f"{cause.ndcg:+.4f}"] if self.qrels else [])]
-                for name, cause in self.causes.items()
-            ]
-            headers = ["cause", "queries blamed", "share of movement", *(["nDCG"] if self.qrels else [])]
-            yield Table("What moved the hits", headers, rows)
-        legs = [[f"{name} leg", leg.overlap, None, leg.went_empty] for name, leg in self.legs.items()]
-        rows = [["results", self.overlap, self.rbo, None], *legs]
-        yield Table(f"Similarity of the top {self.k}", ["list", "overlap", "rank-biased", "went empty"], rows)
-        rows = [
-            [label, f"{side.latency.p50_ms:.1f}", f"{side.latency.p95_ms:.1f}", side.latency.searches]
-            for label, side in (("old", self.old), ("new", self.new))
-            if side.latency
-        ]
-        if rows:
-            yield Table("Latency", ["side", "median ms", "p95 ms", "searches"], rows)
+        return tables_of(self)

@@ -10,14 +10,15 @@ from dataclasses import dataclass, field
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from hybridsearcher.documents import value_at
-from hybridsearcher.errors import InvalidInputError, shown
-from hybridsearcher.evaluation.judged import first_page
+from hybridsearcher.errors import AuthError, InvalidInputError, UnsupportedError, shown
+from hybridsearcher.evaluation.judged import first_page, naming_query, send_batch
+from hybridsearcher.evaluation.named_legs import legs_by_name
 from hybridsearcher.evaluation.runs import NOTHING, read_run
-from hybridsearcher.fusion import Ranked
-from hybridsearcher.query import Query
-from hybridsearcher.schema import Id, TextField
-from hybridsearcher.values import as_float, as_id
+from hybridsearcher.fusion import Ranked, fuse
+from hybridsearcher.legs import Leg
+from hybridsearcher.query import DEFAULT_WINDOW, Query
+from hybridsearcher.schema import Id
+from hybridsearcher.values import as_id
 
 if TYPE_CHECKING:
     from hybridsearcher.results import Hits
@@ -27,7 +28,6 @@ SideInput: TypeAlias = (
     "HybridSearcher | str | os.PathLike[str] | Mapping[Any, Ranked | Sequence[Id] | Mapping[Any, float]]"
 )
 
-_EXCERPT_LENGTH = 160
 _DOCUMENTS_A_READ = 500
 
 
@@ -38,7 +38,20 @@ class Answer:
     ranked: Ranked
     query: Query | None = None
     legs: dict[str, Ranked] = field(default_factory=dict)
+    asked: dict[str, Leg] = field(default_factory=dict)
+    """What each of `legs` searched for."""
     integer_ids: bool = False
+
+    @property
+    def weights(self) -> dict[str, float]:
+        return {name: float(leg.weight) for name, leg in self.asked.items()}
+
+    @property
+    def windows(self) -> dict[str, int]:
+        if self.query is None:
+            return {}
+        shared = self.query.window or max(DEFAULT_WINDOW, self.query.limit)
+        return {name: leg.window or shared for name, leg in self.asked.items()}
 
 
 class RunSide:
@@ -54,42 +67,54 @@ class RunSide:
     def absent(self, ids: Iterable[Id], *, again: bool = False) -> set[Id]:
         return set()
 
-    def excerpts(self, ids: Iterable[Id]) -> dict[Id, str]:
-        return {}
-
 
 class IndexSide:
     """A searcher. `seconds` has the time of each search that was sent alone."""
 
-    def __init__(self, searcher: HybridSearcher, k: int) -> None:
+    def __init__(self, name: str, searcher: HybridSearcher, k: int) -> None:
         self.label = searcher.url
         self.description = searcher.describe()
         self.seconds: list[float] = []
         self._searcher = searcher
+        self._place = f"on the {name} side"
         self._k = k
         self._timed: dict[str, Hits] = {}
         self._present: set[Id] = set()
 
-    def warm_up(self, query: Query) -> None:
-        self._searcher.search(self._first_page(query))
+    def warm_up(self, name: str, query: Query) -> None:
+        with naming_query(name, self._place):
+            self._searcher.search(self._first_page(query))
 
     def time(self, name: str, query: Query) -> None:
         page = self._first_page(query)
-        started = perf_counter()
-        self._timed[name] = self._searcher.search(page)
-        self.seconds.append(perf_counter() - started)
+        with naming_query(name, self._place):
+            started = perf_counter()
+            self._timed[name] = self._searcher.search(page)
+            self.seconds.append(perf_counter() - started)
 
     def answers(self, queries: Mapping[str, Query]) -> list[Answer]:
         pages = {name: self._first_page(query) for name, query in queries.items()}
         untimed = {name: page for name, page in pages.items() if name not in self._timed}
-        found = self._timed | dict(zip(untimed, self._searcher.search_many(untimed.values()), strict=True))
-        integer_ids = self.description.schema.id_type is int
+        hits = self._timed | send_batch(self._searcher.search_many, untimed, self._place)
+        legs = send_batch(self.legs, pages, self._place)
+        schema = self.description.schema
         return [
-            Answer(Ranked([str(hit.id) for hit in hits], [hit.score for hit in hits]), page, legs, integer_ids)
-            for hits, page, legs in zip(
-                map(found.__getitem__, pages), pages.values(), self.legs(pages.values()), strict=True
+            Answer(
+                Ranked([str(hit.id) for hit in hits[name]], [hit.score for hit in hits[name]]),
+                page,
+                legs[name],
+                legs_by_name(page, legs[name], schema, self._searcher.embedder),
+                schema.id_type is int,
             )
+            for name, page in pages.items()
         ]
+
+    def count(self) -> int | None:
+        """None if the driver cannot count, or this login may not."""
+        try:
+            return self._searcher.count()
+        except (UnsupportedError, AuthError):
+            return None
 
     def search_again(self, query: Query) -> list[Id]:
         return [str(hit.id) for hit in self._searcher.search(query)]
@@ -106,20 +131,10 @@ class IndexSide:
         if again:
             self._present -= unknown
         unknown -= self._present
-        self._present.update(str(document["id"]) for document in self._get(unknown, ()))
+        self._present.update(str(document["id"]) for document in self.get(unknown, ()))
         return unknown - self._present
 
-    def excerpts(self, ids: Iterable[Id]) -> dict[Id, str]:
-        """The start of each document's searchable text. No other field is read."""
-        paths = [path for path in self.description.schema.of_type(TextField) if path not in self.description.unreadable]
-        found: dict[Id, str] = {}
-        for document in self._get(ids, paths) if paths else ():
-            texts = [str(text)[: 2 * _EXCERPT_LENGTH] for path in paths if (text := value_at(document, path))]
-            text = " ".join(" · ".join(texts).split())
-            found[str(document["id"])] = text if len(text) <= _EXCERPT_LENGTH else f"{text[:_EXCERPT_LENGTH]}…"
-        return found
-
-    def _get(self, ids: Iterable[Id], fields: Sequence[str]) -> Iterable[dict[str, Any]]:
+    def get(self, ids: Iterable[Id], fields: Sequence[str]) -> Iterable[dict[str, Any]]:
         keys = [key for key in map(self._own_id, ids) if key is not None]
         for start in range(0, len(keys), _DOCUMENTS_A_READ):
             yield from self._searcher.get(keys[start : start + _DOCUMENTS_A_READ], fields=fields)
@@ -149,12 +164,12 @@ def as_side(name: str, given: Any, k: int) -> Side:
             )
         return RunSide(os.fspath(given), read_run(given))
     if isinstance(given, Mapping):
-        return RunSide("a saved run", {str(query): _as_ranked(query, found) for query, found in given.items()})
+        return RunSide("a saved run", {str(query): _saved_ranking(query, found) for query, found in given.items()})
     if not hasattr(given, "search_legs") or inspect.iscoroutinefunction(given.search_legs):
         raise InvalidInputError(
             f"The {name} side must be a HybridSearcher, a TREC run's path or a run, not a {type(given).__name__}."
         )
-    return IndexSide(given, k)
+    return IndexSide(name, given, k)
 
 
 def as_integer(key: Id) -> int | None:
@@ -162,11 +177,12 @@ def as_integer(key: Id) -> int | None:
     return int(key) if re.fullmatch(r"0|-?[1-9][0-9]{0,18}", str(key)) else None
 
 
-def _as_ranked(query: object, found: Any) -> Ranked:
-    if isinstance(found, Mapping):
-        scores = {key: as_float(f"The run's score of {shown(key)}", score) for key, score in found.items()}
-        ids = sorted(scores, key=scores.__getitem__, reverse=True)
-        found = Ranked(ids, [scores[key] for key in ids])
+def _saved_ranking(query: object, found: Any) -> Ranked:
+    if isinstance(found, Mapping) and all(isinstance(key, str | int) for key in found):
+        scores = {str(key): score for key, score in found.items()}
+        with naming_query(str(query), "of the run"):
+            ids = [key for key, _ in fuse([scores])]  # Fusing one leg checks its scores and orders it.
+        found = Ranked(ids, [float(scores[key]) for key in ids])
     elif isinstance(found, list | tuple) and not isinstance(found, Ranked):
         found = Ranked(found)
     if not isinstance(found, Ranked) or not all(isinstance(key, str | int) for key in found.ids):
