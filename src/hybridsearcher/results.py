@@ -127,6 +127,8 @@ class Description(IndexInfo):
     """An index as users see it. `fusions` has the plan that each kind of fusion would get."""
 
     fusions: Mapping[str, Plan] = field(default_factory=dict)
+    engine_check: Callable[[Document], object] | None = field(default=None, compare=False, repr=False)
+    """Raises `InvalidInputError` for a document that fits the schema and `limits`, and that a write would reject."""
 
     def to_dict(self) -> dict[str, Any]:
         return {

@@ -180,7 +180,8 @@ class Schema:
         try:
             return cls(_object_from_dict(data["fields"]), int if data["id_type"] == "int" else str)
         except (KeyError, TypeError, AttributeError, RecursionError) as error:
-            raise InvalidInputError(f"Not a schema in the form that Schema.to_dict() gives: {error!r}.") from error
+            lack = f"{error} is missing or unknown" if isinstance(error, KeyError) else f"it is {shown(data)}"
+            raise InvalidInputError(f"Not a schema in the form that Schema.to_dict() gives: {lack}.") from error
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Schema) and (self.tree, self.id_type) == (other.tree, other.id_type)

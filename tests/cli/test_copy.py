@@ -33,6 +33,7 @@ def test_check_copy_audit_and_repair(cli):
     assert "[red]" in audited.out
     assert cli("copy", "./old", "./new", "--repair", "--json").json["repaired"] == 3
     assert "The target matches the source." in cli("copy", "./old", "./new", "--audit").out
+    assert "Every id and the sample match." in cli("copy", "./old", "./new", "--audit", "--sample", 5).out
 
 
 def test_where_rename_and_a_schema_from_info(cli):
@@ -57,6 +58,7 @@ def test_other_data_blocks_a_copy_and_survives_a_merge(cli):
     assert "--merge" in cli("copy", "./old", "./new").error
     assert cli("copy", "./old", "./new", "--merge").code == 0
     assert cli("copy", "./old", "./new", "--merge", "--repair").code == 1
+    assert cli("copy", "./old", "./new", "--merge", "--repair", "--where", '{"team": "blue"}').code == 1
     with HybridSearcher("./new") as new:
         assert len(contents(new)) == 21
 

@@ -232,6 +232,54 @@ def test_repair_keeps_merged_data_and_does_not_empty_a_target_by_default():
     assert new.count() == 3
 
 
+@pytest.mark.parametrize("transform", [None, dict, lambda doc: {**doc, "id": f"x{doc['id']}"}])
+def test_a_filter_does_not_make_an_unrelated_index_ours(transform):
+    unrelated = filled(0)
+    unrelated.upsert(map(document, range(100, 110)))
+    report = Migration(filled(4), unrelated, where=RED, transform=transform).audit(repair=True)
+    assert (report.ok, report.counts["extra"], unrelated.count()) == (False, 5, 12)
+
+
+def test_a_tenant_that_is_gone_from_the_source_is_removed_from_a_related_target():
+    old, new, _ = copied(6)
+    old.delete(where=RED)
+    assert Migration(old, new, where=RED).audit(repair=True).ok
+    assert contents(new) == contents(old)
+
+
+@pytest.mark.parametrize(("others", "kept"), [([101], False), ([100, 101], True)])
+def test_after_a_merge_only_a_part_that_was_empty_is_ours(others, kept):
+    new = filled(0)
+    new.upsert(map(document, others))
+    move = Migration(filled(4), new, where=RED)
+    move.copy(merge=True)
+    new.upsert([document(50)])
+    assert move.audit(repair=True).ok is not kept
+    assert bool(new.get(["d00050"])) is kept
+    assert len(new.get(document(number)["id"] for number in others)) == len(others)
+
+
+def test_repair_does_not_overwrite_a_document_outside_the_filter():
+    _, new, move = copied(4, where=RED)
+    theirs = document(2, team="blue", body="another tenant's")
+    new.upsert([theirs, document(0, year=1)])
+    report = move.audit(repair=True)
+    assert (report.ok, report.repaired, new.get(["d00002"])) == (False, 1, [theirs])
+    assert "outside the filter" in report.details["d00002"]
+    assert move.audit(repair=True, delete_extra=True).ok
+    assert new.get(["d00002"]) == [document(2)]
+
+
+def test_a_difference_in_a_sample_is_not_ok_even_when_repaired():
+    _, new, move = copied(40)
+    assert move.audit(sample=5).ok
+    new.upsert(document(number, year=1) for number in range(40))
+    report = move.audit(sample=5, repair=True)
+    assert (report.ok, report.repaired, report.sampled) == (False, 5, True)
+    assert "5 of the 5" in report.notes[0]
+    assert move.audit(sample=40, repair=True).ok
+
+
 def test_different_id_types_need_the_transform():
     with pytest.raises(InvalidInputError, match="id types"):
         Migration(filled(1), filled(0, schema=Schema(SCHEMA.fields, int))).audit()

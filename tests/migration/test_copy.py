@@ -9,7 +9,7 @@ import pytest
 
 from hybridsearcher import DenseField, F, HybridSearcher, InvalidInputError, Schema, TextField, UnsupportedError
 from hybridsearcher.migration import Migration
-from tests.migration.samples import SCHEMA, contents, document, filled
+from tests.migration.samples import SCHEMA, before, contents, document, filled
 
 pytestmark = pytest.mark.usefixtures("small_batches")
 
@@ -83,7 +83,10 @@ def test_vectors_of_another_size_are_embedded_afresh():
     move = Migration(filled(3), new, schema=schema)
     assert move.copy().ok
     assert contents(new)["d00001"]["embedding"] == [len("note 1 about jam"), 1]
-    assert move.audit().ok
+    audit = move.audit()
+    assert audit.ok and "embeds 'embedding' itself" in audit.notes[0]
+    [loss] = Migration(new, HybridSearcher("memory://")).preflight().losses
+    assert "no embedder" in loss
 
 
 def test_a_renamed_text_field_still_feeds_its_vector():
@@ -177,11 +180,77 @@ def test_a_target_that_lost_its_documents_is_filled_from_the_start(fate, tmp_pat
     assert (report.ok, report.resumed, new.count()) == (True, False, 2500)
 
 
+def test_one_mirrored_document_does_not_pass_for_the_copy(tmp_path):
+    old, new = filled(2500), HybridSearcher(tmp_path / "new")
+    saved = interrupted(Migration(old, new), tmp_path / "move.json")
+    new.drop()
+    new.create(SCHEMA)
+    new.upsert(old.get(saved["landmarks"][:1]))
+    report = Migration(old, new).copy(tmp_path / "move.json")
+    assert (report.ok, report.resumed, new.count()) == (True, False, 2500)
+
+
+@pytest.mark.parametrize("change", ["closure", "source"])
+def test_a_copy_does_not_go_on_from_documents_that_it_would_not_have_written(change, tmp_path):
+    def dated(year):
+        return (lambda doc: {**doc, "year": year}) if change == "closure" else None
+
+    old, new, checkpoint = filled(2500, tmp_path / "old"), HybridSearcher("memory://"), tmp_path / "move.json"
+    interrupted(Migration(old, new, transform=dated(1)), checkpoint)
+    if change == "source":
+        old.drop()
+        old.create(SCHEMA)
+        old.upsert(document(number, year=2) for number in range(2500))
+    move = Migration(old, new, transform=dated(2))
+    with pytest.raises(InvalidInputError, match=r"changed since the checkpoint.*merge"):
+        move.copy(checkpoint)
+    assert move.copy(checkpoint, merge=True).ok
+    assert new.count(F("year") == 2) == 2500
+
+
+def test_a_few_changes_to_the_source_do_not_stop_a_resume(tmp_path):
+    old, new = filled(2500), HybridSearcher("memory://")
+    first, second, *_ = interrupted(Migration(old, new), tmp_path / "move.json")["landmarks"]
+    old.delete([first])
+    old.upsert([document(0, id=second)])
+    assert Migration(old, new).copy(tmp_path / "move.json").resumed
+
+
+def test_a_checkpoint_from_before_any_write_does_not_allow_other_data(tmp_path):
+    old, new = filled(3), HybridSearcher("memory://")
+    before(new, "upsert", lambda: stop(0, 0))
+    with pytest.raises(Stop):
+        Migration(old, new).copy(tmp_path / "move.json")
+    new.upsert([document(1, body="somebody else's")])
+    with pytest.raises(InvalidInputError, match="other data"):
+        Migration(old, new).copy(tmp_path / "move.json")
+
+
+def test_an_id_is_free_again_once_the_document_that_took_it_is_deleted(tmp_path):
+    old, new = filled(3), HybridSearcher("memory://")
+    move = Migration(old, new, transform=lambda doc: {**doc, "id": doc["team"]})
+    for _ in range(2):
+        assert list(move.copy(tmp_path / "move.json").rejected) == ["d00002"]
+    old.delete(["d00000"])
+    assert move.copy(tmp_path / "move.json").ok
+    assert new.get(["red"]) == [document(2, id="red")]
+
+
+@pytest.mark.parametrize("transform", [None, spoil_early])
+def test_the_rejected_file_never_takes_the_place_of_another(transform, tmp_path):
+    (path := tmp_path / "data.jsonl").write_text('{"id":"a","body":"mine"}\n')
+    with pytest.raises(InvalidInputError, match="not a list of rejected"):
+        Migration(filled(5), HybridSearcher("memory://"), transform=transform).copy(rejected_file=path)
+    assert "mine" in path.read_text()
+
+
 def test_a_newer_or_foreign_checkpoint_is_refused_and_left_alone(tmp_path):
     move, checkpoint = Migration(filled(3), HybridSearcher("memory://")), tmp_path / "move.json"
     move.copy(checkpoint)
     newer = json.dumps({**json.loads(checkpoint.read_text()), "format": 2})
-    for text, error in [(newer, UnsupportedError), ("my notes", InvalidInputError), ("[1]", InvalidInputError)]:
+    edits = ({"written": "x"}, {"landmarks": 5}, {"finished": "no"})
+    damaged = ["my notes", "[1]", *(json.dumps(json.loads(checkpoint.read_text()) | edit) for edit in edits)]
+    for text, error in [(newer, UnsupportedError), *((text, InvalidInputError) for text in damaged)]:
         checkpoint.write_text(text)
         with pytest.raises(error, match=r"move\.json"):
             move.copy(checkpoint)

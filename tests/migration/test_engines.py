@@ -208,6 +208,42 @@ def test_sparse_weights_that_lose_bits_in_a_search_are_a_loss(engine, connect):
     assert (audit.ok, audit.approximate) == (True, {})
 
 
+def test_preflight_rejects_exactly_what_the_copy_does(connect):
+    old = connect("embedded")
+    old.create(Schema({"title": TextField(), "body": TextField(), "terms": SparseField(), "meta": {"shelf": str}}))
+    odd = {
+        "fits": {},
+        "empty": {"terms": {}},
+        "json": {"meta": {"free": "x" * 70_000}},
+        "joined": {"title": "x " * 20_000, "body": "y " * 20_000},
+    }
+    old.upsert({"id": key, "terms": {1: 1.0}, **fields} for key, fields in odd.items())
+    move = Migration(old, connect("milvus-lite"))
+    expected = move.preflight().rejected
+    assert {"empty", "json"} <= expected.keys()
+    assert move.copy().rejected == expected
+
+
+def test_a_repair_the_other_way_keeps_what_the_copy_rejected(connect):
+    old, new = connect("embedded"), connect("milvus-lite")
+    old.create(SCHEMA)
+    old.upsert([*map(document, range(3)), document(3, body="x " * 40_000)])
+    assert list(Migration(old, new).copy().rejected) == ["d00003"]
+    new.delete(["d00001"])
+    report = Migration(new, old).audit(repair=True)
+    assert (report.ok, sorted(contents(old))) == (False, ["d00000", "d00002", "d00003"])
+    assert "could not hold it" in report.details["d00003"]
+
+
+def test_derived_source_is_a_note_and_no_loss(connect):
+    old = connect("opensearch3")
+    settings = {"index.knn.derived_source.enabled": True}
+    old.create(Schema({"embedding": DenseField(4)}), engine_options={"opensearch": {"settings": settings}})
+    report = Migration(old, connect("embedded")).preflight()
+    assert report.losses == []
+    assert any("derived source" in note for note in report.notes)
+
+
 def test_options_for_the_source_engine_are_a_loss(connect):
     old = connect("milvus-lite")
     old.create(Schema({"embedding": DenseField(4, engine_options={"milvus": {"index_type": "FLAT"}})}))

@@ -1,6 +1,7 @@
 import asyncio
 import inspect
 import json
+import os
 import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -233,6 +234,46 @@ def test_a_hung_secondary_holds_up_nothing_and_the_queues_are_bounded():
     awake.set()
     report = docs.flush()
     assert (report.pending, report.mirrored, report.shadowed, new.count()) == (0, 5, 100, 8)
+
+
+def test_streams_stop_waiting_for_a_secondary_that_has_stalled(monkeypatch):
+    _, new, docs = mirrored(0, patience=0, backlog=1000)
+    awake, waits = threading.Event(), []
+    before(new, "upsert", awake.wait)
+    docs.upsert([document(0)])
+    lane = docs._relay.lane
+    lane.moved_at -= 3600
+    monkeypatch.setattr(lane.changed, "wait_for", lambda ready, timeout: waits.append(timeout))
+    docs.upsert(map(document, range(1, 3000)))
+    assert set(waits) == {0}
+    monkeypatch.undo()
+    awake.set()
+    report = docs.flush()
+    assert report.mirrored + report.missed == 3000 and report.missed > 0
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_a_forked_child_does_not_inherit_the_queue():
+    _, new, docs = mirrored(0, patience=0)
+    awake = threading.Event()
+    before(new, "upsert", awake.wait)
+    for number in range(3):
+        docs.upsert([document(number)])
+    if (child := os.fork()) == 0:
+        os._exit(docs.flush(timeout=0).pending)
+    assert (os.waitpid(child, 0)[1], docs.report().pending) == (0, 3)
+    awake.set()
+    assert docs.flush().mirrored == 3
+
+
+def test_shadows_compare_ids_of_different_types():
+    old, new = (filled(0, schema=Schema(SCHEMA.fields, id_type)) for id_type in (str, int))
+    old.upsert([document(7, id="7")])
+    new.upsert([document(7, id=7)])
+    docs = Mirror(old, new, shadow=1)
+    docs.search("note")
+    assert docs.flush().overlap == 1
 
 
 def test_shadows_measure_the_overlap():

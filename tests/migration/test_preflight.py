@@ -103,6 +103,13 @@ def test_what_a_mirror_already_wrote_is_not_other_data(transform):
     assert contents(new) == contents(old)
 
 
+def test_what_a_mirror_wrote_outside_the_filter_is_not_other_data():
+    old, new = filled(5), filled(2)
+    assert Migration(old, new, where={"team": "red"}).preflight().ok
+    new.upsert([document(1, body="another corpus, the same id")])
+    assert mentions(Migration(old, new, where={"team": "red"}).preflight().blockers, "other data", "d00001")
+
+
 def test_an_existing_target_with_another_schema_is_refused():
     report = Migration(filled(1), filled(0), schema=changed(extra=int)).preflight()
     assert mentions(report.blockers, "not the one given")
@@ -121,6 +128,7 @@ def test_an_existing_target_with_another_schema_is_refused():
         ({"transform": lambda doc: [doc]}, "a document or None"),
         ({"schema": {"body": str}}, "Schema"),
         ({"where": {"tem": "red"}}, "Did you mean 'team'"),
+        ({"target_where": {"tem": "red"}}, "Did you mean 'team'"),
     ],
 )
 def test_bad_settings_are_named(options, message):

@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     option("--audit", action="store_true", help="find missing, extra and different documents")
     option("--repair", action="store_true", help="audit, and correct the target")
     option("--sample", type=int, metavar="N", help="check or compare the contents of only N documents")
-    option("--delete-extra", action="store_true", help="let --repair delete after a merge, or with no id in common")
+    option("--delete-extra", action="store_true", help="let --repair destroy what may not be from the source")
 
     option = parser.add_argument_group("what to copy").add_argument
     option("--where", metavar="JSON", help="only the source's documents that pass this filter")
@@ -82,7 +82,7 @@ def run(args: argparse.Namespace) -> int:
         elif mode == "copy":
             report = move.copy(args.checkpoint, merge=args.merge, rejected_file=args.rejected, progress=progress)
         else:
-            delete_extra = True if args.delete_extra else False if args.merge and not args.where else None
+            delete_extra = True if args.delete_extra else False if args.merge else None
             report = move.audit(args.sample, args.repair, delete_extra=delete_extra, progress=progress)
 
     if args.json:
@@ -146,4 +146,5 @@ def _print_audit(report: AuditReport) -> None:
     _print_findings(note=report.notes)
     print_line(f"Compared the ids of {report.documents:,} documents and the contents of {report.checked:,}.")
     counts = ", ".join(f"{count:,} {kind}" for kind, count in report.counts.items())
-    print_line(f"Found {counts}; {report.repaired:,} repaired." if rows else "The target matches the source.")
+    clean = "Every id and the sample match." if report.sampled else "The target matches the source."
+    print_line(f"Found {counts}; {report.repaired:,} repaired." if rows else clean)

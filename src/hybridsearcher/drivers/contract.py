@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
@@ -158,6 +158,10 @@ class Driver(ABC, Generic[IndexT]):
     def write(self, index: IndexT, documents: Sequence[Document]) -> Steps[WriteReply]:
         """Durably replace whole documents, whose ids are distinct. This must never create the index."""
         raise self._lacks("write")
+
+    def row_check(self, index: IndexT) -> Callable[[Document], object] | None:
+        """Where `write` rejects documents by rules of its own, a function that raises for them and does no I/O."""
+        return None
 
     def delete(self, index: IndexT, ids: Sequence[Id]) -> Steps[None]:
         """Delete up to 1,000 distinct ids. Absent ones are no error."""

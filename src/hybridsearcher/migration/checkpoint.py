@@ -40,7 +40,7 @@ class Checkpoint:
     skipped: int = 0
     rejected: int = 0
     landmarks: list[Id] = field(default_factory=list)
-    """Some ids last written. A target that has none of them is no longer the one that was being filled."""
+    """Some ids last written. A target that has lost most of them is no longer the one that was being filled."""
 
     @classmethod
     def load(cls, path: Path) -> Checkpoint | None:
@@ -57,7 +57,11 @@ class Checkpoint:
                     f"The checkpoint {path} has format {data['format']}; this release reads {_FORMAT}. "
                     "Upgrade hybridsearcher."
                 )
-            return cls(**{setting.name: data[setting.name] for setting in fields(cls)})
+            saved = cls(**{setting.name: data[setting.name] for setting in fields(cls)})
+            counts = saved.read, saved.written, saved.skipped, saved.rejected
+            if {*map(type, counts)} != {int} or type(saved.finished) is not bool or type(saved.landmarks) is not list:
+                raise TypeError("A value has the wrong type.")
+            return saved
         except (ValueError, KeyError, TypeError, RecursionError) as error:
             raise InvalidInputError(
                 f"{path} is not a copy's checkpoint, or is damaged. Name another file, or delete it to start again."

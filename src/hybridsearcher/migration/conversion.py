@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
@@ -117,6 +117,9 @@ class Conversion:
         for path in self.reembedded:
             remove_at(document, path)
         return Converted(source_id, document) if self.transform is None else self._transformed(self.transform, document)
+
+    def of(self, documents: Iterable[Document]) -> list[Converted]:
+        return [item for item in map(self, documents) if item is not None]
 
     def _transformed(self, transform: Transform, document: Document) -> Converted | None:
         source_id = document["id"]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import tempfile
 import time
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -13,10 +12,12 @@ from typing import Any
 
 from hybridsearcher.batching import Progress, batched
 from hybridsearcher.errors import InvalidInputError
-from hybridsearcher.migration.checkpoint import Checkpoint, options_digest, replace_file
+from hybridsearcher.migration.checkpoint import Checkpoint, options_digest
 from hybridsearcher.migration.conversion import Conversion, Converted
+from hybridsearcher.migration.faults import FaultFinder
 from hybridsearcher.migration.ledger import Ledger
 from hybridsearcher.migration.preflight import preflight
+from hybridsearcher.migration.rejects import export
 from hybridsearcher.migration.reports import MOST_LISTED, CopyReport
 from hybridsearcher.migration.route import Route, read_ahead, refresh
 from hybridsearcher.results import WriteResult
@@ -50,9 +51,11 @@ class Copier:
         started, route = time.monotonic(), self._route
         saved = self._resumable()
         refresh(route.source)
-        checked = preflight(route, merge=merge or saved is not None, sample=_FIRST_FIT_WITHIN, until_one_fits=True)
+        # Without landmarks, nothing shows that what the target holds came from this copy.
+        is_ours = saved is not None and bool(saved.landmarks)
+        checked = preflight(route, merge=merge or is_ours, sample=_FIRST_FIT_WITHIN, until_one_fits=True)
         if checked.blockers or checked.schema is None:
-            raise InvalidInputError(f"Nothing was copied. {' '.join(checked.blockers)}")
+            raise InvalidInputError(f"Nothing was copied. {' '.join([*self._notes, *checked.blockers])}")
         if not route.target.exists():
             route.target.create(checked.schema, engine_options=route.engine_options)
         conversion = route.conversion(route.source.describe().schema, route.target.describe().schema)
@@ -65,7 +68,7 @@ class Copier:
             if not state.finished:
                 self._stream(state, conversion, checked.documents, progress)
         finally:
-            rejected_file = self._export_rejected()
+            rejected_file = export(self._ledger, self._rejected_file)
         if not state.rejected:
             self._ledger.reset(None)
         return CopyReport(
@@ -98,8 +101,13 @@ class Copier:
                 raise InvalidInputError(
                     f"The checkpoint {self._path} belongs to a copy {what}. Name another file, or delete it."
                 )
-        if identity != saved.target_identity or (saved.landmarks and not route.target.get(saved.landmarks, fields=[])):
-            self._notes.append("The target was emptied or replaced since the checkpoint, so the copy started again.")
+        marks = saved.landmarks
+        if identity != saved.target_identity or 2 * len(route.target.get(marks, fields=[])) < len(marks):
+            self._notes.append("The target was emptied or replaced since the checkpoint, so the copy starts again.")
+            return None
+        # The digest cannot see into a transform's closure or helpers, nor an identity into a rebuilt index.
+        if not saved.finished and 2 * len(FaultFinder(route).find(self._ledger.claimants(marks))) > len(marks):
+            self._notes.append("The transform or an index has changed since the checkpoint, so the copy starts again.")
             return None
         return saved
 
@@ -174,14 +182,23 @@ class Copier:
     def _retry_rejected(self, state: Checkpoint, conversion: Conversion) -> None:
         """An earlier run's rejects may since have been corrected, or deleted, in the source."""
         for ids in batched(key for key, _, _ in self._ledger.rejected()):
-            items = self._prepare(conversion, self._route.source.get(ids))
+            items = conversion.of(self._route.source.get(ids))
+            if self._route.transform is not None:
+                self._release_stale_claims(conversion, items)
+                self._ledger.claim(items)
             documents = [item.document for item in items if item.problem is None]
             self._account(state, items, self._route.target.upsert(documents, on_error="collect"))
             self._ledger.forgive(set(ids) - {item.source_id for item in items})
             self._save(state)
 
+    def _release_stale_claims(self, conversion: Conversion, items: list[Converted]) -> None:
+        """The document that took one of these ids first may have gone, or have another id by now."""
+        claimants = self._ledger.claimants(item.target_id for item in items if item.problem is None)
+        holders = conversion.of(self._route.source.get([key for key in claimants.values() if key is not None]))
+        self._ledger.release(claimants.keys() - {item.target_id for item in holders if item.problem is None})
+
     def _prepare(self, conversion: Conversion, documents: Iterable[Document]) -> list[Converted]:
-        items = [item for item in map(conversion, documents) if item is not None]
+        items = conversion.of(documents)
         if self._route.transform is not None:
             self._ledger.claim(items)
         return items
@@ -198,13 +215,3 @@ class Copier:
             self._ledger.forgive(item.source_id for item in written)
         state.written += len(written)
         return [item.target_id for item in written]
-
-    def _export_rejected(self) -> str | None:
-        path = self._rejected_file
-        if not self._ledger.rejected_count():
-            if path is not None:
-                path.unlink(missing_ok=True)
-            return None
-        path = path or Path(tempfile.mkdtemp(prefix="hybridsearcher-"), "rejected.jsonl")
-        replace_file(path, (line for _, _, line in self._ledger.rejected()))
-        return str(path)

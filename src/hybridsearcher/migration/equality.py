@@ -31,6 +31,8 @@ class Equality:
         self._tree = schema.tree
         self._unreadable = unreadable
         self.approximate: Counter[str] = Counter()
+        self.embedded: set[str] = set()
+        """Vectors that the target made itself, so that there was nothing to compare them with."""
 
     def differences(self, expected: Document, found: Document) -> list[str]:
         """The paths at which the two differ."""
@@ -51,7 +53,7 @@ class Equality:
                 elif not _same_value(left, right):
                     paths.append(path)
             elif isinstance(node, DenseField) and left is None and right is not None and node.source:
-                continue  # The target embedded it.
+                self.embedded.add(path)
             elif node is None or node.kind not in ("dense", "sparse") or left is None or right is None:
                 if not _same_value(left, right):
                     paths.append(path)

@@ -142,6 +142,8 @@ class Fit:
             report.losses.append(f"The metric of {path!r} changes from {old.metric} to {new.metric}.")
         if old.source and not new.source:
             report.losses.append(f"The target will not embed documents or queries for {path!r}.")
+        elif old.is_embedded(self._route.source.embedder) and not self._embeds(path):
+            report.losses.append(f"The target's searcher has no embedder, so it will not embed text for {path!r}.")
 
     def _check_text(self, old_path: str, old: TextField, path: str, new: TextField) -> None:
         source, report = self._source, self._report

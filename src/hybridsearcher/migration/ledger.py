@@ -81,6 +81,16 @@ class Ledger:
     def add_present(self, target_ids: Iterable[Id]) -> None:
         self._db.executemany("INSERT OR IGNORE INTO present VALUES (?)", zip(target_ids))
 
+    def any_present(self, target_ids: Iterable[Id]) -> bool:
+        return any(self._one("SELECT count(*) FROM present WHERE target = ?", key) for key in target_ids)
+
+    def claimants(self, target_ids: Iterable[Id]) -> dict[Id, Id | None]:
+        """The source id that each target id was given to, if any."""
+        return {key: self._one("SELECT max(source) FROM claims WHERE target = ?", key) for key in target_ids}
+
+    def release(self, target_ids: Iterable[Id]) -> None:
+        self._db.executemany("DELETE FROM claims WHERE target = ?", zip(target_ids))
+
     def has_unclaimed(self) -> bool:
         return bool(self._one("SELECT EXISTS (SELECT 1 FROM present WHERE target NOT IN (SELECT target FROM claims))"))
 

@@ -16,7 +16,9 @@ from hybridsearcher.migration.conversion import Renames, Transform
 from hybridsearcher.migration.copying import Copier
 from hybridsearcher.migration.fit import Fit
 from hybridsearcher.migration.ledger import Ledger
+from hybridsearcher.migration.ownership import owns_its_part
 from hybridsearcher.migration.preflight import SAME_INDEX, preflight, same_index
+from hybridsearcher.migration.rejects import check_replaceable
 from hybridsearcher.migration.reports import AuditReport, CopyReport, PreflightReport
 from hybridsearcher.migration.route import Route
 from hybridsearcher.schema import EngineOptions, Schema
@@ -68,7 +70,7 @@ class Migration:
             target_where=as_filter(target_where),
             engine_options=engine_options,
         )
-        self._merged = False
+        self._shares_its_part = False
 
     def preflight(
         self, *, merge: bool = False, sample: int | None = None, progress: Progress | None = None
@@ -94,9 +96,11 @@ class Migration:
         rejected = _writable("rejected_file", rejected_file)
         if path is not None and path == rejected:
             raise InvalidInputError("checkpoint and rejected_file must be different files.")
-        self._merged |= as_bool("merge", merge)
+        rejected = rejected or (path and path.with_name(f"{path.name}.rejected.jsonl"))
+        check_replaceable(rejected)
+        if as_bool("merge", merge) and not owns_its_part(self._route):
+            self._shares_its_part = True
         with Ledger(path and path.with_name(f"{path.name}.ids")) as ledger:
-            rejected = rejected or (path and path.with_name(f"{path.name}.rejected.jsonl"))
             return Copier(self._route, ledger, path, rejected).copy(merge=merge, progress=progress)
 
     def audit(
@@ -110,7 +114,7 @@ class Migration:
         """Find missing, extra and different documents. With `sample`, only that many have their contents compared.
 
         `repair` rewrites and deletes in the target, within `where`. Unless `delete_extra` says otherwise, it keeps
-        extra documents after a merge with no filter, and where the two indexes look unrelated.
+        documents that may not have come from the source, as after a merge or where the two indexes look unrelated.
         """
         _check_sample(sample)
         route = self._route
@@ -126,7 +130,7 @@ class Migration:
                 raise InvalidInputError(f"Nothing was repaired. {' '.join(fit.blockers)}")
         if delete_extra is not None:
             as_bool("delete_extra", delete_extra)
-        elif self._merged and not route.is_partial:
+        elif self._shares_its_part:
             delete_extra = False
         return Auditor(route).audit(sample=sample, repair=repair, delete_extra=delete_extra, progress=progress)
 

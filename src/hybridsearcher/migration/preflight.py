@@ -5,16 +5,15 @@ from __future__ import annotations
 from itertools import islice
 
 from hybridsearcher.batching import Progress, batched
-from hybridsearcher.documents import DocumentChecker
-from hybridsearcher.errors import InvalidInputError, shown
+from hybridsearcher.errors import shown
 from hybridsearcher.migration.auditing import Auditor
 from hybridsearcher.migration.conversion import Conversion
 from hybridsearcher.migration.fit import Fit, preview_target
 from hybridsearcher.migration.ledger import Ledger
 from hybridsearcher.migration.reports import MOST_LISTED, PreflightReport
 from hybridsearcher.migration.route import Route, refresh
+from hybridsearcher.migration.trial import Trial
 from hybridsearcher.results import Description
-from hybridsearcher.schema import DenseField
 
 SAME_INDEX = "The target is the source: both URLs reach the same index."
 _HOPELESS = 100
@@ -42,6 +41,9 @@ def preflight(
             report.blockers.append(f"The target exists, and its schema is not the one given: {target.schema!r}.")
         report.notes.append("The target exists, and keeps its own schema and engine options.")
 
+    for test in route.target_where.tests() if route.target_where is not None else ():
+        if test.path != "id" and test.path not in report.schema.leaves:
+            raise report.schema.unknown_field(test.path)
     conversion = route.conversion(source.schema, report.schema)
     if target is None:  # The other findings are still worth having, though the engine's limits are unknown.
         target = Description(engine="", version="", schema=report.schema, analyzers=source.analyzers)
@@ -66,27 +68,21 @@ def _check_documents(
     progress: Progress | None,
     report: PreflightReport,
 ) -> None:
-    embedded = [
-        path for path, dense in target.schema.of_type(DenseField).items() if dense.is_embedded(route.target.embedder)
-    ]
-    check = DocumentChecker(target.schema, target.limits, embedded)
+    trial = Trial(target, route.target.embedder)
     fitting = 0
-    with Ledger() as ledger, route.source.scan() as scan:
+    with Ledger() as ledger, route.source.scan(arrays=route.arrays) as scan:
         for batch in batched(islice(scan, sample), _HOPELESS):
             report.checked += len(batch)
-            items = [item for item in map(conversion, batch) if item is not None]
+            items = conversion.of(batch)
             if route.transform is not None:
                 ledger.claim(items)
             for item in items:
-                try:
-                    if item.problem is not None:
-                        raise InvalidInputError(item.problem)
-                    check(item.document)
+                if (reason := item.problem or trial.refusal(item.document)) is None:
                     fitting += 1
-                except InvalidInputError as error:
+                else:
                     report.rejected_count += 1
                     if len(report.rejected) < MOST_LISTED:
-                        report.rejected[item.source_id] = str(error)
+                        report.rejected[item.source_id] = reason
             if progress is not None:
                 progress(report.checked, max(report.checked, min(report.documents, sample or report.documents)))
             if until_one_fits and fitting:

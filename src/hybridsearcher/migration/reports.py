@@ -70,6 +70,8 @@ class AuditReport:
     documents: int = 0
     checked: int = 0
     """How many documents had their fields and vectors compared. Ids are always compared in full."""
+    sampled: bool = False
+    """Whether a sample left some contents uncompared."""
     counts: dict[str, int] = field(default_factory=lambda: {"missing": 0, "extra": 0, "different": 0})
     missing: list[Id] = field(default_factory=list)
     extra: list[Id] = field(default_factory=list)
@@ -87,7 +89,8 @@ class AuditReport:
 
     @property
     def ok(self) -> bool:
-        return not self.remaining
+        """A difference in a sample, even once repaired, means that others are likely."""
+        return not self.remaining and not (self.sampled and self.counts["different"])
 
     def to_dict(self) -> dict[str, Any]:
         return {"ok": self.ok, **asdict(self), "details": _by_text_key(self.details), "remaining": self.remaining}

@@ -39,7 +39,8 @@ def create(session: Session, schema: Schema, exist_ok: bool, engine_options: Eng
 
 
 def preview(session: Session, schema: Schema, engine_options: EngineOptions | None) -> Steps[Description]:
-    return _description((yield from session.driver.preview(schema, _own_options(session, schema, engine_options))), {})
+    info = yield from session.driver.preview(schema, _own_options(session, schema, engine_options))
+    return _description(session, info, {})
 
 
 def drop(session: Session, missing_ok: bool) -> Steps[None]:
@@ -62,13 +63,12 @@ def exists(session: Session) -> Steps[bool]:
 
 def describe(session: Session) -> Steps[Description]:
     index = yield from session.index(fresh=True)
-    return _description(index.info, _example_plans(session, index))
+    return _description(session, index.info, _example_plans(session, index))
 
 
-def _description(info: IndexInfo, fusions: Mapping[str, Plan]) -> Description:
-    return Description(
-        fusions=fusions, **{item.name: getattr(info, item.name) for item in dataclasses.fields(IndexInfo)}
-    )
+def _description(session: Session, info: IndexInfo, fusions: Mapping[str, Plan]) -> Description:
+    common = {item.name: getattr(info, item.name) for item in dataclasses.fields(IndexInfo)}
+    return Description(fusions=fusions, engine_check=session.driver.row_check(info), **common)
 
 
 def _example_plans(session: Session, index: Index) -> dict[str, Plan]:

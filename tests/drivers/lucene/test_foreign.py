@@ -182,7 +182,6 @@ def test_custom_routing_does_not_hide_a_document(server, foreign, searcher):
     assert docs.count() == 0
 
 
-@pytest.mark.parametrize("server", ["opensearch2"], indirect=True)
 @pytest.mark.parametrize("place", range(3))
 def test_a_document_that_looks_like_hits_is_read_whole(server, foreign, either, vector, place):
     hit = {"_index": "other", "_source": {"v": [0.1, 0.2]}}
@@ -191,6 +190,7 @@ def test_a_document_that_looks_like_hits_is_read_whole(server, foreign, either, 
     assert docs.get(list(sources)) == list(docs.scan()) == [{"id": key, **source} for key, source in sources.items()]
 
 
+@pytest.mark.parametrize("server", ["opensearch2"], indirect=True)
 def test_a_vector_of_quoted_numbers_is_read(server, foreign, searcher, vector):
     docs = searcher(server.url(foreign({"spot": vector}, {"a": {"spot": ["0.5", "1.5"]}})))
     assert list(docs.scan()) == docs.get(["a"]) == [{"id": "a", "spot": [0.5, 1.5]}]

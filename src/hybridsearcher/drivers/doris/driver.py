@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +16,7 @@ from hybridsearcher.drivers.doris.index import DorisIndex, attach
 from hybridsearcher.drivers.doris.legs import notes_on, scan_of
 from hybridsearcher.drivers.doris.quoting import literal, name
 from hybridsearcher.drivers.doris.requests import Sql
-from hybridsearcher.drivers.doris.rows import RowReader, read_id
+from hybridsearcher.drivers.doris.rows import RowReader, RowWriter, read_id
 from hybridsearcher.drivers.doris.schema import create_table, design_table
 from hybridsearcher.drivers.searches import EngineLeg, NativeSearch, Refusal
 from hybridsearcher.drivers.steps import Steps, gather
@@ -139,6 +139,9 @@ class DorisDriver(Driver[DorisIndex]):
 
     def write(self, index: DorisIndex, documents: Sequence[Document]) -> Steps[WriteReply]:
         return writes.write(index, documents)
+
+    def row_check(self, index: DorisIndex) -> Callable[[Document], object]:
+        return RowWriter(index).row
 
     def delete(self, index: DorisIndex, ids: Sequence[Id]) -> Steps[None]:
         return writes.delete(index, ids)

@@ -16,6 +16,7 @@ from hybridsearcher.drivers.columns import join, split
 from hybridsearcher.drivers.doris.catalog import STRING_BYTES, TableColumn
 from hybridsearcher.drivers.doris.index import INTEGER_BITS, DorisIndex
 from hybridsearcher.drivers.doris.quoting import literal, name
+from hybridsearcher.drivers.doris.requests import MAX_STATEMENT_BYTES
 from hybridsearcher.drivers.doris.schema import REST, terms_column, unit_column
 from hybridsearcher.drivers.doris.terms import terms
 from hybridsearcher.errors import InvalidInputError, shown
@@ -132,7 +133,9 @@ class RowWriter:
             cells.append(literal(analysed or None))
         if index.stored:
             cells.append(_json_cell("The JSON of the undeclared keys", rest, STRING_BYTES) if rest else "NULL")
-        return f"({', '.join(cells)})"
+        row = f"({', '.join(cells)})"
+        check_text("The document as SQL", row, MAX_STATEMENT_BYTES - len(self.head.encode()))
+        return row
 
     def _cell(self, path: str, column: TableColumn, value: Any) -> str:
         if value is None:

@@ -11,11 +11,10 @@ from hybridsearcher.drivers.contract import WriteReply
 from hybridsearcher.drivers.doris.catalog import TableColumn
 from hybridsearcher.drivers.doris.index import DorisIndex
 from hybridsearcher.drivers.doris.quoting import literal, literals, name
-from hybridsearcher.drivers.doris.requests import MAX_STATEMENT_BYTES, Sql
+from hybridsearcher.drivers.doris.requests import Sql
 from hybridsearcher.drivers.doris.rows import RowWriter, read_id
 from hybridsearcher.drivers.steps import Compute, Steps
 from hybridsearcher.errors import InvalidInputError, UnsupportedError
-from hybridsearcher.limits import check_text
 from hybridsearcher.schema import Document, Id
 
 _USUAL_STATEMENT_BYTES = 8 * 2**20
@@ -74,12 +73,9 @@ def _inserts(index: DorisIndex, documents: Sequence[Document], rejected: dict[Id
     for document in documents:
         if document["id"] not in rejected:
             try:
-                row = writer.row(document)
-                check_text("The document as SQL", row, MAX_STATEMENT_BYTES - len(writer.head.encode()))
+                rows.append(writer.row(document))
             except InvalidInputError as error:
                 rejected[document["id"]] = str(error)
-            else:
-                rows.append(row)
     return list(_packed(writer.head, rows))
 
 

@@ -120,7 +120,7 @@ def describe(dialect: Dialect, target: Target, name: str, cluster: Cluster, memb
         source_extras=source_extras,
     )
     losses = list(dialect.read_back_notes(index))
-    return replace(index, notes=(*_notes(index), *losses), losses=frozenset(losses))
+    return replace(index, notes=(*_notes(index), *dialect.notes(index), *losses), losses=frozenset(losses))
 
 
 def _columns(dialect: Dialect, members: dict[str, Json]) -> tuple[dict[str, Column], dict[str, Json]]:

@@ -39,6 +39,10 @@ class Dialect(ABC):
     def extras(self, cluster: Cluster, settings: Sequence[Json] | None) -> tuple[Json, Json]:
         """`LuceneIndex.search_extras` and `source_extras`."""
 
+    def notes(self, index: LuceneIndex) -> Iterator[str]:
+        """What else is worth knowing about the index on this engine."""
+        return iter(())
+
     @abstractmethod
     def read_back_notes(self, index: LuceneIndex) -> Iterator[str]:
         """The vectors that the engine rebuilds from its index, and so does not return as they were written."""

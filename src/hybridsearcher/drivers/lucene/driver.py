@@ -126,7 +126,9 @@ class LuceneDriver(Driver[LuceneIndex]):
 
     def notes(self, index: LuceneIndex, legs: Sequence[EngineLeg]) -> Sequence[str]:
         if any(isinstance(leg, SparseLeg) for leg in legs):
-            return ["The engine keeps 9 significant bits of a sparse weight, so scores may be up to 0.4% low."]
+            bits = index.limits.sparse_bits
+            fall = f"scores may be up to {2.0 ** (1 - bits):.1%} low"
+            return [f"The engine keeps {bits} significant bits of a sparse weight, so {fall}."]
         return ()
 
     def search_fused(self, index: LuceneIndex, searches: Sequence[NativeSearch]) -> Steps[Sequence[Ranked | Refusal]]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from itertools import islice
@@ -291,6 +291,9 @@ class MilvusDriver(Driver[Collection]):
             yield from self._change(index, request)
             self._unflushed += request.rows
         return WriteReply(rejected)
+
+    def row_check(self, index: Collection) -> Callable[[Document], object]:
+        return partial(rows.row_of, index)
 
     def delete(self, index: Collection, ids: Sequence[Id]) -> Steps[None]:
         return self._change(index, self._call("Delete", expr=one_of(index.release, index.key.name, ids)))

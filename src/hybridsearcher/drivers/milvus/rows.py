@@ -49,12 +49,7 @@ def upsert(
     rows, rejected = [], {}
     for document in documents:
         try:
-            if collection.release.old_lite and _BREAKS_OLD_LITE.search(str(document["id"])):
-                raise InvalidInputError("Milvus Lite 2 cannot keep an id with an apostrophe, a line break or NUL.")
-            if collection.ours:
-                rows.append(_our_row(collection, document))
-            else:
-                rows.append(_foreign_row(collection, document, stale.get(document["id"], ())))
+            rows.append(row_of(collection, document, stale.get(document["id"], ())))
         except InvalidInputError as error:
             rejected[document["id"]] = str(error)
     if not rows:
@@ -62,6 +57,13 @@ def upsert(
     floats: dict[str, bytes] = {}
     data = [fielddata.encode(column, [row.get(column.name) for row in rows], floats) for column in columns]
     return Upsert(collection.name, len(rows), data, floats), rejected
+
+
+def row_of(collection: Collection, document: Document, stale: Iterable[str] = ()) -> dict[str, Any]:
+    """Raises `InvalidInputError` for a document that Milvus would refuse or alter."""
+    if collection.release.old_lite and _BREAKS_OLD_LITE.search(str(document["id"])):
+        raise InvalidInputError("Milvus Lite 2 cannot keep an id with an apostrophe, a line break or NUL.")
+    return _our_row(collection, document) if collection.ours else _foreign_row(collection, document, stale)
 
 
 def _our_row(collection: Collection, document: Document) -> dict[str, Any]:

@@ -57,11 +57,12 @@ class OpenSearchDialect(Dialect):
         piped = settings is None or any("index.search.default_pipeline" in member for member in settings)
         return {"search_pipeline": "_none"} if piped else {}, {}
 
-    def read_back_notes(self, index: LuceneIndex) -> Iterator[str]:
-        by_default = str(index.cluster.version >= (3,))
-        derived = (member.get(_DERIVED_SOURCE, by_default) for member in index.settings or ())
-        if index.by_kind["dense"] and any(str(setting).lower() == "true" for setting in derived):
+    def notes(self, index: LuceneIndex) -> Iterator[str]:
+        if _derives_vectors(index):
             yield "Vectors come from derived source. On OpenSearch 3.5, a scroll by another client can break reads."
+
+    def read_back_notes(self, index: LuceneIndex) -> Iterator[str]:
+        if _derives_vectors(index):
             for path, field in index.schema.of_type(DenseField).items():
                 engine = index.columns[path].mapping.get("method", {}).get("engine", "faiss")
                 if field.metric == "cosine" and engine == "faiss":
@@ -73,3 +74,9 @@ class OpenSearchDialect(Dialect):
 
     def close_snapshot(self, snapshot: str) -> Steps[None]:
         yield Http("DELETE", "/_search/point_in_time", encode({"pit_id": [snapshot]}), tolerated=(403, 404))
+
+
+def _derives_vectors(index: LuceneIndex) -> bool:
+    by_default = str(index.cluster.version >= (3,))
+    derived = (member.get(_DERIVED_SOURCE, by_default) for member in index.settings or ())
+    return bool(index.by_kind["dense"]) and any(str(setting).lower() == "true" for setting in derived)

@@ -6,6 +6,8 @@ import asyncio
 import contextvars
 import os
 import threading
+import time
+import weakref
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Callable, Generator
@@ -19,6 +21,7 @@ Calls: TypeAlias = Generator[Callable[[], Any], Any, None]
 
 
 _LINGER = 1.0  # Seconds for which an idle thread stays: starting one costs more than a fast search does.
+_lanes: weakref.WeakSet[Lane] = weakref.WeakSet()
 
 
 @dataclass(slots=True)
@@ -33,20 +36,30 @@ class Lane(ABC):
     """Safe to use from any thread. Its worker exists only while jobs keep coming."""
 
     def __init__(self) -> None:
+        self.start_afresh()
+        _lanes.add(self)
+
+    def start_afresh(self) -> None:
+        """Also in a forked child, which would otherwise repeat its parent's jobs after newer ones."""
         self.changed = threading.Condition()
         self.load = 0
         """The total size of the jobs that have not finished."""
         self.last: Future[None] | None = None
+        self.overdue: Future[None] | None = None
+        """The job that a caller last gave up waiting for."""
+        self.moved_at = time.monotonic()
+        """When a job last finished, or came to an empty lane."""
         self._jobs: deque[Job] = deque()
-        self._working_in: int | None = None
-        """The worker's process: a forked child does not inherit the worker."""
+        self._working = False
 
     def submit(self, job: Job) -> None:
         with self.changed:
+            if self.last is None or self.last.done():
+                self.moved_at = time.monotonic()
             self._jobs.append(job)
             self.load += job.size
             self.last = job.done
-            idle, self._working_in = self._working_in != os.getpid(), os.getpid()
+            idle, self._working = not self._working, True
             self.changed.notify_all()
         if idle:
             try:
@@ -71,7 +84,7 @@ class Lane(ABC):
     def _next(self, linger: float = 0) -> Job | None:
         with self.changed:
             self.changed.wait_for(lambda: self._jobs, linger)
-            self._working_in = os.getpid() if self._jobs else None
+            self._working = bool(self._jobs)
             return self._jobs.popleft() if self._jobs else None
 
     def _finish(self, job: Job, error: BaseException | None) -> None:
@@ -79,12 +92,22 @@ class Lane(ABC):
             if error is not None:
                 job.failed(error)
             self.load -= job.size
+            self.moved_at = time.monotonic()
             self.changed.notify_all()
         job.done.set_result(None)
 
     def _quit(self, reason: BaseException) -> None:
         while job := self._next():
             self._finish(job, reason)
+
+
+def _after_fork() -> None:
+    for lane in _lanes:
+        lane.start_afresh()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 class ThreadLane(Lane):

@@ -8,6 +8,8 @@ documents from it. No write to the primary ever waits for another.
 from __future__ import annotations
 
 import logging
+import threading
+import time
 from collections import deque
 from collections.abc import AsyncIterable, AsyncIterator, Callable, Collection, Iterable, Iterator, Mapping
 from concurrent.futures import Future
@@ -35,7 +37,7 @@ from hybridsearcher.schema import Document, Id
 from hybridsearcher.values import as_id
 
 _PART = 1_000
-_ROOM_WAIT = 10.0  # Seconds for which one part of a stream waits for a slow secondary to make room.
+_STALL = 10.0  # Seconds on one job after which streams stop waiting for the secondary.
 _REFUSALS = (InvalidInputError, UnsupportedError, AuthError, IndexNotFoundError)
 
 logger = logging.getLogger("hybridsearcher")
@@ -64,18 +66,20 @@ class Relay:
             backlog,
             report,
         )
-        self._lock = lane.changed
         self._writes: set[Write] = set()
         self.down = False
         """The secondary's last call met an outage."""
-        self._overdue: Future[None] | None = None
+
+    @property
+    def _lock(self) -> threading.Condition:
+        return self.lane.changed
 
     def worth_waiting_for(self, write: Write) -> Future[None] | None:
         """Nothing while the secondary is down, or is still behind a write that a caller gave up waiting for."""
-        return None if self.down or (self._overdue and not self._overdue.done()) else write.done
+        return None if self.down or (self.lane.overdue and not self.lane.overdue.done()) else write.done
 
     def gave_up_on(self, done: Future[None]) -> None:
-        self._overdue = done
+        self.lane.overdue = done
 
     @contextmanager
     def broad(self, repeat: Callable[[], Any]) -> Iterator[Write]:
@@ -196,11 +200,15 @@ class Relay:
         for part in batched(((key, doc) for key, doc in batch if key is not None), _PART):
             with self._lock:
                 if more or len(batch) > _PART:  # A stream slows to the secondary's pace, and leaves room for others.
-                    self._lock.wait_for(lambda: self.down or self.lane.load <= self._backlog // 2, _ROOM_WAIT)
+                    self._wait_for_room()
                 doubtful = write.contested | unclear
                 if documents := {key: doc for key, doc in part if key not in refused and key not in doubtful}:
                     self._submit(write, self._upsert(list(documents.values())), list(documents), len(documents))
                 self._release(write, [key for key, _ in part], doubtful)
+
+    def _wait_for_room(self) -> None:
+        left = self.lane.moved_at + _STALL - time.monotonic()
+        self._lock.wait_for(lambda: self.down or self.lane.load <= self._backlog // 2, max(left, 0))
 
     def _resync(self, write: Write, keys: Collection[Id]) -> None:
         for part in batched(keys):

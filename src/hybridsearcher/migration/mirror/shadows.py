@@ -49,7 +49,7 @@ class Shadows:
 
     def _compare(self, secondary: Any, query: Query, ours: list[Id]) -> Calls:
         theirs = (yield partial(secondary.search, query)).ids
-        overlap = similarity.overlap(ours, theirs)
+        overlap = similarity.overlap(list(map(str, ours)), list(map(str, theirs)))  # The id types may differ.
         with self.lane.changed:
             report = self._report
             report.shadowed += 1
