@@ -10,11 +10,14 @@ import tempfile
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
+from functools import partial
 from typing import Any
 
 import numpy as np
+import orjson
 
+from benchmarks._copy_peers import SdkIndex, upsert_to_milvus
 from benchmarks._server_data import Corpus, usual
 from benchmarks.harness import Contender, Result, Skip, at_most, peak_memory, race
 from benchmarks.harness.data import synthetic_documents, texts, vectors
@@ -23,7 +26,7 @@ from hybridsearcher.migration import Migration, Mirror
 from tests.servers.server import Server
 
 SERVERS = ("HYBRIDSEARCHER_TEST_ELASTICSEARCH", "HYBRIDSEARCHER_TEST_OPENSEARCH2")
-DIM, BATCH = 384, 1_000
+DIM = 384
 MEMORY_DIM = 32  # A short vector leaves least to hide any growth with the number of documents.
 
 
@@ -41,8 +44,12 @@ def run(quick: bool) -> Iterator[Result]:
     uniform = Corpus(
         f"{size:,} documents with random vectors", schema(), lambda: synthetic_documents(size, dim=DIM), []
     )
+    warm_up = 0 if quick else 45
     for corpus in usual(size), uniform:
-        yield from copying(*servers, corpus, warm_up=0 if quick else 45)
+        yield from copying(*servers, corpus, warm_up)
+    yield from copying(*servers, usual(size), 0, foreign=True)
+    yield from copying(*reversed(servers), usual(size), warm_up)
+    yield to_milvus_lite(servers[0], uniform)
     yield from memory(*servers, (5_000, 50_000) if quick else (20_000, 200_000))
 
 
@@ -53,61 +60,87 @@ def _index(stack: ExitStack, server: Server) -> tuple[str, HybridSearcher]:
     return name, docs
 
 
-def copying(source: Server, target: Server, corpus: Corpus, warm_up: float) -> Iterator[Result]:
-    """Both contenders fill an index of the same mapping, made before the clock starts, and end with a refresh."""
-    import elasticsearch.helpers
-    import opensearchpy.helpers
+def _copy(old: HybridSearcher, new: HybridSearcher, folder: str) -> int:
+    return Migration(old, new).copy(f"{folder}/{uuid.uuid4().hex}.json").written
 
+
+def _empty(docs: HybridSearcher, schema: Schema) -> None:
+    docs.drop(missing_ok=True)
+    docs.create(schema)
+
+
+def _fill_as_other_software(index: SdkIndex, corpus: Corpus) -> None:
+    """With random ids, the default vector index, and floats no longer than ours, which would slow the peer more."""
+    dense = corpus.schema.of_type(DenseField)
+    properties = {path: {"type": "dense_vector", "dims": field.dim} for path, field in dense.items()}
+    properties |= {path: {"type": "text"} for path in corpus.schema.of_type(TextField)}
+    index.client.indices.create(index=index.name, mappings={"properties": properties})
+    sources = (orjson.loads(orjson.dumps(doc, option=orjson.OPT_SERIALIZE_NUMPY)) for doc in corpus.documents())
+    index.bulk({"_id": uuid.uuid5(uuid.NAMESPACE_OID, doc.pop("id")).hex, "_source": doc} for doc in sources)
+
+
+def copying(source: Server, target: Server, corpus: Corpus, warm_up: float, foreign: bool = False) -> Iterator[Result]:
+    """Both contenders fill an index of the same mapping, made before the clock starts, and end with a refresh."""
     with ExitStack() as stack:
         (old_name, old), (new_name, new) = _index(stack, source), _index(stack, target)
         folder = stack.enter_context(tempfile.TemporaryDirectory())
-        reader = stack.enter_context(elasticsearch.Elasticsearch(source.http, request_timeout=300))
-        writer = stack.enter_context(opensearchpy.OpenSearch(target.http, timeout=300))
-        old.create(corpus.schema)
-        size = old.upsert(corpus.documents()).written
-
-        def empty_target() -> None:
-            new.drop(missing_ok=True)
-            new.create(corpus.schema)
-
-        def scan() -> Iterator[dict[str, Any]]:
-            return elasticsearch.helpers.scan(reader, index=old_name, size=BATCH)
-
-        def scan_and_bulk() -> int:
-            actions = ({"_index": new_name, "_id": hit["_id"], "_source": hit["_source"]} for hit in scan())
-            written, _ = opensearchpy.helpers.bulk(writer, actions, chunk_size=BATCH)
-            writer.indices.refresh(index=new_name)
-            return int(written)
-
-        def copy() -> int:
-            return Migration(old, new).copy(f"{folder}/{uuid.uuid4().hex}.json").written
+        reader, writer, quick_reader, quick_writer = (
+            stack.enter_context(SdkIndex(server, name, with_orjson=with_orjson))
+            for with_orjson in (False, True)
+            for server, name in ((source, old_name), (target, new_name))
+        )
+        if foreign:
+            _fill_as_other_software(reader, corpus)
+        else:
+            old.create(corpus.schema)
+            old.upsert(corpus.documents())
+        filling = partial(Contender, before=partial(_empty, new, corpus.schema), memory=_unmeasured)
+        ours = filling("hybridsearcher", partial(_copy, old, new, folder))
+        plain = filling("SDK scan and bulk", lambda: writer.bulk(reader.scan()))
+        tuned = filling("SDK scan and bulk, with orjson", lambda: quick_writer.bulk(quick_reader.scan()))
 
         # A JVM that is still compiling takes the core that a serial loop leaves idle, and that a copy would use.
         warm = time.perf_counter() + warm_up
         while time.perf_counter() < warm:
-            for fill in copy, copy, scan_and_bulk:
-                empty_target()
-                fill()
+            for contender in ours, ours, plain:
+                contender.before()
+                contender.run()
 
-        yield race(
-            f"copy {corpus.label}, Elasticsearch to OpenSearch",
-            Contender("hybridsearcher", copy, before=empty_target, memory=_unmeasured),
-            [Contender("SDK scan and bulk", scan_and_bulk, before=empty_target, memory=_unmeasured)],
+        case = f"{corpus.label}{', indexed by the SDK' if foreign else ''}, {source.scheme} to {target.scheme}"
+        yield race(f"copy {case}", ours, [plain], goal=2, rounds=7)
+        yield race(f"copy {case}, SDK with orjson", ours, [tuned], rounds=5)
+        if not foreign:
+            yield race(
+                f"audit {case}",
+                Contender("hybridsearcher", lambda: Migration(old, new).audit().ok, memory=_unmeasured),
+                [Contender("SDK scan and mget", lambda: writer.holds_exactly(reader.scan()), memory=_unmeasured)],
+            )
+
+
+def to_milvus_lite(source: Server, corpus: Corpus) -> Result:
+    from pymilvus import MilvusClient
+
+    from benchmarks.milvus import plain_collection
+
+    with ExitStack() as stack:
+        old_name, old = _index(stack, source)
+        old.create(corpus.schema)
+        old.upsert(corpus.documents())
+        folder = stack.enter_context(tempfile.TemporaryDirectory())
+        new = stack.enter_context(HybridSearcher(f"milvus+lite://{folder}/lite.db/docs", timeout=300))
+        new.create(corpus.schema)
+        reader = stack.enter_context(SdkIndex(source, old_name))
+        client = stack.enter_context(closing(MilvusClient(f"{folder}/lite.db")))
+
+        def scan_and_upsert() -> int:
+            return upsert_to_milvus(client, "plain", reader.scan(), list(corpus.schema.leaves))
+
+        filling = partial(Contender, memory=_unmeasured)
+        return race(
+            f"copy {corpus.label}, {source.scheme} to Milvus Lite",
+            filling("hybridsearcher", partial(_copy, old, new, folder), before=partial(_empty, new, corpus.schema)),
+            [filling("SDK scan and upsert", scan_and_upsert, before=partial(plain_collection, client))],
             goal=2,
-            rounds=5,
-        )
-
-        def scan_and_mget() -> bool:
-            hits, equal = scan(), True
-            while batch := {hit["_id"]: hit["_source"] for _, hit in zip(range(BATCH), hits, strict=False)}:
-                found = writer.mget(index=new_name, body={"ids": list(batch)})["docs"]
-                equal &= all(batch[doc["_id"]] == doc["_source"] for doc in found)
-            return equal and writer.count(index=new_name)["count"] == size
-
-        yield race(
-            f"audit {corpus.label}, Elasticsearch against OpenSearch",
-            Contender("hybridsearcher", lambda: Migration(old, new).audit().ok, memory=_unmeasured),
-            [Contender("SDK scan and mget", scan_and_mget, memory=_unmeasured)],
         )
 
 

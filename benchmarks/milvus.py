@@ -9,6 +9,7 @@ from __future__ import annotations
 import itertools
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from langchain_core.embeddings import Embeddings
@@ -140,23 +141,25 @@ def each_on_its_own(ours: HybridSearcher, folder: str, documents: list[dict[str,
     )
 
 
+def plain_collection(client: MilvusClient) -> None:
+    """An empty collection named "plain", as somebody would make it for `SCHEMA` with pymilvus."""
+    client.drop_collection("plain")
+    schema = client.create_schema()
+    schema.add_field("id", DataType.VARCHAR, is_primary=True, max_length=512)
+    schema.add_field("text", DataType.VARCHAR, max_length=65_535, enable_analyzer=True)
+    schema.add_field("embedding", DataType.FLOAT_VECTOR, dim=DIM)
+    schema.add_field("year", DataType.INT64)
+    schema.add_field("tenant", DataType.VARCHAR, max_length=65_535)
+    schema.add_field("bm25", DataType.SPARSE_FLOAT_VECTOR)
+    schema.add_function(Function("bm25", FunctionType.BM25, ["text"], ["bm25"]))
+    indexes = client.prepare_index_params()
+    indexes.add_index("embedding", "FLAT", metric_type="COSINE")
+    indexes.add_index("bm25", "SPARSE_INVERTED_INDEX", metric_type="BM25")
+    client.create_collection("plain", schema=schema, index_params=indexes)
+
+
 def loading(client: MilvusClient, folder: str, documents: list[dict[str, Any]]) -> Result:
     """Each ends with a flush, without which Lite indexes the text again for every search."""
-
-    def plain_collection() -> None:
-        client.drop_collection("plain")
-        schema = client.create_schema()
-        schema.add_field("id", DataType.VARCHAR, is_primary=True, max_length=512)
-        schema.add_field("text", DataType.VARCHAR, max_length=65_535, enable_analyzer=True)
-        schema.add_field("embedding", DataType.FLOAT_VECTOR, dim=DIM)
-        schema.add_field("year", DataType.INT64)
-        schema.add_field("tenant", DataType.VARCHAR, max_length=65_535)
-        schema.add_field("bm25", DataType.SPARSE_FLOAT_VECTOR)
-        schema.add_function(Function("bm25", FunctionType.BM25, ["text"], ["bm25"]))
-        indexes = client.prepare_index_params()
-        indexes.add_index("embedding", "FLAT", metric_type="COSINE")
-        indexes.add_index("bm25", "SPARSE_INVERTED_INDEX", metric_type="BM25")
-        client.create_collection("plain", schema=schema, index_params=indexes)
 
     def raw() -> int:
         batches = (documents[start : start + BATCH] for start in range(0, len(documents), BATCH))
@@ -173,7 +176,7 @@ def loading(client: MilvusClient, folder: str, documents: list[dict[str, Any]]) 
         return race(
             f"load {len(documents):,} documents",
             Contender("hybridsearcher", lambda: ours.upsert(documents).written, before=our_collection, memory=_skip),
-            [Contender("pymilvus", raw, before=plain_collection, memory=_skip)],
+            [Contender("pymilvus", raw, before=partial(plain_collection, client), memory=_skip)],
             goal=1,
             rounds=6,
         )
