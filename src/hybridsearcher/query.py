@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Literal, TypeAlias, TypedDict
+from typing import Any, Literal, TypeAlias, TypedDict, get_args
 
 from hybridsearcher.errors import InvalidInputError, shown
 from hybridsearcher.filters import Filter, Where, as_filter
@@ -85,7 +85,7 @@ class Query:
         if self.fields is not None:
             check_names("fields", self.fields)
         as_bool("explain", self.explain)
-        if self.mode not in ("auto", "native", "client"):
+        if self.mode not in get_args(Mode):
             raise InvalidInputError(f'mode is "auto", "native" or "client", not {shown(self.mode)}.')
         if self.timeout is not None:
             check_timeout(self.timeout)

@@ -1,8 +1,10 @@
 import json
 import os
 import signal
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -242,6 +244,20 @@ def test_the_rejected_file_never_takes_the_place_of_another(transform, tmp_path)
     with pytest.raises(InvalidInputError, match="not a list of rejected"):
         Migration(filled(5), HybridSearcher("memory://"), transform=transform).copy(rejected_file=path)
     assert "mine" in path.read_text()
+
+
+def test_a_format_1_checkpoint_still_resumes(tmp_path, monkeypatch):
+    """Version 0.2.0 wrote the two samples. Never regenerate them."""
+    monkeypatch.chdir(tmp_path)
+    samples = Path(__file__).parent
+    Path("move.json").write_text((samples / "checkpoint_1.json").read_text().replace("FOLDER", os.getcwd()))
+    with closing(sqlite3.connect("move.json.ids")) as ledger:
+        ledger.executescript((samples / "ledger_1.sql").read_text())
+    with filled(9, "./old") as old, HybridSearcher("./new") as new:
+        options = {"rename": {"team": "meta.group"}, "transform": dict}
+        Migration(old, new, where=F("id").isin(["d00000", "d00002"]), **options).copy()
+        report = Migration(old, new, where=F("id") != "d00008", **options).copy("move.json")
+        assert (report.ok, report.resumed, report.written, new.count()) == (True, True, 8, 8)
 
 
 def test_a_newer_or_foreign_checkpoint_is_refused_and_left_alone(tmp_path):

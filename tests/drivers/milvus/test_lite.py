@@ -30,6 +30,15 @@ def url(folder):
     return f"milvus+lite://{folder}/docs"
 
 
+def test_a_collection_that_another_searcher_created_again_is_searched_by_its_own_metric(url):
+    with HybridSearcher(url) as writer, HybridSearcher(url) as reader:
+        for metric, order in (("cosine", ["far", "near"]), ("l2", ["near", "far"])):
+            writer.drop(missing_ok=True)
+            writer.create(Schema({"spot": DenseField(2, metric)}))
+            writer.upsert([{"id": "near", "spot": [1, 0.5]}, {"id": "far", "spot": [9, 0]}])
+            assert reader.search(vector=[1, 0]).ids == order
+
+
 def test_only_create_makes_the_folder(url, folder):
     with HybridSearcher(url) as docs:
         assert not docs.exists()

@@ -83,7 +83,7 @@ class Store:
         self._has_loaded |= self._unindexed_writes >= _MANY_WRITES
 
     def search(self, layout: Layout, legs: Sequence[EngineLeg], deadline: float) -> list[Ranked]:
-        where, *others = {leg.where for leg in legs}
+        where, *others = filters = {leg.where for leg in legs}
         if where is not None and not others and where not in self._filters_met:
             # One that comes again is run in full, and the segments remember what passed.
             self._filters_met.keep(where, None, 200 * where.size)
@@ -92,7 +92,7 @@ class Store:
 
         def prepare(tables: Tables) -> tuple[Snapshot, dict[Filter | None, Allowed]]:
             snapshot = self._current(tables, deadline)
-            return snapshot, {where: snapshot.allowed(tables, where) for where in {leg.where for leg in legs}}
+            return snapshot, {where: snapshot.allowed(tables, where) for where in filters}
 
         snapshot, allowed = self.read(layout, prepare, deadline)
         return snapshot.search(legs, allowed, deadline)

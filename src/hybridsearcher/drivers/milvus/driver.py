@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -29,7 +28,7 @@ from hybridsearcher.drivers.milvus.requests import STRONG, Consistency, HybridSe
 from hybridsearcher.drivers.milvus.schema import Definition, create_collection, create_indexes, plan
 from hybridsearcher.drivers.milvus.transport import AsyncMilvusTransport, Endpoint, MilvusTransport, is_async_client
 from hybridsearcher.drivers.searches import EngineLeg, NativeSearch, Refusal
-from hybridsearcher.drivers.steps import Compute, NextBatch, Steps, done, gather
+from hybridsearcher.drivers.steps import Compute, NextBatch, Steps, gather
 from hybridsearcher.errors import (
     AuthError,
     HybridSearchError,
@@ -306,27 +305,3 @@ class MilvusDriver(Driver[Collection]):
             # A strong read returns once the query nodes have the writes, so that other processes see them too.
             any_key = one_of(index.release, index.primary.name, [index.some_key])
             yield from self._send(index, query(self._name, any_key, [index.primary.name], STRONG))
-
-
-class MilvusLiteDriver(MilvusDriver):
-    """`milvus+lite:///absolute/folder/collection`: Milvus Lite inside this process."""
-
-    url_options = frozenset({"id_field"})
-
-    def _locate(self) -> tuple[str, Endpoint]:
-        url = self.target.url
-        folder, _, name = url.path.rstrip("/").rpartition("/")
-        if url.host or url.user or url.port or not folder.strip("/"):
-            raise InvalidInputError("The URL must have the form milvus+lite:///ABSOLUTE/FOLDER/COLLECTION.")
-        return name, Endpoint(os.path.abspath(folder), in_process=True, client=self.target.client)
-
-    def _identity(self) -> str:
-        return f"milvus:{os.path.realpath(self._endpoint.place)}/{self._name}"
-
-    def _release(self) -> Steps[Release]:
-        """Known without opening the folder, which `preview` must not create."""
-        from importlib.metadata import PackageNotFoundError, version
-
-        with suppress(PackageNotFoundError):
-            return done(Release(f"{LITE}-{version('milvus-lite')}"))
-        return super()._release()
