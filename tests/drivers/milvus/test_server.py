@@ -159,6 +159,19 @@ def test_the_fused_list_stays_within_the_cap(served):
     assert (request["limit"], [leg["limit"] for leg in request["reqs"]]) == (16_384, [10_000, 10_000])
 
 
+@pytest.mark.parametrize("code", [1100, 65535])
+def test_a_refused_metric_leads_to_the_collection_that_replaced_the_old_one(proxy, index_name, code):
+    with HybridSearcher(proxy.url(index_name)) as writer, HybridSearcher(proxy.url(index_name)) as reader:
+        writer.create(Schema({"spot": DenseField(2)}))
+        assert reader.count() == 0
+        writer.drop()
+        writer.create(Schema({"spot": DenseField(2, "l2")}))
+        writer.upsert([{"id": "near", "spot": [1, 0.5]}, {"id": "far", "spot": [9, 0]}])
+        proxy.status_next("Search", code, "metric type not match: invalid parameter[expected=L2][actual=COSINE]")
+        assert reader.search(vector=[1, 0]).ids == ["near", "far"]
+        writer.drop()
+
+
 def test_search_parameters(proxy, served):
     served.search(legs=[Dense([0, 0], candidates=300)])
     params = {pair.key: pair.value for pair in proxy.seen("Search")[0].search_params}

@@ -45,7 +45,8 @@ def from_status(code: int, legacy_code: int, reason: str, retriable: bool) -> Hy
         return NoIndexError(said)
     if code in _DENIED:
         return AuthError(said)
-    if code in _BAD_INPUT or code == legacy_code == _LEGACY_ILLEGAL_ARGUMENT:
+    # A wrong metric, the sign of a collection that was created again, can come without its code.
+    if code in _BAD_INPUT or code == legacy_code == _LEGACY_ILLEGAL_ARGUMENT or "metric type not match" in reason:
         return InvalidInputError(said)
     # Code 1 is "not ready" on the server, which marks it retriable, and any unexpected error on Lite.
     return EngineUnavailableError(said, transient=retriable or code in _BUSY)
