@@ -116,10 +116,14 @@ class IndexInfo:
     """Text fields that also keep their exact value, and so can be filtered like a `str`."""
     unreadable: frozenset[str] = frozenset()
     """Fields that can be searched but that the engine cannot return."""
+    unique_ids: bool = True
+    """False where the engine could hold several documents under one id."""
+    read_only: str | None = None
+    """Why documents cannot be written."""
     notes: tuple[str, ...] = ()
     """Where this index falls short of the common meaning, or what was chosen for it."""
     losses: frozenset[str] = frozenset()
-    """Those of `notes` which say that a value does not come back as it was written."""
+    """Those of `notes` which say that something the index holds or does would not reach a copy of it."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -107,7 +107,7 @@ def as_json(what: str, value: object, depth: int = 0) -> Any:
     if isinstance(value, list | tuple):
         return [as_json(what, item, depth + 1) for item in value]
     if isinstance(value, Mapping):
-        return {as_str(f"A key in {what}", key): as_json(what, item, depth + 1) for key, item in value.items()}
+        return {as_str(f"{what} has a key that", key): as_json(what, item, depth + 1) for key, item in value.items()}
     raise wrong_type(f"{what}, which has no declared type,", "a JSON value", value)
 
 
@@ -160,12 +160,12 @@ def as_sparse(what: str, value: object) -> dict[int, float]:
     weights: dict[int, float] = {}
     for key, weight in value.items():
         spelt = isinstance(key, str) and key.isascii() and key.isdigit() and len(key) <= 10
-        dimension = int(key) if spelt else as_int(f"A key of {what}", key)
+        dimension = int(key) if spelt else as_int(f"{what} has a key that", key)
         if dimension not in SPARSE_DIMENSIONS or dimension in weights:
             raise InvalidInputError(
-                f"The keys of {what} must be distinct and lie in 0 to {SPARSE_DIMENSIONS[-1]:,}, unlike {dimension}."
+                f"{what} needs distinct keys from 0 to {SPARSE_DIMENSIONS[-1]:,}, unlike {dimension}."
             )
-        weights[dimension] = number = as_float(f"A weight of {what}", weight)
+        weights[dimension] = number = as_float(f"{what} has a weight that", weight)
         if not _FLOAT32_MIN <= number <= _FLOAT32_MAX:
-            raise InvalidInputError(f"The weights of {what} must be positive float32 numbers, unlike {number!r}.")
+            raise InvalidInputError(f"{what} needs positive float32 weights, unlike {number!r}.")
     return dict(zip(weights, array("f", weights.values()), strict=True))

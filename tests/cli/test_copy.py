@@ -50,6 +50,13 @@ def test_where_rename_and_a_schema_from_info(cli):
         assert new.search("pear").ids == ["d00000", "d00006", "d00012", "d00018"]
 
 
+def test_a_source_schema_that_leaves_a_field_out_is_a_loss(cli):
+    schema = cli("info", "./old", "--json").json["schema"]
+    del schema["fields"]["seen"]
+    [loss] = cli("copy", "./old", "./new", "--source-schema", json.dumps(schema), "--json").json["losses"]
+    assert "leaves out 'seen'" in loss
+
+
 def test_other_data_blocks_a_copy_and_survives_a_merge(cli):
     filled(0, "./new").close()
     change("./new", document(99))

@@ -117,7 +117,7 @@ def test_bad_schemas(fields):
         ({"vec": [[1], [2]]}, "flat"),
         ({"vec": [0, 0]}, "all zeros"),
         ({"terms": {1: 0}}, "positive"),
-        ({"terms": {-1: 1}}, "lie in"),
+        ({"terms": {-1: 1}}, "keys from 0 to"),
         ({"meta": {"tenant": 1}}, "'meta.tenant'"),
         ({"meta": {"other": {1: 2}}}, "key"),
         ({"meta": {"other": {"a", "b"}}}, "JSON"),

@@ -248,9 +248,9 @@ def test_a_tenant_that_is_gone_from_the_source_is_removed_from_a_related_target(
 
 
 @pytest.mark.parametrize(("others", "kept"), [([101], False), ([100, 101], True)])
-def test_after_a_merge_only_a_part_that_was_empty_is_ours(others, kept):
+def test_after_a_merge_only_a_part_without_other_data_is_ours(others, kept):
     new = filled(0)
-    new.upsert(map(document, others))
+    new.upsert(map(document, [*others, 2]))  # The last is the source's, as a mirror would write it.
     move = Migration(filled(4), new, where=RED)
     move.copy(merge=True)
     new.upsert([document(50)])
@@ -278,6 +278,11 @@ def test_a_difference_in_a_sample_is_not_ok_even_when_repaired():
     assert (report.ok, report.repaired, report.sampled) == (False, 5, True)
     assert "5 of the 5" in report.notes[0]
     assert move.audit(sample=40, repair=True).ok
+
+
+def test_a_document_that_the_target_refuses_is_missing_with_the_reason():
+    move = Migration(filled(1), filled(0), transform=lambda doc: {**doc, "year": "soon"})
+    assert "'year' must be an int" in move.audit().details["d00000"]
 
 
 def test_different_id_types_need_the_transform():

@@ -192,40 +192,46 @@ def test_one_mirrored_document_does_not_pass_for_the_copy(tmp_path):
     assert (report.ok, report.resumed, new.count()) == (True, False, 2500)
 
 
-@pytest.mark.parametrize("change", ["closure", "source"])
-def test_a_copy_does_not_go_on_from_documents_that_it_would_not_have_written(change, tmp_path):
-    def dated(year):
-        return (lambda doc: {**doc, "year": year}) if change == "closure" else None
+@pytest.mark.parametrize("field", ["year", "id"])
+def test_a_copy_does_not_go_on_with_a_transform_whose_closure_changed(field, tmp_path):
+    def marking(mark):
+        return lambda doc: {**doc, field: mark if field == "year" else f"{mark}{doc['id']}"}
 
-    old, new, checkpoint = filled(2500, tmp_path / "old"), HybridSearcher("memory://"), tmp_path / "move.json"
-    interrupted(Migration(old, new, transform=dated(1)), checkpoint)
-    if change == "source":
-        old.drop()
-        old.create(SCHEMA)
-        old.upsert(document(number, year=2) for number in range(2500))
-    move = Migration(old, new, transform=dated(2))
+    old, new, checkpoint = filled(2500), HybridSearcher("memory://"), tmp_path / "move.json"
+    interrupted(Migration(old, new, transform=marking(1)), checkpoint)
+    move = Migration(old, new, transform=marking(2))
     with pytest.raises(InvalidInputError, match=r"changed since the checkpoint.*merge"):
         move.copy(checkpoint)
     assert move.copy(checkpoint, merge=True).ok
-    assert new.count(F("year") == 2) == 2500
+    assert new.count(F("year") == 2 if field == "year" else F("id").startswith("2")) == 2500
 
 
-def test_a_few_changes_to_the_source_do_not_stop_a_resume(tmp_path):
-    old, new = filled(2500), HybridSearcher("memory://")
-    first, second, *_ = interrupted(Migration(old, new), tmp_path / "move.json")["landmarks"]
-    old.delete([first])
-    old.upsert([document(0, id=second)])
-    assert Migration(old, new).copy(tmp_path / "move.json").resumed
+@pytest.mark.parametrize("transform", [None, dict])
+@pytest.mark.parametrize("change", ["update", "delete", "mirrored delete"])
+def test_changes_to_a_live_source_do_not_stop_a_resume(change, transform, tmp_path):
+    old, new, checkpoint = filled(2500), HybridSearcher("memory://"), tmp_path / "move.json"
+    move = Migration(old, new, transform=transform)
+    landmarks = interrupted(move, checkpoint)["landmarks"]
+    if change == "update":
+        old.upsert(document(number, year=1) for number in range(2500))
+    else:
+        old.delete(["d00001", *landmarks[1:]])
+        new.delete(landmarks[1:] if change == "mirrored delete" else [])
+    assert move.copy(checkpoint).resumed
+    assert move.audit(repair=True).ok
+    assert contents(new) == contents(old)
 
 
-def test_a_checkpoint_from_before_any_write_does_not_allow_other_data(tmp_path):
-    old, new = filled(3), HybridSearcher("memory://")
+def test_a_checkpoint_from_before_any_acknowledgement_allows_only_what_looks_like_the_source(tmp_path):
+    old, new, checkpoint = filled(3), HybridSearcher("memory://"), tmp_path / "move.json"
     before(new, "upsert", lambda: stop(0, 0))
     with pytest.raises(Stop):
-        Migration(old, new).copy(tmp_path / "move.json")
-    new.upsert([document(1, body="somebody else's")])
+        Migration(old, new).copy(checkpoint)
+    new.upsert([document(1, body="somebody else's, or since edited")])
     with pytest.raises(InvalidInputError, match="other data"):
-        Migration(old, new).copy(tmp_path / "move.json")
+        Migration(old, new).copy(checkpoint)
+    new.upsert([document(0)])
+    assert Migration(old, new).copy(checkpoint).ok
 
 
 def test_an_id_is_free_again_once_the_document_that_took_it_is_deleted(tmp_path):

@@ -40,6 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     option("--where", metavar="JSON", help="only the source's documents that pass this filter")
     option("--rename", type=_move, action="append", default=[], metavar="OLD=NEW", help="OLD= drops the field")
     option("--schema", metavar="JSON", help="the new index's schema as `info --json` prints it, or @FILE")
+    option("--source-schema", metavar="JSON", help="in the same form, what the source cannot say, such as its lists")
     option("--engine-options", metavar="JSON", help="for creating the target, by engine name")
     option("--merge", action="store_true", help="the target also holds other data, which is kept")
 
@@ -60,19 +61,17 @@ def run(args: argparse.Namespace) -> int:
     rename = dict(args.rename)
     if len(rename) < len(args.rename):
         raise InvalidInputError("--rename names one field twice.")
-    schema = json_argument("--schema", args.schema)
-    if isinstance(schema, dict) and "schema" in schema:
-        schema = schema["schema"]
+    schema, source_schema = _schema("--schema", args.schema), _schema("--source-schema", args.source_schema)
     report: PreflightReport | CopyReport | AuditReport
     with (
-        HybridSearcher(args.source, timeout=args.timeout) as old,
+        HybridSearcher(args.source, schema=source_schema, timeout=args.timeout) as old,
         HybridSearcher(args.target, timeout=args.timeout) as new,
         progress_bar({"check": "Checking", "copy": "Copying", "audit": "Auditing"}[mode]) as progress,
     ):
         move = Migration(
             old,
             new,
-            schema=None if schema is None else Schema.from_dict(schema),
+            schema=schema,
             rename=rename,
             where=json_argument("--where", args.where),
             engine_options=json_argument("--engine-options", args.engine_options),
@@ -94,6 +93,13 @@ def run(args: argparse.Namespace) -> int:
     else:
         _print_audit(report)
     return 0 if report.ok else 1
+
+
+def _schema(option: str, text: str | None) -> Schema | None:
+    if text is None:
+        return None
+    data = json_argument(option, text)
+    return Schema.from_dict(data.get("schema", data) if isinstance(data, dict) else data)
 
 
 def _mode(args: argparse.Namespace) -> str:

@@ -45,6 +45,12 @@ def reconcile(found: Schema, declared: Schema | None) -> Schema:
     return declared
 
 
+def left_out(found: Schema, declared: Schema) -> list[str]:
+    """A note, for `IndexInfo.losses`, if the caller's schema hides fields that the engine has."""
+    hidden = [name for name in found.tree if name not in declared.tree]
+    return [f"schema= leaves out {', '.join(map(repr, hidden))}, which documents are read without."] if hidden else []
+
+
 def _can_be_read_as(found: Field, declared: Field) -> bool:
     if isinstance(found, DenseField) and isinstance(declared, DenseField):
         return (found.dim, found.metric) == (declared.dim, declared.metric)

@@ -16,6 +16,7 @@ from hybridsearcher.migration.conversion import Converted
 from hybridsearcher.migration.faults import PAUSES, Fault, FaultFinder
 from hybridsearcher.migration.ledger import Ledger
 from hybridsearcher.migration.ownership import are_related, owned_part
+from hybridsearcher.migration.repeats import repeated_ids
 from hybridsearcher.migration.reports import MOST_LISTED, AuditReport
 from hybridsearcher.migration.route import Route, read_ahead, refresh
 from hybridsearcher.schema import Id
@@ -39,6 +40,8 @@ class Auditor:
         route, report = self._route, self._report
         with Ledger() as ledger:
             self._survey(ledger, sample, progress)
+            for key in repeated_ids(route, self._conversion):
+                self._record(key, Fault("missing", key, detail="Several of the source's documents have this id."))
             report.approximate = dict(self._equality.approximate)
             # With no document to try it on, nothing is known of what the transform does to the filter's fields.
             tried = route.transform is None or report.documents > 0
@@ -91,6 +94,16 @@ class Auditor:
                 if strangers:
                     return next(iter(strangers))
         return None
+
+    def owns_its_part(self) -> bool:
+        """Before a merge: whether the target's other data all lies outside the part that the copy will fill."""
+        part = owned_part(self._route, self._finder.target, keeps_filter_fields=self._route.transform is None)
+        if part is None:
+            return False
+        refresh(part)
+        with part.scan(fields=[]) as scan:
+            suspects = (dict.fromkeys(document["id"] for document in batch) for batch in batched(scan))
+            return not any(fault.kind == "extra" for some in suspects for fault in self._finder.find(some).values())
 
     def _possible_strangers(self, ledger: Ledger) -> Iterator[dict[Id, Id | None]]:
         if self._route.transform is None:

@@ -20,6 +20,7 @@ from hybridsearcher.schema import Id
 _FORMAT = 1
 _KIND = "hybridsearcher copy"
 _LARGEST_FILE = 2**22
+_TYPES = {int: ("read", "written", "skipped", "rejected"), bool: ("finished",), list: ("landmarks", "digests")}
 
 
 @dataclass(kw_only=True)
@@ -41,6 +42,8 @@ class Checkpoint:
     rejected: int = 0
     landmarks: list[Id] = field(default_factory=list)
     """Some ids last written. A target that has lost most of them is no longer the one that was being filled."""
+    digests: list[str] = field(default_factory=list)
+    """Of the first landmarks' source documents, as they were read. A file may leave this out."""
 
     @classmethod
     def load(cls, path: Path) -> Checkpoint | None:
@@ -51,15 +54,14 @@ class Checkpoint:
         if not text:  # As `mktemp` leaves it.
             return None
         try:
-            data = json.loads(text)
+            data = {"digests": []} | json.loads(text)
             if data["kind"] == _KIND and data["format"] > _FORMAT:
                 raise UnsupportedError(
                     f"The checkpoint {path} has format {data['format']}; this release reads {_FORMAT}. "
                     "Upgrade hybridsearcher."
                 )
             saved = cls(**{setting.name: data[setting.name] for setting in fields(cls)})
-            counts = saved.read, saved.written, saved.skipped, saved.rejected
-            if {*map(type, counts)} != {int} or type(saved.finished) is not bool or type(saved.landmarks) is not list:
+            if any(type(data[name]) is not kind for kind, names in _TYPES.items() for name in names):
                 raise TypeError("A value has the wrong type.")
             return saved
         except (ValueError, KeyError, TypeError, RecursionError) as error:

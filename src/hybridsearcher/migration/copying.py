@@ -14,7 +14,7 @@ from hybridsearcher.batching import Progress, batched
 from hybridsearcher.errors import InvalidInputError
 from hybridsearcher.migration.checkpoint import Checkpoint, options_digest
 from hybridsearcher.migration.conversion import Conversion, Converted
-from hybridsearcher.migration.faults import FaultFinder
+from hybridsearcher.migration.landmarks import advance, candidates, vouches_for_target, why_astray
 from hybridsearcher.migration.ledger import Ledger
 from hybridsearcher.migration.preflight import preflight
 from hybridsearcher.migration.rejects import export
@@ -23,7 +23,6 @@ from hybridsearcher.migration.route import Route, read_ahead, refresh
 from hybridsearcher.results import WriteResult
 from hybridsearcher.schema import Document, Id
 
-_LANDMARKS = 20
 _FIRST_FIT_WITHIN = 10_000
 
 
@@ -35,6 +34,7 @@ class _Batch:
     read: int
     cursor: Any
     end: int
+    digests: dict[Id, str]
 
 
 class Copier:
@@ -51,8 +51,7 @@ class Copier:
         started, route = time.monotonic(), self._route
         saved = self._resumable()
         refresh(route.source)
-        # Without landmarks, nothing shows that what the target holds came from this copy.
-        is_ours = saved is not None and bool(saved.landmarks)
+        is_ours = saved is not None and vouches_for_target(route, saved)
         checked = preflight(route, merge=merge or is_ours, sample=_FIRST_FIT_WITHIN, until_one_fits=True)
         if checked.blockers or checked.schema is None:
             raise InvalidInputError(f"Nothing was copied. {' '.join([*self._notes, *checked.blockers])}")
@@ -101,13 +100,9 @@ class Copier:
                 raise InvalidInputError(
                     f"The checkpoint {self._path} belongs to a copy {what}. Name another file, or delete it."
                 )
-        marks = saved.landmarks
-        if identity != saved.target_identity or 2 * len(route.target.get(marks, fields=[])) < len(marks):
-            self._notes.append("The target was emptied or replaced since the checkpoint, so the copy starts again.")
-            return None
-        # The digest cannot see into a transform's closure or helpers, nor an identity into a rebuilt index.
-        if not saved.finished and 2 * len(FaultFinder(route).find(self._ledger.claimants(marks))) > len(marks):
-            self._notes.append("The transform or an index has changed since the checkpoint, so the copy starts again.")
+        same_target = identity == saved.target_identity
+        if why := why_astray(route, saved, self._ledger) if same_target else "The target was replaced":
+            self._notes.append(f"{why} since the checkpoint, so the copy starts again.")
             return None
         return saved
 
@@ -154,10 +149,11 @@ class Copier:
         def documents(batches: Iterable[tuple[list[Document], Any]]) -> Iterator[Document]:
             sent = 0
             for batch, cursor in batches:
+                digests = candidates(batch)
                 items = self._prepare(conversion, batch)
                 writable = [item.document for item in items if item.problem is None]
                 sent += len(writable)
-                on_their_way.append(_Batch(items, len(batch), cursor, sent))
+                on_their_way.append(_Batch(items, len(batch), cursor, sent, digests))
                 yield from writable
 
         def settle(done: float, result: WriteResult) -> None:
@@ -165,10 +161,10 @@ class Copier:
                 return
             while on_their_way and on_their_way[0].end <= done:
                 batch = on_their_way.popleft()
-                written = self._account(state, batch.items, result)
+                advance(state, self._account(state, batch.items, result), batch.digests)
                 state.read += batch.read
                 state.skipped += batch.read - len(batch.items)
-                state.cursor, state.landmarks = batch.cursor, written[:_LANDMARKS] or state.landmarks
+                state.cursor = batch.cursor
             self._save(state)
             if progress is not None:
                 progress(state.read, max(total, state.read))
@@ -203,8 +199,8 @@ class Copier:
             self._ledger.claim(items)
         return items
 
-    def _account(self, state: Checkpoint, items: list[Converted], result: WriteResult) -> list[Id]:
-        """Record what became of these documents, and give the target ids of those that were written."""
+    def _account(self, state: Checkpoint, items: list[Converted], result: WriteResult) -> list[Converted]:
+        """Record what became of these documents, and give those that were written."""
         written = []
         for item in items:
             if (reason := item.problem or result.rejected.get(item.target_id)) is None:
@@ -214,4 +210,4 @@ class Copier:
         if state.rejected:
             self._ledger.forgive(item.source_id for item in written)
         state.written += len(written)
-        return [item.target_id for item in written]
+        return written

@@ -44,6 +44,7 @@ class FaultFinder:
         unreadable = {*self.target.unreadable, *map(route.renames.path, self._source.unreadable)}
         self.unreadable = sorted(path for path in unreadable if path is not None)
         self.equality = Equality(self.target.schema, self.unreadable)
+        self._as_target = Trial(self.target, route.target.embedder)
         self.owned = route.target
         """The part of the target in which a document can be extra."""
 
@@ -59,12 +60,16 @@ class FaultFinder:
         documents = searcher.get(ids, arrays=self._route.arrays) if ids else []
         return {document["id"]: document for document in documents}
 
+    def source_ids(self, suspects: Suspects) -> Suspects:
+        """An unknown source id is taken to be the target's, if it can be."""
+        guess = self._source.schema.id_type is self.target.schema.id_type
+        return {key: key if source is None and guess else source for key, source in suspects.items()}
+
     def _reread(self, suspects: Suspects) -> dict[Id, Fault]:
         route, differences = self._route, self.equality.differences
         refresh(route.source)
         refresh(route.target)
-        guess = self._source.schema.id_type is self.target.schema.id_type
-        source_ids = {key: key if source is None and guess else source for key, source in suspects.items()}
+        source_ids = self.source_ids(suspects)
         wanted = self._images(route.source, source_ids.values())
         found = self.fetch(route.target, [key for key in suspects if key in wanted])
         unwanted = self.fetch(self.owned, [key for key in suspects if key not in wanted])
@@ -79,7 +84,7 @@ class FaultFinder:
             if key in unwanted:
                 faults[key] = self._extra(source_id, unwanted[key])
             elif key in wanted and key not in found:
-                faults[key] = Fault("missing", source_id, wanted[key])
+                faults[key] = Fault("missing", source_id, wanted[key], self._as_target.refusal(wanted[key]) or "")
             elif key in wanted and (paths := differences(wanted[key], found[key])):
                 faults[key] = Fault("different", source_id, wanted[key], f"Differs in {shown(paths)[1:-1]}.")
         if self.owned is not route.target:

@@ -62,6 +62,8 @@ class Fit:
                 f"The source's ids are {source.schema.id_type.__name__} and the target's are "
                 f"{target.schema.id_type.__name__}; ids are never coerced. Convert them in a transform."
             )
+        if target.read_only:
+            report.blockers.append(f"Documents cannot be written to the target: {target.read_only}.")
         filled = set()
         for old_path, old in source.schema.leaves.items():
             if (path := self._route.renames.path(old_path)) is None:
@@ -76,7 +78,8 @@ class Fit:
                 report.losses.append(f"The target does not declare {path!r}: it is kept, but not searched or filtered.")
             else:
                 self._needs_transform(
-                    f"The target has no field {path!r}. Rename it, or drop it with rename={{{old_path!r}: None}}."
+                    f"The target has no field {path!r}. Rename it, drop it with rename={{{old_path!r}: None}}, or if "
+                    "the target takes new fields, declare it in its searcher's schema=."
                 )
         for path in target.schema.vectors:
             if path not in filled and not self._embeds(path):

@@ -16,7 +16,6 @@ from hybridsearcher.migration.conversion import Renames, Transform
 from hybridsearcher.migration.copying import Copier
 from hybridsearcher.migration.fit import Fit
 from hybridsearcher.migration.ledger import Ledger
-from hybridsearcher.migration.ownership import owns_its_part
 from hybridsearcher.migration.preflight import SAME_INDEX, preflight, same_index
 from hybridsearcher.migration.rejects import check_replaceable
 from hybridsearcher.migration.reports import AuditReport, CopyReport, PreflightReport
@@ -98,10 +97,16 @@ class Migration:
             raise InvalidInputError("checkpoint and rejected_file must be different files.")
         rejected = rejected or (path and path.with_name(f"{path.name}.rejected.jsonl"))
         check_replaceable(rejected)
-        if as_bool("merge", merge) and not owns_its_part(self._route):
+        if as_bool("merge", merge) and not self._has_a_part_to_itself():
             self._shares_its_part = True
         with Ledger(path and path.with_name(f"{path.name}.ids")) as ledger:
             return Copier(self._route, ledger, path, rejected).copy(merge=merge, progress=progress)
+
+    def _has_a_part_to_itself(self) -> bool:
+        route = self._route
+        if route.target_where is not None or not route.is_partial:
+            return route.is_partial
+        return not route.target.exists() or Auditor(route).owns_its_part()
 
     def audit(
         self,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from hybridsearcher.migration.conversion import Conversion
 from hybridsearcher.migration.ledger import Ledger
-from hybridsearcher.migration.route import Route, refresh
+from hybridsearcher.migration.route import Route
 from hybridsearcher.migration.trial import Trial
 from hybridsearcher.results import Description
 
@@ -29,19 +29,6 @@ def owned_part(route: Route, target: Description, *, keeps_filter_fields: bool) 
             return None
         where = route.renames.filter(scope)
     return route.target if where is None else route.target.scoped(where)
-
-
-def owns_its_part(route: Route) -> bool:
-    """Before a merge: whether the target's other data all lies outside the part that the copy will fill."""
-    if route.target_where is not None:
-        return True
-    if not route.is_partial:
-        return False
-    if not route.target.exists():
-        return True
-    refresh(route.target)
-    part = owned_part(route, route.target.describe(), keeps_filter_fields=route.transform is None)
-    return part is not None and not part.count()
 
 
 def are_related(route: Route, conversion: Conversion, ledger: Ledger) -> bool:

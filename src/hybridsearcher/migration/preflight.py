@@ -5,15 +5,18 @@ from __future__ import annotations
 from itertools import islice
 
 from hybridsearcher.batching import Progress, batched
+from hybridsearcher.documents import value_at
 from hybridsearcher.errors import shown
 from hybridsearcher.migration.auditing import Auditor
 from hybridsearcher.migration.conversion import Conversion
 from hybridsearcher.migration.fit import Fit, preview_target
 from hybridsearcher.migration.ledger import Ledger
+from hybridsearcher.migration.repeats import repeated_ids
 from hybridsearcher.migration.reports import MOST_LISTED, PreflightReport
 from hybridsearcher.migration.route import Route, refresh
 from hybridsearcher.migration.trial import Trial
 from hybridsearcher.results import Description
+from hybridsearcher.schema import Document, Schema
 
 SAME_INDEX = "The target is the source: both URLs reach the same index."
 _HOPELESS = 100
@@ -54,6 +57,11 @@ def preflight(
             report.notes.append("The target already holds documents.")
         return report
     _check_documents(route, target, conversion, sample, until_one_fits, progress, report)
+    if (key := next(repeated_ids(route, conversion), None)) is not None:
+        report.blockers.append(
+            f"Several of the source's documents have the id {shown(key)}, and the target could keep only one. "
+            "Name a unique field as the source's id_field, or leave the others out with where."
+        )
     if exists and not merge:
         _check_holds_nothing_else(route, report)
     return report
@@ -70,6 +78,7 @@ def _check_documents(
 ) -> None:
     trial = Trial(target, route.target.embedder)
     fitting = 0
+    listed: dict[str, None] = {}
     with Ledger() as ledger, route.source.scan(arrays=route.arrays) as scan:
         for batch in batched(islice(scan, sample), _HOPELESS):
             report.checked += len(batch)
@@ -83,18 +92,29 @@ def _check_documents(
                     report.rejected_count += 1
                     if len(report.rejected) < MOST_LISTED:
                         report.rejected[item.source_id] = reason
+                        listed.update(dict.fromkeys(_lists_in_scalars(target.schema, item.document)))
             if progress is not None:
                 progress(report.checked, max(report.checked, min(report.documents, sample or report.documents)))
             if until_one_fits and fitting:
                 break
     if report.rejected:
         key, reason = next(iter(report.rejected.items()))
+        hint = (
+            f" Some documents hold lists in {shown(list(listed))[1:-1]}: declare list[str], or opaque for other items, "
+            "in the source's schema= (--source-schema)."
+        )
         # A vector that neither the source nor the transform supplies is missing from all the others too.
         hopeless = not fitting and (report.rejected_count >= _HOPELESS or route.source.describe().unreadable)
         (report.blockers if hopeless else report.losses).append(
             f"The target would reject {report.rejected_count:,} of the {report.checked:,} documents checked. "
-            f"The first is {shown(key)}: {reason}"
+            f"The first is {shown(key)}: {reason}{hint if listed else ''}"
         )
+
+
+def _lists_in_scalars(schema: Schema, document: Document) -> list[str]:
+    """Some engines let any field hold a list, and their mappings do not say which do."""
+    single = (path for path, leaf in schema.leaves.items() if leaf.kind not in ("list[str]", "dense", "opaque"))
+    return [path for path in single if isinstance(value_at(document, path), list)]
 
 
 def _check_holds_nothing_else(route: Route, report: PreflightReport) -> None:

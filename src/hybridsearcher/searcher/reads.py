@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, ClassVar
 
 from hybridsearcher.documents import Projection
+from hybridsearcher.drivers.contract import Page
 from hybridsearcher.drivers.steps import Compute, NextBatch, Steps
 from hybridsearcher.errors import InvalidInputError
 from hybridsearcher.filters import Filter
@@ -118,5 +119,14 @@ class ScanState:
         if (where := bind_filter(index.info, self._where)) is NEVER:
             return [], False
         page = yield from self._session.driver.scan(index.info, where, fields, position)
+        if page.more and not index.info.unique_ids:
+            page = _ending_on_a_whole_id(page)
         documents = yield Compute(lambda: [index.present(document, fields) for document in page.documents])
         return zip(documents, page.positions, strict=True), page.more
+
+
+def _ending_on_a_whole_id(page: Page) -> Page:
+    """Where the position is the id, the next page would pass over any further documents that share the last one."""
+    last = page.positions[-1]
+    end = page.positions.index(last) if str(last) == str(page.documents[-1]["id"]) else 0
+    return Page(page.documents[:end], page.positions[:end], more=True) if end else page

@@ -84,6 +84,32 @@ def test_lists_and_times(server, foreign, searcher):
         docs.count(F("at") > moment.replace(microsecond=5001))
 
 
+def test_a_time_is_read_as_the_engine_indexed_it(server, foreign, searcher):
+    spellings = ["2019", 2019, "2019-02", "2019-02-03T04", "20190203", 999, "2019-02-03T04:05:06+0200", -(10**12)]
+    sources = {str(number): {"at": spelling} for number, spelling in enumerate(spellings)}
+    name = foreign({"at": {"type": "date"}}, sources)
+    asked = {"docvalue_fields": [{"field": "at", "format": "epoch_millis"}]}
+    hits = server.call("POST", f"/{name}/_search", asked)["hits"]["hits"]
+    read = {doc["id"]: round(doc["at"].timestamp() * 1000) for doc in searcher(server.url(name)).scan()}
+    assert read == {hit["_id"]: int(hit["fields"]["at"][0]) for hit in hits}
+
+
+def test_a_dotted_key_inside_an_object_is_its_field(server, foreign, searcher):
+    docs = searcher(server.url(foreign({}, {"a": {"meta": {"doc.year": 2020, "n": 1}}})))
+    assert docs.get(["a"]) == [{"id": "a", "meta": {"doc": {"year": 2020}, "n": 1}}]
+
+
+def test_sparse_keys_that_the_engine_keeps_apart_stay_apart(server, foreign, searcher):
+    kind = "rank_features" if server.scheme == "opensearch" else "sparse_vector"
+    name = foreign({"terms": {"type": kind}}, {"a": {"terms": {"7": 1.0, "007": 2.0}}})
+    assert searcher(server.url(name)).get(["a"])[0]["terms"] == {7: 1.0, "007": 2.0}
+
+
+def test_a_scan_returns_every_document_of_a_repeated_key(server, foreign, searcher):
+    name = foreign({"book": KEYWORD}, {str(n): {"book": f"b{n // 3}", "n": n} for n in range(300)})
+    assert sorted(doc["n"] for doc in searcher(server.url(name), id_field="book").scan()) == list(range(300))
+
+
 def test_other_types_are_returned_but_not_filtered(server, foreign, searcher):
     source = {"host": "10.0.0.1", "parts": [{"n": 1}], "loose": {"k": 1}, "meta.tenant": "red"}
     mapping = {"host": {"type": "ip"}, "parts": {"type": "nested"}, "meta": {"properties": {"tenant": KEYWORD}}}

@@ -89,7 +89,7 @@ class DorisDriver(Driver[DorisIndex]):
 
     def count(self, index: DorisIndex, where: Filter | None) -> Steps[int]:
         source, key = index.path + where_clause(conditions(index, where)), name(index.key.name)
-        if not index.unique:
+        if not index.unique_ids:
             source = f"(SELECT {key} FROM {source} GROUP BY {key}) ids"
         rows = yield Sql(f"SELECT COUNT(*) FROM {source}")
         return int(rows[0][0])

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from hybridsearcher.drivers.contract import Target
-from hybridsearcher.drivers.declared import reconcile
+from hybridsearcher.drivers.declared import left_out, reconcile
 from hybridsearcher.drivers.doris.catalog import Release, Table, TableColumn, analyser_of
 from hybridsearcher.drivers.doris.schema import ANN_ON_UNIQUE_KEY, column_names, schema_in, terms_column, unit_column
 from hybridsearcher.drivers.doris.terms import analyser_name
@@ -50,10 +50,6 @@ class DorisIndex(IndexInfo):
     languages: Mapping[str, str | None]
     """The text fields that we analyse ourselves."""
 
-    @property
-    def unique(self) -> bool:
-        return _is_unique(self.table, self.key)
-
 
 def attach(table: Table, target: Target, *, path: str, version: str, release: Release, identity: str) -> DorisIndex:
     stored = schema_in(table.comment)
@@ -81,6 +77,9 @@ def attach(table: Table, target: Target, *, path: str, version: str, release: Re
         for field, text in (stored.of_type(TextField) if stored else {}).items()
         if terms_column(columns[field].name) in table.columns
     }
+    losses = left_out(found, schema)
+    if key.name != "id" and "id" in table.columns:
+        losses.append('The key is presented as "id", which hides the column of that name.')
     return DorisIndex(
         engine="doris",
         version=version,
@@ -98,7 +97,10 @@ def attach(table: Table, target: Target, *, path: str, version: str, release: Re
             value_bytes={field: column.max_bytes for field, column in columns.items() if "string" in column.family},
         ),
         filterable_text=frozenset(() if stored else schema.of_type(TextField)),
-        notes=tuple(_notes(table, key, schema, columns, release, ours=stored is not None)),
+        unique_ids=_is_unique(table, key),
+        read_only=_why_read_only(table, key),
+        notes=(*_notes(table, key, schema, columns, release, ours=stored is not None), *losses),
+        losses=frozenset(losses),
         path=path,
         release=release,
         table=table,
@@ -117,6 +119,15 @@ def ann_column(table: Table, column: str, metric: str) -> str | None:
 
 def _is_unique(table: Table, key: TableColumn) -> bool:
     return table.model != "DUPLICATE" and list(table.keys) == [key.name]
+
+
+def _why_read_only(table: Table, key: TableColumn) -> str | None:
+    if table.model == "AGGREGATE" or table.sequenced or (table.model == "UNIQUE" and not _is_unique(table, key)):
+        return (
+            f"it does not replace rows by {key.name!r} alone, as a UNIQUE KEY table with that one key and no "
+            "sequence column does"
+        )
+    return None
 
 
 def _column(table: Table, wanted: str) -> TableColumn:

@@ -47,7 +47,7 @@ def _text(index: DorisIndex, leg: TextLeg) -> Scan:
     boosts = list(leg.boosts.values())
     if len(set(boosts)) == 1:
         sql = _top(index, "score()", [f"({' OR '.join(matches)})", *where], "s DESC", leg.window + _TIE_MARGIN)
-        return Scan(sql, True, leg.window, not index.unique, factor=boosts[0])
+        return Scan(sql, True, leg.window, not index.unique_ids, factor=boosts[0])
     scans = [_top(index, "score()", [match, *where], "s DESC", MAX_WINDOW) for match in matches]
     return Scan(weighted_sum(scans, boosts), True, leg.window, repeats_ids=False)
 
@@ -84,7 +84,7 @@ def _dense(index: DorisIndex, leg: DenseLeg) -> Scan:
         _top(index, score, where, order, depth),
         descending=metric == "ip",
         window=leg.window,
-        repeats_ids=not index.unique,
+        repeats_ids=not index.unique_ids,
         kind=leg.metric,
         beam=max(depth, leg.candidates or 0) if indexed else 0,
         factor=1.0 if metric == "ip" else -1.0,

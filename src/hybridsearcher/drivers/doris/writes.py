@@ -27,11 +27,11 @@ _CANNOT_REPLACE = (
 def write(index: DorisIndex, documents: Sequence[Document]) -> Steps[WriteReply]:
     _check_writable(index)
     reply = WriteReply()
-    if not index.unique:
+    if not index.unique_ids:
         rows = yield Sql(f"SELECT {name(index.key.name)} FROM {index.path} WHERE {has_id(index, _ids(documents))}")
         reply.rejected = {read_id(index, key): _CANNOT_REPLACE for (key,) in rows}
     for statement in (yield Compute(partial(_inserts, index, documents, reply.rejected))):
-        yield Sql(statement, idempotent=index.unique)
+        yield Sql(statement, idempotent=index.unique_ids)
     return reply
 
 
@@ -59,12 +59,8 @@ def _ids(documents: Sequence[Document]) -> list[Id]:
 
 
 def _check_writable(index: DorisIndex) -> None:
-    table = index.table
-    if table.model == "AGGREGATE" or table.sequenced or (table.model == "UNIQUE" and not index.unique):
-        raise UnsupportedError(
-            f"This Doris table is read-only here: it does not replace rows by {index.key.name!r} alone, as a "
-            "UNIQUE KEY table with that one key and no sequence column does."
-        )
+    if index.read_only:
+        raise UnsupportedError(f"This Doris table is read-only here: {index.read_only}.")
 
 
 def _inserts(index: DorisIndex, documents: Sequence[Document], rejected: dict[Id, str]) -> list[str]:

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from hybridsearcher.documents import Projection
 from hybridsearcher.drivers.contract import Driver, Page, Target, Transport, WriteReply
-from hybridsearcher.drivers.declared import reconcile
+from hybridsearcher.drivers.declared import left_out, reconcile
 from hybridsearcher.drivers.embedded.layout import FORMAT, Layout
 from hybridsearcher.drivers.embedded.store import Store
 from hybridsearcher.drivers.embedded.tables import Tables, new_token
@@ -163,7 +163,10 @@ class EmbeddedDriver(Driver[EmbeddedIndex]):
         for path, leaf in schema.leaves.items():
             if (found := layout.schema.leaf(path)).kind != leaf.kind:
                 raise InvalidInputError(f"schema= declares {path!r} as {leaf!r}, but the index has {found!r}.")
+        losses = left_out(layout.schema, schema)
         return EmbeddedIndex(
+            notes=tuple(losses),
+            losses=frozenset(losses),
             engine=self.engine,
             version=f"{FORMAT} (SQLite {sqlite3.sqlite_version})",
             schema=schema,

@@ -8,7 +8,7 @@ from typing import Any
 
 from hybridsearcher.documents import put_at
 from hybridsearcher.drivers.contract import Target
-from hybridsearcher.drivers.declared import read_stored_schema, reconcile
+from hybridsearcher.drivers.declared import left_out, read_stored_schema, reconcile
 from hybridsearcher.drivers.lucene.columns import (
     OBJECT_TYPES,
     TEXT_TYPES,
@@ -22,6 +22,7 @@ from hybridsearcher.drivers.lucene.failures import RefusedError
 from hybridsearcher.drivers.lucene.http import Http, Json, encode, index_path
 from hybridsearcher.drivers.lucene.index import KEY, META, Cluster, Column, LuceneIndex
 from hybridsearcher.drivers.lucene.mappings import describe_analyzer, write_alias_prefix
+from hybridsearcher.drivers.lucene.remarks import losses_of, notes_on
 from hybridsearcher.drivers.lucene.vendor import DEFAULT_PORT
 from hybridsearcher.drivers.steps import Steps
 from hybridsearcher.errors import IndexNotFoundError, InvalidInputError, shown
@@ -114,13 +115,15 @@ def describe(dialect: Dialect, target: Target, name: str, cluster: Cluster, memb
         settings=settings,
         alias_filter=alias_filter,
         direct=plain_name and key is None and not routed and (own or one_shard),
+        unique_ids=key is None and len(members) == 1 and (own or one_shard),
+        routed=routed,
         write_alias=_write_alias(name, members),
         slow_source_filter=dialect.slow_source_filter,
         search_extras=search_extras,
         source_extras=source_extras,
     )
-    losses = list(dialect.read_back_notes(index))
-    return replace(index, notes=(*_notes(index), *dialect.notes(index), *losses), losses=frozenset(losses))
+    losses = [*left_out(found, schema), *losses_of(index), *dialect.read_back_notes(index)]
+    return replace(index, notes=(*notes_on(index), *dialect.notes(index), *losses), losses=frozenset(losses))
 
 
 def _columns(dialect: Dialect, members: dict[str, Json]) -> tuple[dict[str, Column], dict[str, Json]]:
@@ -227,20 +230,3 @@ def _in_source(path: str, mapping: Json) -> bool:
 
     included = covered(source.get("includes") or ["*"])
     return bool(source.get("enabled", True)) and included and not covered(source.get("excludes", []))
-
-
-def _notes(index: LuceneIndex) -> list[str]:
-    notes = []
-    if index.settings is None:
-        notes.append("This login may not read the mapping, so vector fields and lists are known only from schema=.")
-    if index.source_id:
-        notes.append('The engine\'s _id is presented as "id", which hides the field of that name; see id_field.')
-    for path, leaf in index.schema.leaves.items():
-        kind = index.columns[path].mapping["type"]
-        if kind in ("float", "half_float", "scaled_float"):
-            notes.append(f"Filters on {path!r} compare at the precision of its type, {kind}.")
-        elif leaf.kind == "datetime" and kind == "date" and not index.own:
-            notes.append(f"Filters on {path!r} compare whole milliseconds.")
-        elif leaf.kind == "sparse":
-            notes.append(f"The weights of {path!r} are searched at {_SPARSE_BITS} significant bits.")
-    return notes

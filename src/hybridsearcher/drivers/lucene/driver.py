@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import time
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
 from hybridsearcher.documents import Projection, value_at
@@ -17,7 +18,7 @@ from hybridsearcher.drivers.lucene.http import Http, Json, encode, index_path
 from hybridsearcher.drivers.lucene.index import Cluster, LuceneIndex, Version, parse_version
 from hybridsearcher.drivers.lucene.legs import count_body, ranked, should_fill
 from hybridsearcher.drivers.lucene.scan import scan_hits
-from hybridsearcher.drivers.lucene.sources import key_request, ranked_keys, source_filter, to_documents
+from hybridsearcher.drivers.lucene.sources import check_ranges, key_request, ranked_keys, source_filter, to_documents
 from hybridsearcher.drivers.lucene.transport import AsyncTransport, BorrowedTransport, SyncTransport
 from hybridsearcher.drivers.lucene.vendor import Vendor, authorization
 from hybridsearcher.drivers.searches import DenseLeg, EngineLeg, NativeSearch, Refusal, SparseLeg
@@ -210,6 +211,9 @@ class LuceneDriver(Driver[LuceneIndex]):
 
     def write(self, index: LuceneIndex, documents: Sequence[Document]) -> Steps[WriteReply]:
         return bulk.write(index, documents, self._unusable_aliases)
+
+    def row_check(self, index: LuceneIndex) -> Callable[[Document], object]:
+        return partial(check_ranges, index)
 
     def delete(self, index: LuceneIndex, ids: Sequence[Id]) -> Steps[None]:
         if index.direct:

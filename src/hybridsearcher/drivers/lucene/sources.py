@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import struct
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
@@ -17,6 +18,9 @@ from hybridsearcher.drivers.lucene.index import EMPTY_LISTS, KEY, MICROSECONDS, 
 from hybridsearcher.errors import InvalidInputError, UnsupportedError, shown
 from hybridsearcher.schema import RESERVED_PREFIX, Document, Id, Tree
 from hybridsearcher.values import packed
+
+_BOUNDS = {"byte": 2**7, "short": 2**15, "integer": 2**31, "half_float": 65_520, "float": 2**128}
+_YEAR_OR_MONTH = re.compile(r"(\d{4})(?:-(\d\d))?")
 
 
 def to_source(index: LuceneIndex, document: Document, hidden_ids: Mapping[Id, Any]) -> Json:
@@ -39,6 +43,15 @@ def to_source(index: LuceneIndex, document: Document, hidden_ids: Mapping[Id, An
     if index.key is not None:
         _put_in_copy(source, index.key.split("."), key)
     return source
+
+
+def check_ranges(index: LuceneIndex, document: Document) -> None:
+    """The engine refuses a number that its field's type cannot hold."""
+    for path, column in index.columns.items():
+        if (bound := _BOUNDS.get(kind := column.mapping["type"])) and not column.mapping.get("ignore_malformed"):
+            number = value_at(document, path)
+            if isinstance(number, int | float) and not -bound <= number < bound:
+                raise InvalidInputError(f"The field {path!r} has the type {kind}, which cannot hold {number}.")
 
 
 def _add_hidden(index: LuceneIndex, source: Json, key: Id) -> None:
@@ -165,6 +178,9 @@ def to_documents(index: LuceneIndex, hits: Sequence[Json]) -> list[Document]:
         # In the schema's order, because a filtered `_source` comes in none.
         document = {"id": key_of(index, hit), **{name: source[name] for name in names if name in source}}
         _add_undeclared(index, document, source)
+        for parent, name, path in index.dotted_spellings:
+            if isinstance(holder := value_at(document, parent), dict) and name in holder:
+                put_at(document, path, holder.pop(name))
         if index.own and ODD_KEYS in source:
             for path, value in orjson.loads(source[ODD_KEYS]):
                 _put_in_copy(document, path, value)
@@ -185,11 +201,14 @@ def _add_undeclared(index: LuceneIndex, document: Document, source: Json) -> Non
 
 
 def _read_moment(index: LuceneIndex, path: str, value: Any) -> Any:
+    counts_microseconds = index.columns[path].field.kind == "int"
     try:
+        if not counts_microseconds and (short := _YEAR_OR_MONTH.fullmatch(str(value))):  # Even as a number.
+            return datetime(int(short[1]), int(short[2] or 1), 1, tzinfo=UTC)
         if isinstance(value, str) and not value.removeprefix("-").isdecimal():
             moment = datetime.fromisoformat(value)
             return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
-        return from_microseconds(int(value) * (1 if index.columns[path].field.kind == "int" else 1000))
+        return from_microseconds(int(value) * (1 if counts_microseconds else 1000))
     except (ValueError, TypeError, OverflowError):
         return value  # Other software may have stored a list, or a spelling that only the engine reads.
 
@@ -212,7 +231,12 @@ def _read_dense(index: LuceneIndex, path: str, value: Any) -> Any:
 def _read_sparse(index: LuceneIndex, path: str, value: Any) -> Any:
     if not isinstance(value, dict):
         return value
-    return {int(name) if name.isdecimal() else name: weight for name, weight in value.items()}
+    return {int(name) if _is_plain_number(name) else name: weight for name, weight in value.items()}
+
+
+def _is_plain_number(name: str) -> bool:
+    """To the engine, "007" and "7" are two keys."""
+    return name.isascii() and name.isdecimal() and (name == "0" or not name.startswith("0"))
 
 
 _READERS: dict[str, Callable[[LuceneIndex, str, Any], Any]] = {

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from hybridsearcher.drivers.declared import read_stored_schema, reconcile
+from hybridsearcher.drivers.declared import left_out, read_stored_schema, reconcile
 from hybridsearcher.drivers.milvus.layout import (
     ALL_TEXT,
     DENSE_TYPES,
@@ -97,6 +97,12 @@ def describe(
         path: definition.bm25[name] for path, name in (names | {ALL_TEXT: ALL_TEXT}).items() if name in definition.bm25
     }
     joined = default_texts(found) if ALL_TEXT in bm25 else ()
+    losses = left_out(found, schema)
+    if "id" in definition.columns and key.name != "id":
+        losses.append('The column "id" is not the key, and is read only with id_field="id".')
+    elif any(row.get("id") is not None for row in dynamic_sample):
+        losses.append('The key is presented as "id", which hides the dynamic field of that name.')
+    notes = _notes(definition, release, joined, [path for path in texts if path not in bm25], read_only)
     return Collection(
         engine="milvus",
         version=release.version,
@@ -109,7 +115,9 @@ def describe(
             list_items=_numbers(columns, "max_capacity"),
         ),
         filterable_text=frozenset(() if definition.stored_schema else texts),
-        notes=tuple(_notes(definition, release, joined, [path for path in texts if path not in bm25], read_only)),
+        unique_ids=key.name == definition.primary,
+        notes=(*notes, *losses),
+        losses=frozenset(losses),
         name=definition.name,
         release=release,
         ours=definition.stored_schema is not None,
@@ -199,7 +207,5 @@ def _notes(
         yield "Milvus Lite keeps BM25 statistics for each segment, and a filter changes them for unflushed rows."
     if definition.dynamic:
         yield "Dynamic fields are known from the first rows only; declare any others with schema=."
-    if "id" in definition.columns and definition.primary != "id":
-        yield 'The column "id" is not the primary key, and is read only with id_field="id".'
     if read_only:
         yield f"Documents cannot be written: {read_only}."

@@ -122,8 +122,6 @@ class Collection(IndexInfo):
     joined: tuple[str, ...] = ()
     """The text fields that `ALL_TEXT` holds."""
     dynamic: bool = False
-    read_only: str | None = None
-    """Why documents cannot be written."""
 
     @cached_property
     def null_flags(self) -> Mapping[str, int]:

@@ -1,0 +1,101 @@
+"""Migration from and to indexes that other software made."""
+
+import contextlib
+
+import pytest
+from pymilvus import MilvusClient
+
+from hybridsearcher import DenseField, F, HybridSearcher, InvalidInputError, Schema
+from hybridsearcher.migration import Migration
+from tests.migration.samples import filled
+
+KEYWORD = {"type": "keyword"}
+
+
+@pytest.fixture
+def foreign(elasticsearch, index_name):
+    """`foreign(properties, rows)` is a searcher of such an index. A row is its address and its source."""
+    with contextlib.ExitStack() as stack:
+        stack.callback(elasticsearch.request, "DELETE", f"/{index_name}")
+
+        def make(properties, rows=(), shards=1, **options):
+            body = {"mappings": {"properties": properties}, "settings": {"number_of_shards": shards}}
+            elasticsearch.call("PUT", f"/{index_name}", body)
+            if lines := [line for address, source in rows for line in ({"index": address}, source)]:
+                assert not elasticsearch.call("POST", f"/{index_name}/_bulk?refresh=true", lines)["errors"]
+            return stack.enter_context(HybridSearcher(elasticsearch.url(index_name), **options))
+
+        yield make
+
+
+@pytest.fixture
+def lite(tmp_path):
+    """A pymilvus client, and the URL of its collection "docs"."""
+    with contextlib.closing(MilvusClient(f"{tmp_path}/lite.db")) as client:
+        yield client, f"milvus+lite://{tmp_path}/lite.db/docs"
+
+
+@pytest.mark.parametrize("through", ["routing", "id_field"])
+def test_an_id_that_several_documents_share_blocks_the_copy_and_fails_the_audit(through, foreign):
+    if through == "routing":
+        old = foreign({}, [({"_id": "a", "routing": str(n)}, {"n": n}) for n in range(8)], shards=4)
+    else:
+        old = foreign({"book": KEYWORD}, [({}, {"book": "a", "n": n}) for n in range(8)], id_field="book")
+    new = HybridSearcher("memory://")
+    with pytest.raises(InvalidInputError, match="Several of the source's documents have the id 'a'"):
+        Migration(old, new).copy()
+    assert Migration(old, new, where=F("n") == 7).copy().written == 1
+    report = Migration(old, new).audit(repair=True)
+    assert (report.ok, report.counts["missing"]) == (False, old.count() - 1)
+    numbered = Migration(old, HybridSearcher("memory://"), transform=lambda doc: {**doc, "id": str(doc["n"])})
+    assert numbered.copy().written == old.count()
+
+
+def test_lists_in_a_keyword_field_are_pointed_out_with_the_remedy(foreign):
+    old = foreign({"tags": KEYWORD}, [({"_id": "a"}, {"tags": ["x", "y"]}), ({"_id": "b"}, {"tags": "x"})])
+    new = HybridSearcher("memory://")
+    [loss] = Migration(old, new).preflight().losses
+    assert "lists in 'tags'" in loss and "--source-schema" in loss
+    with HybridSearcher(str(old.url), schema=Schema({"tags": list[str]})) as declared:
+        assert Migration(declared, new).copy().ok
+    assert new.count(F("tags").contains("x")) == 2
+
+
+@pytest.mark.parametrize(
+    ("properties", "options", "words"),
+    [
+        ({"id": KEYWORD, "n": KEYWORD}, {}, "hides the field"),
+        ({"all": {"type": "text"}, "title": {"type": "text", "copy_to": "all"}}, {}, "copy_to"),
+        ({"body": {"type": "text", "fields": {"ws": {"type": "text"}}}}, {}, "'body.ws'"),
+        ({"at": {"type": "date_nanos"}}, {}, "microsecond"),
+        ({"kept": KEYWORD, "title": KEYWORD}, {"schema": Schema({"kept": str})}, "leaves out 'title'"),
+    ],
+)
+def test_what_documents_are_read_without_is_a_loss(properties, options, words, foreign):
+    [loss] = Migration(foreign(properties, **options), HybridSearcher("memory://")).preflight().losses
+    assert words in loss
+
+
+@pytest.mark.parametrize(("kind", "fits", "too_large"), [("byte", -128, 128), ("integer", 2**31 - 1, 2**31)])
+def test_preflight_knows_a_narrow_type(kind, fits, too_large, foreign):
+    old = filled(0, schema=Schema({"n": int}))
+    old.upsert([{"id": "fits", "n": fits}, {"id": "large", "n": too_large}])
+    move = Migration(old, foreign({"n": {"type": kind}}))
+    assert list(move.preflight().rejected) == list(move.copy().rejected) == ["large"]
+
+
+def test_a_target_that_cannot_be_written_is_a_blocker(lite):
+    client, url = lite
+    client.create_collection("docs", dimension=2, auto_id=True)
+    with HybridSearcher(url) as new:
+        report = Migration(filled(0, schema=Schema({"vector": DenseField(2)}, int)), new).preflight()
+    assert any("auto_id" in blocker for blocker in report.blockers)
+
+
+def test_a_dynamic_field_named_id_is_a_loss(lite):
+    client, url = lite
+    client.create_collection("docs", dimension=2, primary_field_name="pk")
+    client.insert("docs", [{"pk": 1, "vector": [1, 0], "id": "SKU-1"}])
+    with HybridSearcher(url) as old:
+        [loss] = Migration(old, HybridSearcher("memory://")).preflight().losses
+    assert "hides the dynamic field" in loss
