@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
 
 from hybridsearcher.errors import InvalidInputError, shown
 from hybridsearcher.filters import Where, as_filter
+from hybridsearcher.fusion import Ranked
 from hybridsearcher.limits import MAX_QUERY_BYTES, MAX_WINDOW, check_count, past_limit
-from hybridsearcher.schema import EngineOptions, Id, check_engine_options
+from hybridsearcher.schema import EngineOptions, Id, Schema, TextField, check_engine_options
 from hybridsearcher.values import as_bool, as_float, as_sparse, as_str, wrong_type
 
 if TYPE_CHECKING:
@@ -133,3 +134,26 @@ class Ranking(Leg):
 
 
 LEG_CLASSES = (Text, Dense, Sparse, Ranking)
+
+
+def default_text_fields(schema: Schema) -> list[str]:
+    """What a text leg searches if it names no fields."""
+    return [path for path in schema.of_type(TextField) if "." not in path]
+
+
+def follows_others(leg: Leg | None) -> bool:
+    """Whether the leg holds only what the other legs found, and so changes with their depth."""
+    return isinstance(leg, Ranking) and leg.only_found
+
+
+def cut_to_windows(
+    legs: Sequence[Ranked], windows: Sequence[int], followers: Collection[int]
+) -> tuple[list[Ranked], bool]:
+    """Each leg down to its window, and whether any was longer. `followers` are the positions with `only_found`."""
+    if followers:
+        found = {key for at, leg in enumerate(legs) if at not in followers for key in leg.ids[: windows[at]]}
+        legs = [
+            Ranked([key for key in leg.ids if key in found]) if at in followers else leg for at, leg in enumerate(legs)
+        ]
+    heads = [leg.head(window) if len(leg.ids) > window else leg for leg, window in zip(legs, windows, strict=True)]
+    return heads, any(head is not leg for head, leg in zip(heads, legs, strict=True))

@@ -10,15 +10,26 @@ from typing import Any, Literal, TypeAlias, TypedDict, get_args
 from hybridsearcher.errors import InvalidInputError, shown
 from hybridsearcher.filters import Filter, Where, as_filter
 from hybridsearcher.fusion import MAX_LEGS, RRF, Fusion, fusion_from_dict
-from hybridsearcher.legs import LEG_CLASSES, Leg, Vector, check_names, check_vector
+from hybridsearcher.legs import (
+    LEG_CLASSES,
+    Dense,
+    Leg,
+    Sparse,
+    Text,
+    Vector,
+    check_names,
+    check_vector,
+    default_text_fields,
+)
 from hybridsearcher.limits import INT64, MAX_QUERY_BYTES, check_count, past_limit
 from hybridsearcher.results import Hit
+from hybridsearcher.schema import DenseField, Schema
 from hybridsearcher.values import as_bool, as_float, as_sparse, as_str, wrong_type
 
 Mode: TypeAlias = Literal["auto", "native", "client"]
 Scorer: TypeAlias = Callable[[str, Sequence[Hit]], Iterable[float] | Awaitable[Iterable[float]]]
 
-DEFAULT_WINDOW = 100
+_DEFAULT_WINDOW = 100
 _DEFAULT_FUSION = RRF()
 _LEG_CLASSES = {cls.kind: cls for cls in LEG_CLASSES}
 
@@ -142,6 +153,61 @@ def as_queries(queries: Iterable[Query | str]) -> list[Query]:
     if isinstance(queries, str | Mapping) or not isinstance(queries, Iterable):
         raise wrong_type("queries", "a list of Query values or texts", queries)
     return [as_query(query, {}) for query in queries]
+
+
+def default_window(limit: int, deepest_allowed: int) -> int:
+    """How deep the legs go in a search that sets no window, on an index with this cap."""
+    return max(min(_DEFAULT_WINDOW, deepest_allowed), limit)
+
+
+def legs_by_name(query: Query, schema: Schema, embedder: object) -> dict[str, Leg]:
+    """The legs that the query runs on such an index, with those that `text`, `vector` and `sparse` stand for."""
+    dense = [Dense(query.vector)] if query.vector is not None else _embedded_legs(query, schema, embedder)
+    legs: list[Leg] = []
+    # An index of vectors alone can still be searched by text that is embedded.
+    if query.text is not None and (query.vector is not None or not dense or default_text_fields(schema)):
+        legs.append(Text(query.text))
+    legs += dense
+    if query.sparse is not None:
+        legs.append(Sparse(query.sparse))
+    legs += query.legs or ()
+    return dict(zip(_names(legs), legs, strict=True))
+
+
+def leg_settings(leg: Leg) -> dict[str, Any]:
+    """What decides the leg's order, in its JSON form: not its name, nor the weight and window that fusion gives it."""
+    return {key: value for key, value in _plain(leg).items() if key not in ("name", "weight", "window")}
+
+
+def _embedded_legs(query: Query, schema: Schema, embedder: object) -> list[Dense]:
+    if not query.text or not query.text.strip() or any(isinstance(leg, Dense) for leg in query.legs or ()):
+        return []
+    fields = schema.of_type(DenseField)
+    if len(fields) == 1:
+        return [Dense(query.text) for field in fields.values() if field.model or embedder]
+    paths = [path for path, field in fields.items() if field.is_embedded(embedder)]
+    if not paths and fields and embedder:
+        raise InvalidInputError(
+            f"The index has several vectors ({', '.join(fields)}); say which the embedder serves, "
+            "with legs=[Text(text), Dense(text, field=...)]."
+        )
+    return [Dense(query.text, path, name=path if len(paths) > 1 else None) for path in paths]
+
+
+def _names(legs: Sequence[Leg]) -> list[str]:
+    given = [leg.name for leg in legs if leg.name is not None]
+    taken = set(given)
+    if len(taken) < len(given):
+        repeated = next(name for name in given if given.count(name) > 1)
+        raise InvalidInputError(f"Two legs are named {shown(repeated)}; names must be unique.")
+    names = []
+    for leg in legs:
+        name, number = leg.name or leg.kind, 1
+        while leg.name is None and name in taken:
+            name = f"{leg.kind}_{(number := number + 1)}"
+        taken.add(name)
+        names.append(name)
+    return names
 
 
 def _settings(value: Query | Leg) -> dict[str, Any]:

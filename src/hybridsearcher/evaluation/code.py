@@ -6,11 +6,10 @@ from collections.abc import Mapping
 from itertools import chain, count
 from typing import Any, TypeAlias
 
-from hybridsearcher.evaluation.named_legs import leg_settings
 from hybridsearcher.evaluation.trials import Trial
 from hybridsearcher.filters import as_filter
 from hybridsearcher.legs import Dense, Leg, Ranking, Sparse, Text
-from hybridsearcher.query import Query
+from hybridsearcher.query import Query, leg_settings
 
 _ByQuery: TypeAlias = Mapping[str, Any]
 

@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 from hybridsearcher.errors import InvalidInputError, shown
 from hybridsearcher.evaluation.metrics import Judge, check_k
-from hybridsearcher.evaluation.named_legs import found_by_others
 from hybridsearcher.fusion import RRF, Condorcet, Fusion, Ranked, ScoreFusion
 from hybridsearcher.fusion.api import check_options
 from hybridsearcher.fusion.fuser import fused_lists
+from hybridsearcher.legs import cut_to_windows
 from hybridsearcher.limits import MAX_WINDOW
-from hybridsearcher.query import DEFAULT_WINDOW
+from hybridsearcher.query import default_window
 
 _RANK_FUSIONS: tuple[Fusion, ...] = (*(RRF(k) for k in (60, 30, 10, 3, 120)), Condorcet())
 _SCORE_FUSIONS = (ScoreFusion("min_max", "sum"), ScoreFusion("min_max", "mnz"), ScoreFusion("z_score", "sum"))
@@ -38,8 +38,7 @@ class Fetched(NamedTuple):
     """Set if the query has one leg, which a search returns as it is, whatever the setting."""
 
     def at(self, window: int) -> list[Ranked]:
-        heads = [leg if at in self.followers else leg.head(window) for at, leg in enumerate(self.legs)]
-        return found_by_others(heads, dict.fromkeys(self.followers, window))
+        return cut_to_windows(self.legs, [window] * len(self.legs), self.followers)[0]
 
 
 @dataclass(frozen=True)
@@ -50,6 +49,7 @@ class Grid:
     fusions: Sequence[Fusion] | None
     weights: Sequence[Sequence[float]] | None
     windows: Sequence[int] | None
+    deepest_allowed: int = MAX_WINDOW
 
     def __post_init__(self) -> None:
         check_k(self.k)
@@ -65,17 +65,22 @@ class Grid:
 
     @property
     def deepest(self) -> int:
-        return max(DEFAULT_WINDOW, *self._windows())
+        return max(self._plain_window, *self._windows())
 
     def settings(self, legs: int, *, scored: bool) -> list[Setting]:
         """Plain RRF first, then from the plainest on, since the first of equally good settings wins."""
         fusions = self.fusions or (_RANK_FUSIONS + _SCORE_FUSIONS if scored else _RANK_FUSIONS)
         weights = [tuple(check_options(legs, RRF(), row, None)) for row in self.weights or _weightings(legs)]
-        plain = Setting(max(DEFAULT_WINDOW, self.k), RRF(), (1.0,) * legs)
+        plain = Setting(self._plain_window, RRF(), (1.0,) * legs)
         return list(dict.fromkeys([plain, *map(Setting._make, product(self._windows(), fusions, weights))]))
 
+    @property
+    def _plain_window(self) -> int:
+        return default_window(self.k, self.deepest_allowed)
+
     def _windows(self) -> Sequence[int]:
-        return self.windows or [max(window, self.k) for window in (DEFAULT_WINDOW, 30, 200)]
+        others = (max(min(window, self.deepest_allowed), self.k) for window in (30, 200))
+        return self.windows or [self._plain_window, *others]
 
 
 def _weightings(legs: int) -> list[Sequence[float]]:

@@ -10,17 +10,11 @@ from typing import TYPE_CHECKING
 
 from hybridsearcher.batching import Progress
 from hybridsearcher.errors import InvalidInputError
-from hybridsearcher.evaluation.judged import (
-    NOTHING_RELEVANT,
-    batches,
-    first_page,
-    judged_queries,
-    naming_query,
-    send_batch,
-)
+from hybridsearcher.evaluation.judged import NOTHING_RELEVANT, judged_queries
 from hybridsearcher.evaluation.metrics import Judge
 from hybridsearcher.evaluation.qrels import QrelsInput
 from hybridsearcher.evaluation.queries import QueriesInput
+from hybridsearcher.evaluation.sending import batches, first_page, naming_query, send_batch
 
 if TYPE_CHECKING:
     from hybridsearcher.searcher import HybridSearcher

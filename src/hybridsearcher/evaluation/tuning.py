@@ -11,19 +11,19 @@ from hybridsearcher.batching import Progress
 from hybridsearcher.errors import InvalidInputError, shown
 from hybridsearcher.evaluation.code import search_code
 from hybridsearcher.evaluation.grid import Fetched, Grid, held_out_scores, score_settings
-from hybridsearcher.evaluation.judged import NOTHING_RELEVANT, batches, judged_queries, naming_query, send_batch
+from hybridsearcher.evaluation.judged import NOTHING_RELEVANT, judged_queries
 from hybridsearcher.evaluation.metrics import METRICS, Judge
-from hybridsearcher.evaluation.named_legs import follows_others, legs_by_name
 from hybridsearcher.evaluation.qrels import Qrels, QrelsInput, as_qrels
 from hybridsearcher.evaluation.queries import QueriesInput
 from hybridsearcher.evaluation.runs import NOTHING, check_runs, legs_of
+from hybridsearcher.evaluation.sending import batches, naming_query, send_batch
 from hybridsearcher.evaluation.significance import paired_difference
 from hybridsearcher.evaluation.trials import Trial, Tuning
 from hybridsearcher.fusion import RRF, Fusion, Ranked
-from hybridsearcher.legs import LEG_CLASSES, Leg
+from hybridsearcher.legs import LEG_CLASSES, Leg, follows_others
+from hybridsearcher.query import Query, legs_by_name
 
 if TYPE_CHECKING:
-    from hybridsearcher.query import Query
     from hybridsearcher.searcher import HybridSearcher
 
 
@@ -48,15 +48,13 @@ def tune(
     _check(len(judged.queries), metric, folds)
     report: Progress = progress or (lambda done, total: None)
     description, count = searcher.describe(), len(judged.queries)
+    grid = replace(grid, deepest_allowed=description.limits.window)
     found: dict[str, dict[str, Ranked]] = {}
     for batch in batches(judged.queries):
-        deep = {name: _at_depth(query, grid.deepest, description.limits.window) for name, query in batch.items()}
+        deep = {name: _at_depth(query, grid.deepest, grid.deepest_allowed) for name, query in batch.items()}
         found |= send_batch(searcher.search_legs, deep)
         report(len(found), 2 * count)
-    asked = {
-        name: legs_by_name(query, found[name], description.schema, searcher.embedder)
-        for name, query in judged.queries.items()
-    }
+    asked = {name: legs_by_name(query, description.schema, searcher.embedder) for name, query in judged.queries.items()}
     names = _leg_order(asked)
     _check_legs(len(names))
 

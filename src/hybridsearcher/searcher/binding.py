@@ -12,7 +12,7 @@ from hybridsearcher.errors import InvalidInputError, UnsupportedError, shown
 from hybridsearcher.filters import Filter
 from hybridsearcher.legs import Dense, Leg, Ranking, Sparse, Text
 from hybridsearcher.limits import past_limit
-from hybridsearcher.query import DEFAULT_WINDOW, Query
+from hybridsearcher.query import Query, default_window, legs_by_name
 from hybridsearcher.schema import Id, SparseField
 from hybridsearcher.searcher.conditions import NEVER, bind_filter, both
 from hybridsearcher.searcher.session import Index, Session
@@ -55,12 +55,12 @@ def finds_nothing(leg: BoundLeg) -> bool:
 
 def bind_query(session: Session, index: Index, scope: Filter | None, query: Query) -> BoundQuery:
     where = both(bind_filter(index.info, scope), bind_filter(index.info, query.where))
-    window = query.window or max(min(DEFAULT_WINDOW, index.info.limits.window), query.limit)
+    window = query.window or default_window(query.limit, index.info.limits.window)
     fields = index.without_vectors if query.fields is None else Projection.of(index.info, query.fields)
     rerank_depth = 0 if query.rerank is None else query.rerank_depth or window
     bound = BoundQuery(query, [], where, fields, rerank_depth, query.text, [])
-    legs = _all_legs(session, index, query)
-    for leg, name in zip(legs, _names(legs), strict=True):
+    legs = legs_by_name(query, index.schema, session.embedder)
+    for name, leg in legs.items():
         common: dict[str, Any] = {
             "name": name,
             "weight": float(leg.weight),
@@ -73,7 +73,7 @@ def bind_query(session: Session, index: Index, scope: Filter | None, query: Quer
                 f"The window on this {index.info.engine} index", common["window"], index.info.limits.window
             )
         bound.legs.append(_bind_leg(index, bound, leg, common))
-    if query.text and not any(isinstance(leg, Dense) for leg in legs) and query.text.strip():
+    if query.text and not any(isinstance(leg, Dense) for leg in legs.values()) and query.text.strip():
         bound.notes = tuple(
             f"{path!r} is made from text, but this searcher has no embedder, so there is no dense leg."
             for path, dense in index.dense.items()
@@ -82,46 +82,6 @@ def bind_query(session: Session, index: Index, scope: Filter | None, query: Quer
     if rerank_depth and bound.text is None:
         raise InvalidInputError("rerank needs query text, and this search has none.")
     return bound
-
-
-def _all_legs(session: Session, index: Index, query: Query) -> list[Leg]:
-    legs: list[Leg] = []
-    embedded: list[Leg] = []
-    if query.vector is not None:
-        embedded = [Dense(query.vector)]
-    elif query.text and query.text.strip() and not any(isinstance(leg, Dense) for leg in query.legs or ()):
-        paths = [path for path, dense in index.dense.items() if dense.is_embedded(session.embedder)]
-        if not paths and len(index.dense) == 1:
-            paths = [path for path, dense in index.dense.items() if dense.model or session.embedder]
-        elif not paths and index.dense and session.embedder:
-            raise InvalidInputError(
-                f"The index has several vectors ({', '.join(index.dense)}); say which the embedder serves, "
-                "with legs=[Text(text), Dense(text, field=...)]."
-            )
-        embedded = [Dense(query.text, path, name=path if len(paths) > 1 else None) for path in paths]
-    # An index of vectors alone can still be searched by text that is embedded.
-    if query.text is not None and (index.default_boosts or query.vector is not None or not embedded):
-        legs.append(Text(query.text))
-    legs += embedded
-    if query.sparse is not None:
-        legs.append(Sparse(query.sparse))
-    return [*legs, *(query.legs or ())]
-
-
-def _names(legs: Sequence[Leg]) -> list[str]:
-    given = [leg.name for leg in legs if leg.name is not None]
-    taken = set(given)
-    if len(taken) < len(given):
-        repeated = next(name for name in given if given.count(name) > 1)
-        raise InvalidInputError(f"Two legs are named {shown(repeated)}; names must be unique.")
-    names = []
-    for leg in legs:
-        name, number = leg.name or leg.kind, 1
-        while leg.name is None and name in taken:
-            name = f"{leg.kind}_{(number := number + 1)}"
-        taken.add(name)
-        names.append(name)
-    return names
 
 
 def _bind_leg(index: Index, bound: BoundQuery, leg: Leg, common: dict[str, Any]) -> EngineLeg | RankingLeg:

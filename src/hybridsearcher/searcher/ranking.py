@@ -9,6 +9,7 @@ from hybridsearcher.documents import ONLY_IDS
 from hybridsearcher.drivers.searches import FusionRefusedError, NativeSearch, Refusal
 from hybridsearcher.drivers.steps import Steps, gather
 from hybridsearcher.fusion import Ranked, fuse_ranked, order_ties
+from hybridsearcher.legs import cut_to_windows
 from hybridsearcher.results import Plan
 from hybridsearcher.schema import Id
 from hybridsearcher.searcher.binding import BoundQuery, RankingLeg, finds_nothing
@@ -81,15 +82,10 @@ def _existing(session: Session, index: Index, leg: RankingLeg) -> Steps[list[Ran
 
 
 def _cut_rankings(search: Search) -> None:
-    found: set[Id] = set()
-    # Those that depend on what the others found go last.
-    for position, leg in sorted(enumerate(search.bound.legs), key=lambda pair: getattr(pair[1], "only_found", False)):
-        ids = search.legs[position].ids
-        if isinstance(leg, RankingLeg):
-            ids = [key for key in ids if key in found] if leg.only_found else ids
-            search.window_full |= len(ids) > leg.window
-            search.legs[position] = Ranked(ids := ids[: leg.window])
-        found.update(ids)
+    legs = search.bound.legs
+    followers = [at for at, leg in enumerate(legs) if isinstance(leg, RankingLeg) and leg.only_found]
+    search.legs, was_longer = cut_to_windows(search.legs, [leg.window for leg in legs], followers)
+    search.window_full |= was_longer
 
 
 def _fuse_natively(session: Session, index: Index, searches: Sequence[Search]) -> Steps[None]:

@@ -10,10 +10,11 @@ from itertools import islice
 from hybridsearcher.batching import Progress
 from hybridsearcher.errors import InvalidInputError, shown
 from hybridsearcher.evaluation import Qrels, as_queries
-from hybridsearcher.evaluation.judged import batches, judged_queries, naming_query
+from hybridsearcher.evaluation.judged import judged_queries
 from hybridsearcher.evaluation.metrics import check_k
 from hybridsearcher.evaluation.qrels import QrelsInput
 from hybridsearcher.evaluation.queries import QueriesInput
+from hybridsearcher.evaluation.sending import batches, naming_query
 from hybridsearcher.migration.comparison.changes import QueryChange, changes_of
 from hybridsearcher.migration.comparison.excerpts import Excerpts, read_excerpts
 from hybridsearcher.migration.comparison.figures import SideSummary, Thresholds, worst_first

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple, TypeAlias
 
-from hybridsearcher.evaluation.named_legs import found_by_others
 from hybridsearcher.fusion import Ranked
 from hybridsearcher.fusion.fuser import fused_lists
+from hybridsearcher.legs import cut_to_windows
 from hybridsearcher.migration.comparison.levelling import at_common_depth, common_depths, followers, levelled, without
 from hybridsearcher.migration.comparison.sides import Answer, as_integer
 from hybridsearcher.migration.comparison.ties import only_ties_differ, with_ties_as_in
@@ -107,10 +107,10 @@ class Experiment:
         kept, known = {}, {}
         for name in names:
             kept[name], known[name] = levelled(old_legs[name], new_legs[name], self.missing, self.extra, depths[name])
-        windows = {names.index(name): depths[name] for name in following}
+        windows, positions = list(depths.values()), list(map(names.index, following))
 
         def narrowed(legs: Legs) -> Legs:
-            return dict(zip(legs, found_by_others(list(legs.values()), windows), strict=True))
+            return dict(zip(legs, cut_to_windows(list(legs.values()), windows, positions)[0], strict=True))
 
         def top(legs: Legs) -> Sequence[Id]:
             return _fuse(self.old, narrowed(legs), self.k, self.new).ids

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Collection
 from itertools import compress
 
-from hybridsearcher.evaluation.named_legs import follows_others, leg_settings
 from hybridsearcher.evaluation.runs import NOTHING
 from hybridsearcher.fusion import Ranked
+from hybridsearcher.legs import follows_others
 from hybridsearcher.migration.comparison.sides import Answer
+from hybridsearcher.query import leg_settings
 from hybridsearcher.schema import Id
 
 

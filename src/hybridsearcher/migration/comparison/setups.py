@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from hybridsearcher.errors import shown
-from hybridsearcher.legs import Dense, Leg, Sparse, Text
+from hybridsearcher.legs import Dense, Leg, Sparse, Text, default_text_fields
 from hybridsearcher.migration.comparison.sides import Answer, IndexSide, Side
 from hybridsearcher.schema import DenseField, Schema, SparseField, TextField
 
@@ -47,7 +47,7 @@ class SetUps:
 
 def _searched_paths(leg: Leg, schema: Schema) -> Iterable[str]:
     if isinstance(leg, Text) and leg.query.strip():
-        return leg.fields or [path for path in schema.of_type(TextField) if "." not in path]
+        return leg.fields or default_text_fields(schema)
     if isinstance(leg, Dense):
         return [leg.field] if leg.field else schema.of_type(DenseField)
     if isinstance(leg, Sparse) and leg.weights:

@@ -11,12 +11,11 @@ from time import perf_counter
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from hybridsearcher.errors import AuthError, InvalidInputError, UnsupportedError, shown
-from hybridsearcher.evaluation.judged import first_page, naming_query, send_batch
-from hybridsearcher.evaluation.named_legs import legs_by_name
 from hybridsearcher.evaluation.runs import NOTHING, read_run
+from hybridsearcher.evaluation.sending import first_page, naming_query, send_batch
 from hybridsearcher.fusion import Ranked, fuse
 from hybridsearcher.legs import Leg
-from hybridsearcher.query import DEFAULT_WINDOW, Query
+from hybridsearcher.query import Query, default_window, legs_by_name
 from hybridsearcher.schema import Id
 from hybridsearcher.values import as_id
 
@@ -41,6 +40,8 @@ class Answer:
     asked: dict[str, Leg] = field(default_factory=dict)
     """What each of `legs` searched for."""
     integer_ids: bool = False
+    window: int = 0
+    """The depth of each leg that sets none."""
 
     @property
     def weights(self) -> dict[str, float]:
@@ -48,10 +49,7 @@ class Answer:
 
     @property
     def windows(self) -> dict[str, int]:
-        if self.query is None:
-            return {}
-        shared = self.query.window or max(DEFAULT_WINDOW, self.query.limit)
-        return {name: leg.window or shared for name, leg in self.asked.items()}
+        return {name: leg.window or self.window for name, leg in self.asked.items()}
 
 
 class RunSide:
@@ -103,8 +101,9 @@ class IndexSide:
                 Ranked([str(hit.id) for hit in hits[name]], [hit.score for hit in hits[name]]),
                 page,
                 legs[name],
-                legs_by_name(page, legs[name], schema, self._searcher.embedder),
+                legs_by_name(page, schema, self._searcher.embedder),
                 schema.id_type is int,
+                page.window or default_window(page.limit, self.description.limits.window),
             )
             for name, page in pages.items()
         ]
