@@ -7,6 +7,7 @@ import io
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
@@ -26,10 +27,14 @@ QueriesInput = Mapping[Any, Query | str] | Iterable[Query | str] | FilePath
 _ID_KEYS = ("id", "qid", "queryid")
 _TEXT_KEYS = {"text", "query"}
 _JSON_KEYS = ("vector", "where")
+_OPTIONS = {option.name for option in fields(Query)}
+_SEARCHED_FOR = ("text", "vector", "sparse", "legs")
 _REMARKS = ("metadata", "title", "description", "narrative")  # Any other unknown key may be a misspelt `where`.
 _ID_AND_TEXT = re.compile(r"\s*(\S+) *\t(.*\S.*)")
 _ID_AND_TEXT_WITHOUT_TAB = re.compile(r'"?[\w.-]*\d"?([;|]|,(?!\d)).')
+_ID_WITHOUT_TEXT = re.compile(r"[\w.-]*\d\t\s*")
 _LINES_TO_HEADER = 10
+_NO_TEXT = "this query's text is empty or missing, and it has no vector or legs"
 _NEEDS_HEADER = "a header must name the columns, such as id and text"
 
 
@@ -82,6 +87,8 @@ def _rows(content: str, suffix: str) -> Iterator[Row]:
         del lines[0]
     pairs = [(number, pair) for number, line in lines if (pair := _ID_AND_TEXT.fullmatch(_unquoted(line)))]
     if not pairs:
+        if lines and all(_ID_WITHOUT_TEXT.fullmatch(line) for _, line in lines):
+            raise RowError(lines[0][0], _NO_TEXT)
         # Searching for a whole row, id and all, would give wrong figures and no error.
         if len(lines) > 1 and all("\t" in line.strip() or _ID_AND_TEXT_WITHOUT_TAB.match(line) for _, line in lines):
             raise RowError(lines[0][0], f"this is a table, but not of an id, a tab and the text, so {_NEEDS_HEADER}")
@@ -132,6 +139,8 @@ def _query(line: int, row: dict[str, Any]) -> tuple[str | None, Query]:
             name = str(value)
         elif key not in _REMARKS:
             options["text" if key == "query" and "text" not in row else given.strip().lower()] = value
+    if options.keys() <= _OPTIONS and all(options.get(key) is None for key in _SEARCHED_FOR):
+        raise RowError(line, _NO_TEXT)
     try:
         return name, Query.from_dict(options)
     except InvalidInputError as error:
