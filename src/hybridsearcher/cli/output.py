@@ -19,6 +19,7 @@ _UNSAFE_IN_JSON = re.compile(r"[\x7f-\x9f]")
 _NUMBERS_A_LINE_EACH = re.compile(r"\[\n[-+.,e\d\s]+\]")
 # A URL can reach a message by way of a usage error, or by being typed where a file was meant.
 _SECRETS = re.compile(r"(?P<login>\w:/+[^\s:/@]*:)\S+(?=@)|(?P<option>\b(?:token|api_key|password)=)[^\s&'\"]+")
+_FORMATTED_NUMBER = re.compile(r"[-+]?\d+\.\d+%?")
 _LONGEST_ERROR = 1000
 _PIPE_WIDTH = 160
 
@@ -75,7 +76,7 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, tit
     rows = list(rows)
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for position, header in enumerate(headers):
-        numeric = any(type(row[position]) in (int, float) for row in rows)
+        numeric = _is_numeric([row[position] for row in rows if row[position] is not None])
         table.add_column(Text(plain(header)), justify="right" if numeric else "left", overflow="fold")
     for row in rows:
         table.add_row(*(Text(_cell(value)) for value in row))
@@ -85,6 +86,12 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, tit
             console.print(Text(plain(title), style="bold"))
         console.print(table)
     print("\n".join(line.rstrip() for line in drawn.get().splitlines()))
+
+
+def _is_numeric(column: Sequence[object]) -> bool:
+    if any(type(value) in (int, float) for value in column):
+        return True
+    return bool(column) and all(_FORMATTED_NUMBER.fullmatch(str(value)) for value in column)
 
 
 def _cell(value: object) -> str:
