@@ -41,6 +41,17 @@ def test_a_regression_exits_1_with_its_cause_and_a_page(cli):
     assert "Search got worse" in Path("report.html").read_text(encoding="utf-8")
 
 
+def test_percentages_line_up_and_different_counts_are_told(cli):
+    with HybridSearcher("old") as old:
+        old.delete([DOCUMENTS[0]["id"]])
+    lines = cli("compare", "old", "unstemmed", "queries.jsonl").out.splitlines()
+    header, *rows = (
+        next(line for line in lines if line.startswith(start)) for start in ("list", "results", "dense leg")
+    )
+    assert {row.index("%") + 1 for row in rows} == {header.index("overlap") + len("overlap")}
+    assert "The indexes hold different numbers of documents: 399 in the old and 400 in the new." in lines
+
+
 def test_the_page_can_leave_out_the_documents_text(cli):
     arguments = ("compare", "old", "old", "queries.jsonl", "--html")
     assert cli(*arguments, "with.html").code == cli(*arguments, "without.html", "--no-excerpts").code == 0

@@ -9,6 +9,7 @@ import hybridsearcher
 from hybridsearcher import Dense, DenseField, HybridSearcher, Query, Ranking, Schema, Text, TextField
 from hybridsearcher.errors import InvalidInputError
 from hybridsearcher.evaluation import evaluate, measure, tune
+from tests.migration.comparison import planted
 
 
 @pytest.fixture(scope="module")
@@ -117,3 +118,9 @@ def test_bm25_on_cranfield(datasets):
         means = evaluate(docs, folder / "queries.jsonl", folder / "qrels" / "test.tsv").to_dict()
     assert means["fused"] == means["text"]
     assert means["text"]["ndcg@10"] == pytest.approx(0.352, abs=0.005)
+
+
+def test_tuning_keeps_within_an_engines_window_cap():
+    with HybridSearcher("memory://") as index:
+        tuning = tune(planted.with_window_cap(planted.fill(index), 20), planted.QUERIES, planted.QRELS)
+    assert {trial.window for trial in tuning.trials} == {20}

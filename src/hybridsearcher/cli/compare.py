@@ -38,7 +38,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("-k", "--k", type=int, default=10, help="how many results are compared (default: 10)")
     for option, default, meaning in (
         ("--max-drop", 0.01, "how far mean nDCG may fall"),
-        ("--min-overlap", 0.8, "the least mean overlap, unless judgements show that quality held"),
+        (
+            "--min-overlap",
+            0.8,
+            "the least mean overlap where no judgements show that quality held, "
+            "and the least share of its queries for which each leg must still find something",
+        ),
         ("--max-missing", 0.0, "the share of the old hits that the new index may lack"),
     ):
         parser.add_argument(option, type=float, default=default, metavar="X", help=f"{meaning} (default: {default:g})")

@@ -1,5 +1,7 @@
 """A seeded collection with judgements, and indexes of it with one fault each."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from hybridsearcher import DenseField, Query, Schema, TextField
@@ -46,4 +48,17 @@ TWO_PERCENT = [document["id"] for document in DOCUMENTS[::50]]
 def fill(index, *, language="en", metric="cosine", without=(), id_type=str):
     index.create(Schema({"body": TextField(language), "embedding": DenseField(_DIM, metric)}, id_type))
     index.upsert({**document, "id": id_type(document["id"])} for document in DOCUMENTS if document["id"] not in without)
+    return index
+
+
+def with_window_cap(index, window):
+    """Makes an embedded index state a cap, as a server does whose result window was lowered."""
+    driver = index._session.driver
+    inspect = driver.inspect
+
+    def capped():
+        info = yield from inspect()
+        return replace(info, limits=replace(info.limits, window=window))
+
+    driver.inspect = capped
     return index

@@ -10,7 +10,7 @@ from hybridsearcher.fusion import Ranked
 from hybridsearcher.migration import compare
 from hybridsearcher.migration.comparison.similarity import overlap, rank_biased_overlap
 from hybridsearcher.migration.comparison.ties import with_ties_as_in
-from tests.migration.comparison.planted import DOCUMENTS, QRELS, QUERIES, TWO_PERCENT, fill
+from tests.migration.comparison.planted import DOCUMENTS, QRELS, QUERIES, TWO_PERCENT, fill, with_window_cap
 
 
 class IgnoresK(HybridSearcher):
@@ -146,6 +146,8 @@ def test_a_renamed_leg_is_blamed_under_its_old_name_and_an_added_one_apart_from_
     assert (list(changed.causes), changed.legs["dense"].went_empty) == (["dense"], 0)
     added = compared(lambda vector: [Dense(vector, name="semantic"), Dense(vector[::-1])])
     assert list(added.causes) == ["new dense"]
+    assert (added.legs["dense"].overlap, added.legs["new dense"].overlap) == (1, None)
+    assert ["new dense leg (one side only)", None, None, 0] in [row for table in added.tables() for row in table.rows]
 
 
 def test_documents_that_only_the_new_index_has_are_not_blamed_on_a_leg(sound, memory):
@@ -235,7 +237,34 @@ def test_a_leg_named_like_another_cause_is_kept_apart(sound):
 
 def test_a_reranker_is_not_taken_for_the_fusion(sound):
     found = compare(sound, sound, QUERIES, new_settings={"rerank": lambda text, hits: range(len(hits))})
-    assert (found.ok, list(found.causes)) == (False, ["unknown"])
+    assert (found.ok, list(found.causes)) == (False, ["reranker"])
+
+
+def test_a_lost_reranker_is_blamed_although_a_leg_changed_too(sound, memory):
+    relevant = {query.text: QRELS[name] for name, query in QUERIES.items()}
+
+    def knows_the_answers(text, hits):
+        return [relevant[text].get(hit.id, 0) for hit in hits]
+
+    queries = {name: replace(query, rerank=knows_the_answers) for name, query in QUERIES.items()}
+    found = compare(fill(memory(), language=None), sound, queries, QRELS, new_settings={"rerank": None})
+    assert (found.status, found.blame) == ("failed", "reranker")
+    assert found.causes["text"].ndcg > 0
+    assert sum(cause.ndcg for cause in found.causes.values()) == pytest.approx(found.ndcg.change.mean)
+
+
+def test_a_reranker_that_both_sides_share_is_not_blamed(sound, memory):
+    def backwards(text, hits):
+        return range(len(hits))
+
+    queries = [replace(query, rerank=backwards, rerank_depth=10) for query in QUERIES.values()]
+    assert compare(sound, fill(memory(), metric="l2"), queries).blame == "dense"
+    assert list(compare(sound, sound, queries, new_settings={"fusion": RRF(k=1)}).causes) == ["fusion"]
+
+
+def test_an_engines_window_cap_is_blamed_on_the_fusion(sound, memory):
+    found = compare(sound, with_window_cap(fill(memory()), 20), QUERIES)
+    assert (list(found.causes), found.differences) == (["fusion"], ["The window was 100 and is 20."])
 
 
 def test_against_a_run_only_what_can_be_proved_is_blamed():

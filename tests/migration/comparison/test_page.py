@@ -94,6 +94,7 @@ def test_each_column_shows_its_own_sides_text(memory, show):
     assert page.locator(".old .hit .faint").all_inner_texts() == ["w w · whole text", "w · kept"]
     assert page.locator(".new .hit .faint").all_inner_texts() == ["w w · whole t", "w · kept"]
     assert page.locator(".hit:has(.altered) .key").all_inner_texts() == ["a", "a"]
+    assert "≠ the two sides hold different text" in page.inner_text("#queries")
     assert page.locator("h3").all_inner_texts() == ["Old", "New"]
 
     page = show(compare({"1": ["a", "b"]}, new, ["w"]))
@@ -108,7 +109,11 @@ def test_the_page_says_what_was_compared_when_and_by_which_rules(sound, memory, 
     facts = dict(zip(page.locator("dt").all_inner_texts(), page.locator("dd").all_inner_texts(), strict=True))
     assert (found.ok, facts["Old"][-13:], facts["New"][-13:]) == (True, "400 documents", "392 documents")
     assert facts["Compared"] == "the top 10 of 40 queries · no judgements"
-    assert facts["To pass"].startswith("overlap of at least 50.0%")
+    assert facts["To pass"].split(" · ") == [
+        "overlap of at least 50.0%",
+        "at most 100% of the old hits missing from the new index",
+        "each leg still finds something for at least 50.0% of its queries",
+    ]
     assert facts["Date"] == f"{found.date:%Y-%m-%d %H:%M} UTC"
     assert page.locator("h2").first.inner_text() == "How the set-ups differ"
     assert f"{found.overlap:.1%}" in page.inner_text("header")

@@ -5,8 +5,10 @@ import pytest
 
 from hybridsearcher import (
     AsyncHybridSearcher,
+    DeadlineError,
     Dense,
     DenseField,
+    EngineUnavailableError,
     HybridSearcher,
     InvalidInputError,
     Query,
@@ -75,9 +77,42 @@ def test_judgements_that_say_nothing_about_either_ranking_do_not_vouch_for_it(gr
     names = [str(number + 1) for number in range(60)]
     old, new = (dict(zip(names, [[key]] * silent + [["good"]] * (60 - silent), strict=True)) for key in "ab")
     found = compare(old, new, names, {name: grades if old[name] == ["a"] else {"good": 1} for name in names})
-    assert found.ok is ok
-    assert (f"Over {silent} queries with no relevant hit on either side" in found.verdict) is not ok
+    assert found.status == ("passed" if ok else "inconclusive")
+    assert (f"{silent} had no relevant hit on either side" in found.verdict) is not ok
     assert any(note.startswith(f"{silent} of 60 queries changed") for note in found.notes)
+
+
+@pytest.mark.parametrize(
+    ("seen", "unseen", "status"),
+    [(10, 200, "passed"), (9, 200, "inconclusive"), (3, 3, "passed"), (3, 4, "inconclusive"), (0, 9, "inconclusive")],
+)
+def test_sparse_judgements_count_if_enough_changed_queries_have_a_relevant_hit(seen, unseen, status):
+    found = judged([FIRST] * seen + [["a", "b"]] * unseen, [ELSEWHERE] * seen + [["c", "d"]] * unseen)
+    assert found.status == status
+    assert found.verdict.count("nDCG@2 went from") == 1
+
+
+def test_too_little_evidence_excuses_no_fall_in_quality():
+    assert judged([FIRST] + [["a"]] * 9, [["b"]] * 10).status == "failed"
+
+
+def test_the_failure_and_the_largest_change_are_named_apart(sound, memory):
+    lost = sound.search(QUERIES["q0"]).ids[:1]
+    found = compare(sound, fill(memory(), language=None, without=lost), QUERIES, QRELS, max_drop=1)
+    assert (found.headline, found.blame) == ("Failed. Documents are missing.", "missing")
+    assert "nDCG@10 went from" in found.reasons[1]
+    assert found.reasons[2:] == [
+        "The failure is blamed on missing documents.",
+        "The main cause of change is the text leg.",
+    ]
+
+
+def test_different_counts_are_noted_even_if_no_hit_is_missing(sound, memory):
+    queries = [Query(vector=QUERIES["q0"].vector)]
+    hits = sound.search(queries[0]).ids
+    found = compare(sound, fill(memory(), without={document["id"] for document in DOCUMENTS} - set(hits)), queries)
+    assert found.ok
+    assert found.notes == ["The indexes hold different numbers of documents: 400 in the old and 10 in the new."]
 
 
 def test_the_hard_queries_of_a_real_collection_do_not_fail_an_improvement(datasets, memory):
@@ -131,14 +166,25 @@ def test_a_pass_states_its_queries_and_its_threshold(sound):
     assert quality.startswith("Over 40 judged queries") and quality.endswith("the allowed drop is 0.01.")
 
 
-def test_a_side_that_cannot_count_is_still_compared(sound):
+@pytest.mark.parametrize("error", [UnsupportedError, DeadlineError, EngineUnavailableError])
+def test_a_side_that_cannot_count_is_still_compared(sound, error):
     class CannotCount(HybridSearcher):
         def count(self, where=None):
-            raise UnsupportedError("The driver cannot count.")
+            raise error("No count.")
 
     with CannotCount("memory://") as new:
         found = compare(sound, fill(new), QUERIES)
     assert (found.ok, found.old.documents, found.new.documents) == (True, len(DOCUMENTS), None)
+
+
+def test_a_side_whose_text_cannot_be_read_is_still_compared(sound):
+    class CannotGet(HybridSearcher):
+        def get(self, ids, *, fields=None):
+            raise DeadlineError("Too slow.")
+
+    with CannotGet("memory://") as new:
+        found = compare(sound, fill(new), QUERIES)
+    assert (found.ok, found.notes) == (True, ["The hits' text could not be read. Too slow."])
 
 
 def test_the_same_results_blame_nothing(sound):
@@ -219,7 +265,14 @@ def test_an_old_run_that_lacks_most_queries_is_no_baseline(sound, covered, statu
     for qrels in (None, QRELS):
         found = compare(run, sound, QUERIES, qrels)
         assert found.status == status
-        assert (f"nothing for {40 - covered} of 40 queries" in found.verdict) is not found.ok
+        assert (f"nothing for {40 - covered} of 40 " in found.verdict) is not found.ok
+
+
+def test_an_old_run_need_only_cover_the_judged_queries(sound):
+    names = list(QUERIES)
+    run = {name: sound.search(QUERIES[name]).ids for name in names[:15]}
+    assert compare(run, sound, QUERIES, {name: QRELS[name] for name in run}).ok
+    assert "2 of 3 judged queries" in compare(run, sound, QUERIES, {name: QRELS[name] for name in names[14:17]}).verdict
 
 
 def test_a_shallow_old_run_is_judged_at_its_own_depth():

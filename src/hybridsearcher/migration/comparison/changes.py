@@ -52,7 +52,8 @@ class QueryChange:
     rbo: float | None
     missing: list[Id]
     """Old hits that the new index does not hold."""
-    leg_overlap: dict[str, float]
+    leg_overlap: dict[str, float | None]
+    """None for a leg that only one side has."""
     empty_legs: list[str]
     """Legs that found something on the old side and nothing on the new."""
     misfused: list[str] = field(default_factory=list)
@@ -129,6 +130,7 @@ def _change(name: str, query: Query, old: Answer, new: Answer, k: int, missing: 
     before, after = list(old.ranked.ids[:k]), list(new.ranked.ids[:k])
     was, now = at_common_depth(old, new) if old.query and new.query else ({}, {})
     legs = {leg: (was[leg].ids[:k], now[leg].ids[:k]) for leg in was}
+    shared = old.legs.keys() & new.legs.keys()
     return QueryChange(
         id=name,
         text=query.text or next((leg.query for leg in query.legs or () if isinstance(leg, Text)), None),
@@ -137,7 +139,7 @@ def _change(name: str, query: Query, old: Answer, new: Answer, k: int, missing: 
         overlap=overlap(before, after) if before or after else None,
         rbo=rank_biased_overlap(before, after) if before or after else None,
         missing=[key for key in before if key in missing],
-        leg_overlap={leg: overlap(*tops) for leg, tops in legs.items() if any(tops)},
+        leg_overlap={leg: overlap(*tops) if leg in shared else None for leg, tops in legs.items() if any(tops)},
         empty_legs=[leg for leg in legs if was[leg].ids and not now[leg].ids],
     )
 

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from itertools import islice
 
 from hybridsearcher.batching import Progress
-from hybridsearcher.errors import InvalidInputError, shown
+from hybridsearcher.errors import HybridSearchError, InvalidInputError, shown
 from hybridsearcher.evaluation import Qrels, as_queries
 from hybridsearcher.evaluation.judged import judged_queries
 from hybridsearcher.evaluation.metrics import check_k
@@ -44,9 +44,11 @@ def compare(
 ) -> Comparison:
     """Run the same queries on two sides, each a searcher or a TREC run, and compare their top `k`.
 
-    It fails if mean nDCG falls by more than `max_drop`, or if mean overlap is below `min_overlap` and no judgements
-    rule out such a fall. `max_missing` is the share of the old hits that the new index may lack. `new_settings`
-    changes each query on the new side only. `excerpts` reads the start of each hit's text, for `to_html`.
+    It fails if mean nDCG falls by more than `max_drop`; if mean overlap is below `min_overlap` where no judgements
+    rule out such a fall; if a leg still finds something for less than `min_overlap` of its queries; or if the new index
+    lacks more than `max_missing` of the old hits. It is inconclusive, and not `ok`, if the old side or the judgements
+    give too little to go by. `new_settings` changes each query on the new side only. `excerpts` reads the start of each
+    hit's text, for `to_html`.
     """
     check_k(k)
     thresholds = Thresholds(max_drop, min_overlap, max_missing)
@@ -57,7 +59,12 @@ def compare(
     if new_settings is not None and isinstance(new_side, RunSide):
         raise InvalidInputError("The new side is a saved run, so it cannot be searched with other settings.")
     asked, notes = _covered(given, old_side, new_side)
-    grades: Qrels = {} if qrels is None else judged_queries(asked, qrels).qrels
+    grades: Qrels = {}
+    left_out = len(given) - len(asked)
+    if qrels is not None:
+        all_grades = judged_queries(given, qrels).qrels
+        grades = judged_queries(asked, all_grades).qrels
+        left_out = len(all_grades) - len(grades)
     asked_anew = {name: _with_settings(name, query, new_settings) for name, query in asked.items()}
     if isinstance(old_side, RunSide) and (depth := max(len(old_side.run[name].ids) for name in asked)) < k:
         # Otherwise the new side would be credited with hits that the run was too shallow to list.
@@ -77,6 +84,12 @@ def compare(
             progress(len(changes), len(asked))
 
     changes = worst_first(changes)
+    texts = Excerpts()
+    if excerpts:
+        try:
+            texts = read_excerpts(old_side, new_side, changes)
+        except HybridSearchError as error:  # They are only shown, and not worth a finished comparison.
+            notes.append(f"The hits' text could not be read. {error}")
     return Comparison(
         old=SideSummary.of(old_side),
         new=SideSummary.of(new_side),
@@ -84,12 +97,12 @@ def compare(
         k=k,
         thresholds=thresholds,
         queries=changes,
-        left_out=len(given) - len(asked),
+        left_out=left_out,
         qrels=grades,
         differences=setups.differences,
         unsearched=setups.unsearched,
         remarks=notes,
-        excerpts=read_excerpts(old_side, new_side, changes) if excerpts else Excerpts(),
+        excerpts=texts,
     )
 
 

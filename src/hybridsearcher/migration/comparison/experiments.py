@@ -2,6 +2,7 @@
 
 The old legs lose the documents that the new index lacks, take the new order of ties, are swapped for the new legs,
 gain the documents that only the new index has, and go through the new fusion. They are fused again after each change.
+If the sides rerank differently, the old reranker comes off first and the new one goes on last.
 """
 
 from __future__ import annotations
@@ -22,8 +23,8 @@ from hybridsearcher.schema import Id
 
 Legs: TypeAlias = Mapping[str, Ranked]
 
-MISSING, EXTRA, TIES, FUSION, UNKNOWN = "missing", "extra", "ties", "fusion", "unknown"
-_OTHER_CAUSES = (MISSING, EXTRA, TIES, FUSION, UNKNOWN)
+MISSING, EXTRA, TIES, FUSION, RERANKER, UNKNOWN = "missing", "extra", "ties", "fusion", "reranker", "unknown"
+_OTHER_CAUSES = (MISSING, EXTRA, TIES, FUSION, RERANKER, UNKNOWN)
 
 
 class Step(NamedTuple):
@@ -46,6 +47,7 @@ def described(cause: str) -> str:
         EXTRA: "documents that only the new index has",
         TIES: "the order of tied scores",
         FUSION: "the fusion",
+        RERANKER: "the reranker",
         UNKNOWN: "a cause that cannot be traced",
     }
     return phrases.get(cause) or f"the {cause.removesuffix(' leg')} leg"
@@ -127,9 +129,12 @@ class Experiment:
         start = without_missing if old_legs == kept else top(old_legs)
         end = with_new(every) if new_legs == known else top(new_legs)
 
-        reranked = bool(old_query.rerank or new_query.rerank)  # Then only the lists that it was given can be traced.
-        if not reranked:
-            yield self._fusing(narrowed(old_legs), start, self.old)
+        # A reranker that both sides share is no change, and then only the lists that it was given can be traced.
+        reranks_alike = _reranking(old_query) == _reranking(new_query)
+        old_fused, new_fused = self._before_reranking(self.old), self._before_reranking(self.new)
+        if not reranks_alike:
+            yield Step(RERANKER, self.old.ranked.ids[: self.k], old_fused)
+        yield Step(self._fusing_cause(narrowed(old_legs), start, old_fused), old_fused, start)
         yield Step(MISSING, start, without_missing)
         yield Step(TIES, without_missing, with_new(none))
         for name in filter(every.__contains__, names):
@@ -137,19 +142,22 @@ class Experiment:
             yield Step(leg_cause(name), with_new(none), with_new(frozenset([name])), 0.5)
             yield Step(leg_cause(name), with_new(every - {name}), with_new(every), 0.5)
         yield Step(EXTRA, with_new(every), end)
-        if not reranked:
-            yield self._fusing(narrowed(new_legs), end, self.new)
+        yield Step(self._fusing_cause(narrowed(new_legs), end, new_fused), end, new_fused)
+        if not reranks_alike:
+            yield Step(RERANKER, new_fused, self.new.ranked.ids[: self.k])
 
-    def _fusing(self, legs: Legs, expected: Sequence[Id], answer: Answer) -> Step:
-        """The step between what a side returned and what the old settings make of its legs."""
-        found = answer.ranked.ids[: self.k]
-        cause = self.last_cause
+    def _before_reranking(self, answer: Answer) -> Sequence[Id]:
+        ranked = _fuse(answer, answer.legs, self.k) if answer.query and answer.query.rerank else answer.ranked
+        return ranked.ids[: self.k]
+
+    def _fusing_cause(self, legs: Legs, expected: Sequence[Id], found: Sequence[Id]) -> str:
+        """Why a side's fused list is not what the old settings make of its legs."""
         if found != expected and len(found) == len(expected):
             # Another fusion may well break a tie of the old one, and is then the cause.
             same_settings = _settings(self.old) == _settings(self.new)
             if same_settings and only_ties_differ(_fuse(self.old, legs, None, self.new), found):
-                cause = TIES
-        return Step(cause, found, expected) if answer is self.old else Step(cause, expected, found)
+                return TIES
+        return self.last_cause
 
 
 def _fuse(side: Answer, legs: Legs, limit: int | None, other: Answer | None = None) -> Ranked:
@@ -171,3 +179,7 @@ def _fuse(side: Answer, legs: Legs, limit: int | None, other: Answer | None = No
 
 def _settings(answer: Answer) -> object:
     return answer.query and (answer.query.fusion, answer.windows, answer.weights)
+
+
+def _reranking(query: Query) -> object:
+    return query.rerank and (query.rerank, query.rerank_depth)

@@ -86,7 +86,8 @@ class Cause:
 class LegChange:
     """The mean overlap of a leg's own top k, and the number of queries for which it went empty."""
 
-    overlap: float
+    overlap: float | None
+    """None if only one side has the leg."""
     went_empty: int
     queries: int
 
@@ -105,7 +106,7 @@ class Figures:
     unsearched: Mapping[str, str]
     """The kind of each text or vector field that no query searched, by path."""
     left_out: int
-    """How many more queries were given, for which the old run has no hits."""
+    """How many queries the old run has no hits for; with judgements, only the judged ones."""
     queries: Sequence[QueryChange] = field(repr=False)
     qrels: Qrels = field(repr=False)
     remarks: Sequence[str] = field(repr=False)
@@ -144,12 +145,12 @@ class Figures:
 
     @cached_property
     def legs(self) -> dict[str, LegChange]:
-        overlaps: defaultdict[str, list[float]] = defaultdict(list)
+        overlaps: defaultdict[str, list[float | None]] = defaultdict(list)
         for query in self.queries:
             for name, value in query.leg_overlap.items():
                 overlaps[name].append(value)
         emptied = Counter(name for query in self.queries for name in query.empty_legs)
-        return {name: LegChange(fmean(values), emptied[name], len(values)) for name, values in overlaps.items()}
+        return {name: LegChange(mean_of(values), emptied[name], len(values)) for name, values in overlaps.items()}
 
     @cached_property
     def causes(self) -> dict[str, Cause]:
@@ -168,6 +169,18 @@ class Figures:
     def missing(self) -> list[Id]:
         """The old side's hits that the new index does not hold."""
         return list(dict.fromkeys(key for query in self.queries for key in query.missing))
+
+    @cached_property
+    def old_hits(self) -> int:
+        """How many documents the old side returned."""
+        return len({key for query in self.queries for key in query.old})
+
+    @cached_property
+    def changes_judged(self) -> tuple[int, int]:
+        """Of the judged queries that changed, how many have a relevant hit on some side, and how many have none."""
+        changed = [query for query in self.queries if query.id in self.qrels and query.old != query.new]
+        seen = sum(bool(query.old_ndcg or query.new_ndcg) for query in changed)
+        return seen, len(changed) - seen
 
     @property
     def worst(self) -> list[QueryChange]:

@@ -92,7 +92,7 @@ function drawList(section) {
   cause.ariaLabel = "Cause";
   cause.add(new Option("Any cause", ""));
   for (const blame of new Set(data.queries.map((query) => query.blame))) if (blame) cause.add(new Option(blame, blame));
-  add(section, "p", "faint", `↑ ↓ moved · + entered the top ${data.k} · − dropped out of it · ✕ missing from the new index`);
+  add(section, "p", "faint", `↑ ↓ moved · + entered the top ${data.k} · − dropped out of it · ✕ missing from the new index · ★ judged relevant · ≠ the two sides hold different text`);
   add(section, "p", "faint", "How far a cause moved the ranking is the rank-biased overlap that it alone costs: 0% is the same ranking, and 100% has no hit in common.");
   const count = add(section, "p", "faint count");
   const list = add(section, "div", "list");

@@ -18,6 +18,7 @@ from hybridsearcher.migration.comparison.excerpts import Excerpts
 from hybridsearcher.migration.comparison.experiments import described
 from hybridsearcher.migration.comparison.figures import Figures, SideSummary
 from hybridsearcher.migration.comparison.tables import Table, counted
+from hybridsearcher.migration.comparison.wording import requirements
 from hybridsearcher.schema import Id
 
 _SIGNS = {"passed": "✓", "failed": "✕", "inconclusive": "?"}
@@ -67,19 +68,12 @@ def render(
 
 def _facts(figures: Figures) -> dict[str, str]:
     """What was compared, when, and by which rules."""
-    limits = figures.thresholds
-    rules = [f"overlap of at least {limits.min_overlap:.1%}"]
-    if figures.qrels:
-        rules = [f"nDCG falls by at most {limits.max_drop:g}", f"{rules[0]} unless judgements show that quality held"]
-    if figures.new.engine:
-        share = f"at most {100 * limits.max_missing:g}%" if limits.max_missing else "none"
-        rules.append(f"{share} of the old hits missing from the new index")
     judged = f"{len(figures.qrels):,} with judgements" if figures.qrels else "no judgements"
     return {
         "Old": _side(figures.old),
         "New": _side(figures.new),
         "Compared": f"the top {figures.k} of {counted(len(figures.queries))} · {judged}",
-        "To pass": " · ".join(rules),
+        "To pass": " · ".join(requirements(figures)),
         "Date": f"{figures.date:%Y-%m-%d %H:%M} UTC",
     }
 

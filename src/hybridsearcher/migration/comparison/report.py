@@ -32,7 +32,7 @@ class Comparison(Figures):
     def blame(self) -> str | None:
         """The main cause of the failure, or else of whatever moved.
 
-        It is a leg's name, "missing", "extra", "ties", "fusion" or "unknown"; None if nothing changed.
+        It is a leg's name, "missing", "extra", "ties", "fusion", "reranker" or "unknown"; None if nothing changed.
         """
         return self._verdict.blame
 

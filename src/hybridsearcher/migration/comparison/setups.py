@@ -3,11 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from dataclasses import fields
 
 from hybridsearcher.errors import shown
 from hybridsearcher.legs import Dense, Leg, Sparse, Text, default_text_fields
 from hybridsearcher.migration.comparison.sides import Answer, IndexSide, Side
 from hybridsearcher.schema import DenseField, Schema, SparseField, TextField
+
+_LABELS = {
+    "where": "filter",
+    "rerank": "reranker",
+    "fields": "choice of fields",
+    "candidates": "number of candidates",
+    "engine_options": "set of engine options",
+}
+# A filter can hold a customer's data, and a report is passed around.
+_NEVER_QUOTED = ("where", "rerank", "engine_options")
 
 
 class SetUps:
@@ -24,10 +35,8 @@ class SetUps:
                 for leg in answer.asked.values():
                     if leg.weight or len(answer.asked) == 1:
                         self._searched.update(_searched_paths(leg, side.description.schema))
-        for setting, was, now in _settings(old, new):
-            if was != now:
-                sentence = f"The {setting} was {_or_default(was)} and is {_or_default(now)}."
-                self._changed_settings.setdefault(setting, sentence)
+        for subject, change in _changed_settings(old, new):
+            self._changed_settings.setdefault(subject, f"The {subject} {change}.")
 
     @property
     def differences(self) -> list[str]:
@@ -55,13 +64,38 @@ def _searched_paths(leg: Leg, schema: Schema) -> Iterable[str]:
     return ()
 
 
-def _settings(old: Answer, new: Answer) -> Iterator[tuple[str, object, object]]:
-    if old.query and new.query:
-        for setting in ("fusion", "window", "mode"):
-            yield setting, getattr(old.query, setting), getattr(new.query, setting)
-    for name in filter(new.asked.__contains__, old.asked):
-        for setting in ("name", "weight", "window"):
-            yield f"{setting} of the {name} leg", getattr(old.asked[name], setting), getattr(new.asked[name], setting)
+def _changed_settings(old: Answer, new: Answer) -> Iterator[tuple[str, str]]:
+    """Each setting that differs, and how."""
+    if not old.query or not new.query:
+        return
+    for setting in ("fusion", "mode", "where", "rerank", "rerank_depth"):
+        yield from _changed(setting, getattr(old.query, setting), getattr(new.query, setting))
+    yield from _changed("window", old.window, new.window)
+    for name in old.asked | new.asked:
+        was, now = old.asked.get(name), new.asked.get(name)
+        if was is None or now is None:
+            yield f"{name} leg", f"runs on the {'old' if now is None else 'new'} side only"
+            continue
+        for setting in _leg_options(was) if type(was) is type(now) else ["kind"]:
+            yield from _changed(setting, getattr(was, setting), getattr(now, setting), f" of the {name} leg")
+
+
+def _leg_options(leg: Leg) -> list[str]:
+    """All but what it searches for, which belongs to the query and not to the set-up."""
+    return [option.name for option in fields(leg) if option.name not in ("query", "vector", "weights", "ids")]
+
+
+def _changed(setting: str, was: object, now: object, owner: str = "") -> Iterator[tuple[str, str]]:
+    was, now = (list(value) if isinstance(value, tuple) else value for value in (was, now))
+    if was == now:
+        return
+    subject = _LABELS.get(setting, setting) + owner
+    if setting not in _NEVER_QUOTED:
+        yield subject, f"was {_or_default(was)} and is {_or_default(now)}"
+    elif was in (None, {}) or now in (None, {}):
+        yield subject, f"is set on the {'new' if was in (None, {}) else 'old'} side only"
+    else:
+        yield subject, "differs between the sides"
 
 
 def _or_default(value: object) -> str:
@@ -85,3 +119,6 @@ def _field_differences(old: Side, new: Side) -> Iterator[str]:
             if values[0] != values[1]:
                 one, other = ("not set" if value is None else shown(value) for value in values)
                 yield f"The {setting} of {shown(path)} was {one} and is {other}."
+    for path, field in now.schema.leaves.items():
+        if isinstance(field, TextField | DenseField) and path not in was.schema.leaves:
+            yield f"The old index has no {field.kind} field {shown(path)}."

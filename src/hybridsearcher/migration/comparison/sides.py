@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from time import perf_counter
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from hybridsearcher.errors import AuthError, InvalidInputError, UnsupportedError, shown
+from hybridsearcher.errors import HybridSearchError, InvalidInputError, shown
 from hybridsearcher.evaluation.runs import NOTHING, read_run
 from hybridsearcher.evaluation.sending import first_page, naming_query, send_batch
 from hybridsearcher.fusion import Ranked, fuse
@@ -109,10 +109,10 @@ class IndexSide:
         ]
 
     def count(self) -> int | None:
-        """None if the driver cannot count, or this login may not."""
+        """None if counting fails: the number is only shown, and is not worth a finished comparison."""
         try:
             return self._searcher.count()
-        except (UnsupportedError, AuthError):
+        except HybridSearchError:
             return None
 
     def search_again(self, query: Query) -> list[Id]:

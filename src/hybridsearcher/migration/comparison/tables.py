@@ -68,7 +68,10 @@ def _causes(figures: Figures) -> Table:
 
 
 def _similarity(figures: Figures) -> Table:
-    legs = [[f"{name} leg", percent(leg.overlap), None, leg.went_empty] for name, leg in figures.legs.items()]
+    legs = [
+        [f"{name} leg{' (one side only)' if leg.overlap is None else ''}", percent(leg.overlap), None, leg.went_empty]
+        for name, leg in figures.legs.items()
+    ]
     return Table(
         f"Similarity of the top {figures.k}",
         ["list", "overlap", "rank-biased", "went empty"],

@@ -11,11 +11,10 @@ from hybridsearcher.evaluation.judged import NOTHING_RELEVANT
 from hybridsearcher.migration.comparison.changes import unsteady_part
 from hybridsearcher.migration.comparison.experiments import MISSING, UNKNOWN, described, leg_cause
 from hybridsearcher.migration.comparison.figures import Figures
-from hybridsearcher.migration.comparison.limits import (
-    failures,
-    leg_fails,
-    quality_holds,
-    scores_nothing,
+from hybridsearcher.migration.comparison.limits import checks, lacks_evidence, quality_holds
+from hybridsearcher.migration.comparison.tables import counted
+from hybridsearcher.migration.comparison.wording import (
+    told_failure,
     told_min_overlap,
     told_overlap,
     told_quality,
@@ -36,8 +35,13 @@ class Verdict(NamedTuple):
 
 def decide(figures: Figures) -> Verdict:
     status, headline, reasons, blame = _outcome(figures)
-    if blame is not None:
-        reasons.append(_cause(figures, blame))
+    if figures.ndcg and (quality := told_quality(figures, figures.ndcg)) not in reasons:
+        reasons.append(quality)
+    mover = next(iter(figures.causes), None)
+    if blame is not None and blame != mover:
+        reasons.append(f"The failure is blamed on {described(blame)}.")
+    if mover is not None:
+        reasons.append(_main_cause(figures, mover))
     if figures.unsearched:
         headline += ", but not every field was searched" if status == "passed" else ""
         fields = " or ".join(
@@ -51,15 +55,20 @@ def notes(figures: Figures) -> Iterator[str]:
     """What a reader should know whichever way the verdict went."""
     total = len(figures.queries)
     yield from figures.remarks
+    was, now = figures.old.documents, figures.new.documents
+    if was is not None and now is not None and was != now:
+        yield f"The indexes hold different numbers of documents: {was:,} in the old and {now:,} in the new."
+    if altered := len(figures.excerpts.altered):
+        yield f"The text differs between the sides for {altered:,} of the documents in the hits."
     if 0 < len(figures.qrels) < total:
         yield f"{total - len(figures.qrels):,} of {total:,} queries have no judgements, and are held to overlap alone."
     if blank := _blank(figures):
         yield f"Neither side found anything for {blank:,} of {total:,} queries, which are left out of the overlap."
-    if changed := sum(query.old != query.new for query in figures.queries if scores_nothing(query)):
-        yield f"{changed:,} of {total:,} queries changed but have no relevant hit on either side, which nDCG misses."
-    for name, leg in figures.legs.items():
-        if leg.went_empty and not leg_fails(figures, name):
-            yield told_went_empty(figures, name)
+    if unseen := figures.changes_judged[1]:
+        yield f"{unseen:,} of {total:,} queries changed but have no relevant hit on either side, which nDCG misses."
+    for check in checks(figures):
+        if check.rule == "leg" and not check.broken and figures.legs[check.leg].went_empty:
+            yield told_went_empty(figures, check.leg)
     for side, count in Counter(side for query in figures.queries for side in query.misfused).items():
         yield f"For {count:,} of {total:,} queries, the {side} side's list is not the requested fusion of its own legs."
     for cause, count in Counter(query.unsteady for query in figures.queries if query.unsteady).items():
@@ -72,9 +81,9 @@ def notes(figures: Figures) -> Iterator[str]:
 
 
 def _outcome(figures: Figures) -> Verdict:
-    if broken := list(failures(figures)):
-        reasons = [failure.reason for failure in broken]
-        return Verdict("failed", broken[0].headline, reasons, broken[0].blame)
+    if broken := [check for check in checks(figures) if check.broken]:
+        told = [told_failure(figures, check) for check in broken]
+        return Verdict("failed", told[0][0], [reason for _, reason in told], broken[0].blame)
     blame = next(iter(figures.causes), None)
     if doubt := _doubt(figures):
         return Verdict("inconclusive", "Nothing is shown either way", [doubt], blame)
@@ -92,24 +101,32 @@ def _outcome(figures: Figures) -> Verdict:
     return Verdict("passed", "No regression on the judged queries", reasons, blame)
 
 
-def _cause(figures: Figures, blame: str) -> str:
-    if blame != UNKNOWN:
-        return f"The main cause of change is {described(blame)}."
+def _main_cause(figures: Figures, mover: str) -> str:
+    if mover != UNKNOWN:
+        return f"The main cause of change is {described(mover)}."
     if figures.has_run:
         return "A saved run holds only the final rankings, so most of the change cannot be traced to a leg."
     return "Most of the change cannot be traced to a leg, to the documents or to the fusion."
 
 
 def _doubt(figures: Figures) -> str | None:
-    """Why an agreement between the sides would be empty."""
+    """Why keeping the rules shows nothing."""
     total = len(figures.queries)
     if 2 * (blank := _blank(figures)) > total:
         return f"Neither side found anything for {blank:,} of {total:,} queries. Are the indexes loaded?"
-    given = total + figures.left_out
-    if 2 * (unanswered := figures.left_out + sum(not query.old for query in figures.queries)) > given:
-        return f"The old side found nothing for {unanswered:,} of {given:,} queries, so it is no baseline."
+    needed = [query for query in figures.queries if not figures.qrels or query.id in figures.qrels]
+    given = len(needed) + figures.left_out
+    if 2 * (unanswered := figures.left_out + sum(not query.old for query in needed)) > given:
+        which = "judged " if figures.qrels else ""
+        return f"The old side found nothing for {unanswered:,} of {counted(given, which)}, so it is no baseline."
     if (ndcg := figures.ndcg) and not ndcg.old and not ndcg.new:
         return NOTHING_RELEVANT
+    if lacks_evidence(figures):
+        seen, unseen = figures.changes_judged
+        return (
+            f"{told_overlap(figures, figures.queries)}. Of the {counted(seen + unseen, 'judged ')} that changed, "
+            f"{unseen:,} had no relevant hit on either side, which leaves too few to show that quality held."
+        )
     return None
 
 
