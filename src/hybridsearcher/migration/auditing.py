@@ -8,7 +8,9 @@ newer write; once both sides agree after our last write, any later change reache
 from __future__ import annotations
 
 import random
-from collections.abc import Container, Iterator, Mapping
+from collections import deque
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 
 from hybridsearcher.batching import Progress, batched
@@ -19,8 +21,9 @@ from hybridsearcher.migration.ownership import are_related, owned_part
 from hybridsearcher.migration.repeats import repeated_ids
 from hybridsearcher.migration.reports import MOST_LISTED, AuditReport
 from hybridsearcher.migration.route import Route, read_ahead, refresh
-from hybridsearcher.schema import Id
+from hybridsearcher.schema import Document, Id
 
+_READS_AHEAD = 2
 _REPAIR_ROUNDS = 8
 
 
@@ -127,7 +130,11 @@ class Auditor:
         chosen = None if sample is None or sample >= total else set(random.sample(range(total), sample))
         report.sampled = chosen is not None
         ids_only = chosen is not None and route.transform is None
-        with read_ahead(route.source, fields=[] if ids_only else None, arrays=route.arrays) as batches:
+        asked: deque[tuple[list[Converted], Future[dict[Id, Document]]]] = deque()
+        with (
+            read_ahead(route.source, fields=[] if ids_only else None, arrays=route.arrays) as batches,
+            ThreadPoolExecutor(_READS_AHEAD, thread_name_prefix="hybridsearcher-audit") as readers,
+        ):
             for batch, _ in batches:
                 picked = {doc["id"] for at, doc in enumerate(batch, report.documents) if chosen is None or at in chosen}
                 report.documents += len(batch)
@@ -135,9 +142,15 @@ class Auditor:
                 ledger.claim(items)
                 if ids_only:
                     items = self._conversion.of(route.source.get(list(picked)))
-                self._compare(ledger, items, picked)
+                items = [item for item in self._writable(items) if item.source_id in picked]
+                ids = [item.target_id for item in items]
+                asked.append((items, readers.submit(self._finder.fetch, route.target, ids)))
+                if len(asked) > _READS_AHEAD:
+                    self._compare(ledger, *asked.popleft())
                 if progress is not None:
                     progress(report.documents, max(total, report.documents))
+            while asked:
+                self._compare(ledger, *asked.popleft())
         if not self._conversion.ids_kept and ledger.has_unclaimed():
             # No source id leads to these, so the only way to reread them is to read everything.
             refresh(route.source)
@@ -145,12 +158,15 @@ class Auditor:
                 for batch, _ in batches:
                     ledger.claim(self._conversion.of(batch))
 
-    def _compare(self, ledger: Ledger, items: list[Converted], picked: Container[Id]) -> None:
+    def _writable(self, items: list[Converted]) -> Iterator[Converted]:
         for item in items:
-            if item.problem is not None:
+            if item.problem is None:
+                yield item
+            else:
                 self._record(item.source_id, Fault("missing", item.source_id, detail=item.problem))
-        items = [item for item in items if item.problem is None and item.source_id in picked]
-        found = self._finder.fetch(self._route.target, [item.target_id for item in items])
+
+    def _compare(self, ledger: Ledger, items: list[Converted], fetched: Future[dict[Id, Document]]) -> None:
+        found = fetched.result()
         self._report.checked += len(items)
         ledger.suspect(
             (item.target_id, item.source_id)

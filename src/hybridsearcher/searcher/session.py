@@ -17,8 +17,9 @@ from hybridsearcher.drivers.searches import Refusal
 from hybridsearcher.drivers.steps import Steps
 from hybridsearcher.errors import EngineUnavailableError, IndexNotFoundError, InvalidInputError
 from hybridsearcher.fusion import Fusion
+from hybridsearcher.legs import default_text_fields
 from hybridsearcher.results import IndexInfo, Plan
-from hybridsearcher.schema import DenseField, Document, Schema, TextField
+from hybridsearcher.schema import DenseField, Document, Schema
 from hybridsearcher.url import Url
 from hybridsearcher.values import as_str, wrong_type
 
@@ -47,7 +48,7 @@ class Index:
         self.info = info
         self.schema = info.schema
         self.dense = self.schema.of_type(DenseField)
-        self.default_boosts = {path: 1.0 for path in self.schema.of_type(TextField) if "." not in path}
+        self.default_boosts = dict.fromkeys(default_text_fields(self.schema), 1.0)
         # The caller's schema says which fields matter; otherwise a document is all that the engine holds.
         self.whole = Projection(tuple(self.schema.tree) if declared else None, tuple(info.unreadable))
         names = tuple(name for name in self.schema.tree if name not in self.schema.vectors)

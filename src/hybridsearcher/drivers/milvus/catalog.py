@@ -17,8 +17,9 @@ from hybridsearcher.drivers.milvus.layout import (
     DataType,
     Release,
 )
-from hybridsearcher.drivers.milvus.schema import BM25_PREFIX, SCHEMA_PROPERTY, Definition, column_names, default_texts
+from hybridsearcher.drivers.milvus.schema import BM25_PREFIX, SCHEMA_PROPERTY, Definition, column_names
 from hybridsearcher.errors import InvalidInputError, UnsupportedError, shown
+from hybridsearcher.legs import default_text_fields
 from hybridsearcher.limits import MAX_ID_BYTES, Limits
 from hybridsearcher.schema import RESERVED_PREFIX, DenseField, OpaqueField, Schema, SparseField, TextField
 
@@ -96,7 +97,7 @@ def describe(
     bm25 = {
         path: definition.bm25[name] for path, name in (names | {ALL_TEXT: ALL_TEXT}).items() if name in definition.bm25
     }
-    joined = default_texts(found) if ALL_TEXT in bm25 else ()
+    joined = tuple(default_text_fields(found)) if ALL_TEXT in bm25 else ()
     losses = left_out(found, schema)
     if "id" in definition.columns and key.name != "id":
         losses.append('The column "id" is not the key, and is read only with id_field="id".')

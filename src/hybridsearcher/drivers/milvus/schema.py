@@ -24,6 +24,7 @@ from hybridsearcher.drivers.milvus.layout import (
 )
 from hybridsearcher.drivers.milvus.requests import CreateCollection, Plain, pairs
 from hybridsearcher.errors import InvalidInputError, UnsupportedError, shown
+from hybridsearcher.legs import default_text_fields
 from hybridsearcher.limits import MAX_ID_BYTES, check_count
 from hybridsearcher.schema import DenseField, Field, Schema, TextField
 
@@ -72,10 +73,6 @@ def column_names(schema: Schema) -> dict[str, str]:
     }
 
 
-def default_texts(schema: Schema) -> tuple[str, ...]:
-    return tuple(path for path in schema.of_type(TextField) if "." not in path)
-
-
 def plan(name: str, release: Release, schema: Schema, options: Mapping[str, Any]) -> Definition:
     settings = _settings(options)
     names = column_names(schema)
@@ -86,7 +83,7 @@ def plan(name: str, release: Release, schema: Schema, options: Mapping[str, Any]
 
     # One BM25 function reads one column, so the default search needs the text fields joined in another.
     needed, optional = [names[path] for path in schema.of_type(TextField)], []
-    texts = [names[path] for path in default_texts(schema)]
+    texts = [names[path] for path in default_text_fields(schema)]
     analyzers = {by_name[text].params["analyzer_params"] for text in texts}
     if len(texts) > 1 and len(analyzers) == 1:
         by_name[ALL_TEXT] = _varchar(ALL_TEXT, enable_analyzer="true", analyzer_params=analyzers.pop())
