@@ -51,6 +51,20 @@ def remove_at(document: Document, path: str) -> None:
         holder.pop(name, None)
 
 
+def nest_dotted_keys(tree: Tree, holder: Document) -> None:
+    """Turn {"a.b": 1} into {"a": {"b": 1}}, where the schema declares that path and nothing is in its way."""
+    for name in [name for name in holder if "." in name and value_at(tree, name) is not None]:
+        if _is_free(holder, name.split(".")):
+            put_at(holder, name, holder.pop(name))
+    for name, value in holder.items():
+        if type(value) is dict and isinstance(branch := tree.get(name), dict):
+            nest_dotted_keys(branch, value)
+
+
+def _is_free(holder: object, path: list[str]) -> bool:
+    return bool(path) and isinstance(holder, dict) and (path[0] not in holder or _is_free(holder[path[0]], path[1:]))
+
+
 class DocumentChecker:
     """Gives a checked copy of a document, or raises `InvalidInputError` with the cause.
 

@@ -222,16 +222,30 @@ def test_changes_to_a_live_source_do_not_stop_a_resume(change, transform, tmp_pa
     assert contents(new) == contents(old)
 
 
-def test_a_checkpoint_from_before_any_acknowledgement_allows_only_what_looks_like_the_source(tmp_path):
+@pytest.mark.parametrize("transform", [None, dict])
+@pytest.mark.parametrize("finished", [False, True])
+def test_edits_in_the_target_survive_a_rerun(finished, transform, tmp_path):
+    new, checkpoint = HybridSearcher("memory://"), tmp_path / "move.json"
+    move = Migration(filled(1500), new, transform=transform)
+    move.copy(checkpoint) if finished else interrupted(move, checkpoint)
+    landmarks = json.loads(checkpoint.read_text())["landmarks"]
+    new.upsert({**doc, "year": 1} for doc in new.get(landmarks))
+    assert move.copy(checkpoint, merge=True).resumed
+    assert new.count(F("year") == 1) == len(landmarks)
+
+
+@pytest.mark.parametrize("transform", [None, dict])
+def test_a_checkpoint_from_before_any_acknowledgement_allows_only_what_looks_like_the_source(transform, tmp_path):
     old, new, checkpoint = filled(3), HybridSearcher("memory://"), tmp_path / "move.json"
+    move = Migration(old, new, transform=transform)
     before(new, "upsert", lambda: stop(0, 0))
     with pytest.raises(Stop):
-        Migration(old, new).copy(checkpoint)
+        move.copy(checkpoint)
     new.upsert([document(1, body="somebody else's, or since edited")])
     with pytest.raises(InvalidInputError, match="other data"):
-        Migration(old, new).copy(checkpoint)
+        move.copy(checkpoint)
     new.upsert([document(0)])
-    assert Migration(old, new).copy(checkpoint).ok
+    assert move.copy(checkpoint).ok
 
 
 def test_an_id_is_free_again_once_the_document_that_took_it_is_deleted(tmp_path):
@@ -270,7 +284,7 @@ def test_a_newer_or_foreign_checkpoint_is_refused_and_left_alone(tmp_path):
     move, checkpoint = Migration(filled(3), HybridSearcher("memory://")), tmp_path / "move.json"
     move.copy(checkpoint)
     newer = json.dumps({**json.loads(checkpoint.read_text()), "format": 2})
-    edits = ({"written": "x"}, {"landmarks": 5}, {"finished": "no"})
+    edits = ({"written": "x"}, {"landmarks": 5}, {"finished": "no"}, {"digests": [5]})
     damaged = ["my notes", "[1]", *(json.dumps(json.loads(checkpoint.read_text()) | edit) for edit in edits)]
     for text, error in [(newer, UnsupportedError), *((text, InvalidInputError) for text in damaged)]:
         checkpoint.write_text(text)

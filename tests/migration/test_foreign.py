@@ -2,6 +2,7 @@
 
 import contextlib
 
+import pymysql
 import pytest
 from pymilvus import MilvusClient
 
@@ -48,7 +49,30 @@ def test_an_id_that_several_documents_share_blocks_the_copy_and_fails_the_audit(
     report = Migration(old, new).audit(repair=True)
     assert (report.ok, report.counts["missing"]) == (False, old.count() - 1)
     numbered = Migration(old, HybridSearcher("memory://"), transform=lambda doc: {**doc, "id": str(doc["n"])})
-    assert numbered.copy().written == old.count()
+    assert not numbered.preflight().ok
+
+
+def test_only_different_rows_of_a_doris_table_that_share_an_id_block_the_copy(doris, index_name):
+    login = {"host": doris.host, "port": doris.port, "user": doris.user, "database": doris.database}
+    with pymysql.connect(**login, autocommit=True) as connection, connection.cursor() as cursor:
+        cursor.execute(
+            f"CREATE TABLE {index_name} (book BIGINT NOT NULL, part INT) DUPLICATE KEY(book) "
+            'DISTRIBUTED BY HASH(book) BUCKETS 1 PROPERTIES ("replication_num"="1")'
+        )
+        cursor.execute(f"INSERT INTO {index_name} (book, part) VALUES (1, 1), (1, 1), (2, 1), (2, 2)")
+        with HybridSearcher(doris.url(index_name)) as old:
+            [blocker] = Migration(old, HybridSearcher("memory://")).preflight().blockers
+        cursor.execute(f"DROP TABLE {index_name}")
+    assert "the id 2" in blocker
+
+
+def test_a_dotted_key_that_the_target_maps_as_a_path_passes_the_audit(foreign):
+    old = filled(0, schema=Schema({"meta": dict}))
+    old.upsert([{"id": "a", "meta": {"file.name": "x"}}])
+    move = Migration(old, foreign({"meta": {"type": "object"}}))
+    assert move.copy().ok and move.audit().ok
+    old.upsert([{"id": "a", "meta": {"file.name": "y"}}])
+    assert move.audit().different == ["a"]
 
 
 def test_lists_in_a_keyword_field_are_pointed_out_with_the_remedy(foreign):

@@ -48,5 +48,6 @@ def test_a_copy_under_mirrored_writes_and_kills_ends_equal(seed, tmp_path, monke
             break
         except Killed:
             continue
-    assert move.audit(repair=True).ok
+    report = move.audit(repair=True)
+    assert (report.ok, report.missing) == (True, [])
     assert contents(new, where) == contents(old, where)

@@ -12,6 +12,7 @@ from collections import deque
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
+from itertools import islice
 
 from hybridsearcher.batching import Progress, batched
 from hybridsearcher.migration.conversion import Converted
@@ -43,7 +44,7 @@ class Auditor:
         route, report = self._route, self._report
         with Ledger() as ledger:
             self._survey(ledger, sample, progress)
-            for key in repeated_ids(route, self._conversion):
+            for key in islice(repeated_ids(route.source), MOST_LISTED):
                 self._record(key, Fault("missing", key, detail="Several of the source's documents have this id."))
             report.approximate = dict(self._equality.approximate)
             # With no document to try it on, nothing is known of what the transform does to the filter's fields.
@@ -105,8 +106,12 @@ class Auditor:
             return False
         refresh(part)
         with part.scan(fields=[]) as scan:
-            suspects = (dict.fromkeys(document["id"] for document in batch) for batch in batched(scan))
-            return not any(fault.kind == "extra" for some in suspects for fault in self._finder.find(some).values())
+            for batch in batched(scan):
+                faults = self._finder.find(dict.fromkeys(document["id"] for document in batch), ())
+                extra = [key for key, fault in faults.items() if fault.kind == "extra"]
+                if extra and self._finder.find(dict.fromkeys(extra)):
+                    return False
+        return True
 
     def _possible_strangers(self, ledger: Ledger) -> Iterator[dict[Id, Id | None]]:
         if self._route.transform is None:

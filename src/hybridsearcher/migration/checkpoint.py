@@ -42,8 +42,8 @@ class Checkpoint:
     rejected: int = 0
     landmarks: list[Id] = field(default_factory=list)
     """Some ids last written. A target that has lost most of them is no longer the one that was being filled."""
-    digests: list[str] = field(default_factory=list)
-    """Of the first landmarks' source documents, as they were read. A file may leave this out."""
+    digests: list[list[str]] = field(default_factory=list)
+    """For the first landmarks, of the document as it was read and as it was written. A file may leave this out."""
 
     @classmethod
     def load(cls, path: Path) -> Checkpoint | None:
@@ -63,6 +63,7 @@ class Checkpoint:
             saved = cls(**{setting.name: data[setting.name] for setting in fields(cls)})
             if any(type(data[name]) is not kind for kind, names in _TYPES.items() for name in names):
                 raise TypeError("A value has the wrong type.")
+            saved.digests = [[read, written] for read, written in saved.digests]
             return saved
         except (ValueError, KeyError, TypeError, RecursionError) as error:
             raise InvalidInputError(

@@ -52,7 +52,13 @@ class Copier:
         saved = self._resumable()
         refresh(route.source)
         is_ours = saved is not None and vouches_for_target(route, saved)
-        checked = preflight(route, merge=merge or is_ours, sample=_FIRST_FIT_WITHIN, until_one_fits=True)
+        checked = preflight(
+            route,
+            merge=merge or is_ours,
+            sample=_FIRST_FIT_WITHIN,
+            ids_sample=0 if is_ours else None,
+            until_one_fits=True,
+        )
         if checked.blockers or checked.schema is None:
             raise InvalidInputError(f"Nothing was copied. {' '.join([*self._notes, *checked.blockers])}")
         if not route.target.exists():

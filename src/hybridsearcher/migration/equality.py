@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Mapping
+from copy import deepcopy
 from datetime import datetime
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hybridsearcher.documents import nest_dotted_keys
 from hybridsearcher.errors import InvalidInputError
 from hybridsearcher.schema import DenseField, Document, Schema, Tree
 from hybridsearcher.values import as_sparse
@@ -36,7 +38,10 @@ class Equality:
 
     def differences(self, expected: Document, found: Document) -> list[str]:
         """The paths at which the two differ."""
-        return self._in_object(self._tree, expected, found, "")
+        if paths := self._in_object(self._tree, expected, found, ""):
+            nest_dotted_keys(self._tree, nested := deepcopy(expected))  # As some engines read them.
+            return paths if self._in_object(self._tree, nested, found, "") else []
+        return []
 
     def _in_object(self, tree: Tree, expected: Mapping[str, Any], found: Mapping[str, Any], prefix: str) -> list[str]:
         paths = []

@@ -27,37 +27,43 @@ def candidates(batch: Sequence[Document]) -> dict[Id, str]:
 
 def advance(state: Checkpoint, written: Sequence[Converted], digests: Mapping[Id, str]) -> None:
     chosen = [item for item in written if item.source_id in digests] or written[:1]
+    pairs = ([digests.get(item.source_id, ""), _digest(item.document)] for item in chosen)
     state.landmarks = [*(item.target_id for item in chosen), *state.landmarks][:_KEPT]
-    state.digests = [*(digests.get(item.source_id, "") for item in chosen), *state.digests][:_KEPT]
+    state.digests = [*pairs, *state.digests][:_KEPT]
 
 
 def why_astray(route: Route, saved: Checkpoint, ledger: Ledger) -> str | None:
     """What shows that the copy cannot go on. A document that has since changed in the source shows nothing."""
-    if not saved.landmarks:
-        return None
     replaced = "The target was emptied or replaced"
-    if not route.target.get(saved.landmarks, fields=[]):
+    present = {document["id"] for document in route.target.get(saved.landmarks, fields=[])}
+    if saved.landmarks and not present:
         return replaced
+    if saved.finished:  # The target may have had a life of its own since.
+        return None
     finder = FaultFinder(route)
     source_ids = finder.source_ids(ledger.claimants(saved.landmarks))
     current = finder.fetch(route.source, [key for key in source_ids.values() if key is not None])
-    digests = {key: _digest(current[source]) for key, source in source_ids.items() if source in current}
-    unchanged = {key for key, then in zip(saved.landmarks, saved.digests, strict=False) if digests.get(key) == then}
-    faults = finder.find({key: source_ids[key] for key in digests})
-    if 2 * sum(fault.kind == "missing" for fault in faults.values()) > len(digests):
+    expected = {key: current[source] for key, source in source_ids.items() if source in current}
+    if 2 * len(expected.keys() - present) > len(expected):
         return replaced
-    if 2 * len(unchanged & faults.keys()) > len(unchanged):  # The options' digest cannot see into a closure.
-        return "The transform or the target has changed"
+    # The digest of the options cannot see into a transform's closure, nor into the functions that it calls.
+    for key, digests in zip(saved.landmarks, saved.digests, strict=False):
+        if route.transform is None or key not in expected or _digest(expected[key]) != digests[0]:
+            continue
+        if [_digest(item.document) for item in finder.conversion.of([expected.pop(key)])] != digests[1:]:
+            return "The transform has changed"
     return None
 
 
 def vouches_for_target(route: Route, saved: Checkpoint) -> bool:
-    """Whether what the target holds is this copy's. Killed before its first landmark, it must look like the source."""
-    if saved.landmarks or route.transform is not None:
+    """Whether the target holds this copy's work. Killed before its first landmark, one of its first must be there."""
+    if saved.landmarks:
         return True
-    with route.target.scan(fields=[]) as scan:
-        held: dict[Id, Id | None] = {document["id"]: None for document in islice(scan, _KEPT)}
-    return len(FaultFinder(route).find(held)) < len(held)
+    finder = FaultFinder(route)
+    with route.source.scan() as scan:
+        items = finder.conversion.of(islice(scan, _KEPT))
+    first = {item.target_id: item.source_id for item in items if not item.problem}
+    return len(finder.find(first, ())) < len(first)
 
 
 def _digest(document: Document) -> str:

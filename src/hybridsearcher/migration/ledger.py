@@ -78,15 +78,9 @@ class Ledger:
             if (first := self._one("SELECT source FROM claims WHERE target = ?", item.target_id)) != item.source_id:
                 item.problem = f"The transform gives it the id {shown(item.target_id)}, as it does {shown(first)}."
 
-    def met_before(self, item: Converted) -> bool:
-        """Whether a document with both of these ids came earlier."""
-        pair = item.target_id, item.source_id
-        if self._db.execute("INSERT OR IGNORE INTO claims VALUES (?, ?)", pair).rowcount:
-            return False
-        return bool(self._one("SELECT count(*) FROM claims WHERE target = ? AND source = ?", *pair))
-
-    def add_present(self, target_ids: Iterable[Id]) -> None:
-        self._db.executemany("INSERT OR IGNORE INTO present VALUES (?)", zip(target_ids))
+    def add_present(self, target_ids: Iterable[Id]) -> int:
+        """Gives how many were new."""
+        return self._db.executemany("INSERT OR IGNORE INTO present VALUES (?)", zip(target_ids)).rowcount
 
     def any_present(self, target_ids: Iterable[Id]) -> bool:
         return any(self._one("SELECT count(*) FROM present WHERE target = ?", key) for key in target_ids)

@@ -76,7 +76,9 @@ class Migration:
     ) -> PreflightReport:
         """List blockers, losses and notes, and try every document (or the first `sample`). Writes nothing."""
         _check_sample(sample)
-        return preflight(self._route, merge=as_bool("merge", merge), sample=sample, progress=progress)
+        return preflight(
+            self._route, merge=as_bool("merge", merge), sample=sample, ids_sample=sample, progress=progress
+        )
 
     def copy(
         self,

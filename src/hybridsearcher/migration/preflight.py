@@ -28,8 +28,15 @@ def same_index(source: Description, target: Description) -> bool:
 
 
 def preflight(
-    route: Route, *, merge: bool, sample: int | None, until_one_fits: bool = False, progress: Progress | None = None
+    route: Route,
+    *,
+    merge: bool,
+    sample: int | None,
+    ids_sample: int | None,
+    until_one_fits: bool = False,
+    progress: Progress | None = None,
 ) -> PreflightReport:
+    """`sample` is how many documents are tried, and `ids_sample` among how many a repeated id is looked for."""
     source = route.source.describe()
     report = PreflightReport(documents=route.source.count())
     wanted = route.renames.schema(source.schema)
@@ -56,12 +63,12 @@ def preflight(
         if exists and not merge and route.target.count():
             report.notes.append("The target already holds documents.")
         return report
-    _check_documents(route, target, conversion, sample, until_one_fits, progress, report)
-    if (key := next(repeated_ids(route, conversion), None)) is not None:
+    if (key := next(repeated_ids(route.source, ids_sample), None)) is not None:
         report.blockers.append(
             f"Several of the source's documents have the id {shown(key)}, and the target could keep only one. "
             "Name a unique field as the source's id_field, or leave the others out with where."
         )
+    _check_documents(route, target, conversion, sample, until_one_fits, progress, report)
     if exists and not merge:
         _check_holds_nothing_else(route, report)
     return report

@@ -1,24 +1,30 @@
-"""Ids that stand for several of the source's documents, of which a target could keep only one."""
+"""Ids that stand for several of the source's documents, which a copy could neither all keep nor check."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import islice, pairwise
+from typing import TYPE_CHECKING
 
-from hybridsearcher.batching import batched
 from hybridsearcher.filters import F
-from hybridsearcher.migration.conversion import Conversion
 from hybridsearcher.migration.ledger import Ledger
-from hybridsearcher.migration.route import Route
 from hybridsearcher.schema import Id
 
+if TYPE_CHECKING:
+    from hybridsearcher.searcher import HybridSearcher
 
-def repeated_ids(route: Route, conversion: Conversion) -> Iterator[Id]:
-    """A source id for each document too many. A transform that gives them different ids is a way out."""
-    if route.source.describe().unique_ids:
+
+def repeated_ids(source: HybridSearcher, within: int | None = None) -> Iterator[Id]:
+    """An id for each document too many, among all or the first `within`."""
+    if source.describe().unique_ids:
         return
-    with Ledger() as ledger, route.source.scan(fields=[] if route.transform is None else None) as scan:
-        for batch in batched(scan):
-            for item in conversion.of(batch):
-                # A scan can also meet one document twice, if it is rewritten meanwhile.
-                if not item.problem and ledger.met_before(item) and route.source.count(F("id") == item.source_id) > 1:
-                    yield item.source_id
+    with Ledger() as ledger, source.scan(fields=[]) as scan:
+        for document in islice(scan, within):
+            if not ledger.add_present([document["id"]]) and _is_shared(source, document["id"]):
+                yield document["id"]
+
+
+def _is_shared(source: HybridSearcher, key: Id) -> bool:
+    """Equal copies lose nothing, and a scan can meet one document twice if it is rewritten meanwhile."""
+    with source.scan(F("id") == key) as scan:
+        return any(one != other for one, other in pairwise(scan))

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 from hybridsearcher.documents import Projection
 from hybridsearcher.drivers.contract import Page
 from hybridsearcher.drivers.steps import Compute, NextBatch, Steps
-from hybridsearcher.errors import InvalidInputError
+from hybridsearcher.errors import InvalidInputError, UnsupportedError, shown
 from hybridsearcher.filters import Filter
 from hybridsearcher.legs import check_names
 from hybridsearcher.schema import Document, Id
@@ -128,5 +128,11 @@ class ScanState:
 def _ending_on_a_whole_id(page: Page) -> Page:
     """Where the position is the id, the next page would pass over any further documents that share the last one."""
     last = page.positions[-1]
-    end = page.positions.index(last) if str(last) == str(page.documents[-1]["id"]) else 0
-    return Page(page.documents[:end], page.positions[:end], more=True) if end else page
+    if str(last) != str(page.documents[-1]["id"]) or len(page.documents) == 1:
+        return page
+    if not (end := page.positions.index(last)):
+        raise UnsupportedError(
+            f"At least {len(page.documents):,} documents have the id {shown(last)}, so a scan by id cannot get past "
+            "them. id_field must name a unique field."
+        )
+    return Page(page.documents[:end], page.positions[:end], more=True)

@@ -229,7 +229,7 @@ def test_a_repeated_id_counts_once(sql, searcher):
     docs = searcher("theirs", id_field="doc_no")
     hits = docs.search("pear", vector=[0, 2], mode="native")
     assert [(hit.id, hit.score) for hit in hits] == [(2, pytest.approx(2 / 61)), (1, pytest.approx(2 / 62))]
-    assert docs.count() == len(list(docs.scan())) == 2
+    assert (docs.count(), [row["id"] for row in docs.scan()]) == (2, [1, 1, 2, 2])
 
 
 def test_a_text_index_that_cannot_score_is_refused(sql, searcher):

@@ -84,10 +84,11 @@ def test_lists_and_times(server, foreign, searcher):
         docs.count(F("at") > moment.replace(microsecond=5001))
 
 
-def test_a_time_is_read_as_the_engine_indexed_it(server, foreign, searcher):
+@pytest.mark.parametrize("options", [{}, {"format": "epoch_millis||strict_date_optional_time"}])
+def test_a_time_is_read_as_the_engine_indexed_it(server, foreign, searcher, options):
     spellings = ["2019", 2019, "2019-02", "2019-02-03T04", "20190203", 999, "2019-02-03T04:05:06+0200", -(10**12)]
     sources = {str(number): {"at": spelling} for number, spelling in enumerate(spellings)}
-    name = foreign({"at": {"type": "date"}}, sources)
+    name = foreign({"at": {"type": "date", **options}}, sources)
     asked = {"docvalue_fields": [{"field": "at", "format": "epoch_millis"}]}
     hits = server.call("POST", f"/{name}/_search", asked)["hits"]["hits"]
     read = {doc["id"]: round(doc["at"].timestamp() * 1000) for doc in searcher(server.url(name)).scan()}
@@ -97,6 +98,18 @@ def test_a_time_is_read_as_the_engine_indexed_it(server, foreign, searcher):
 def test_a_dotted_key_inside_an_object_is_its_field(server, foreign, searcher):
     docs = searcher(server.url(foreign({}, {"a": {"meta": {"doc.year": 2020, "n": 1}}})))
     assert docs.get(["a"]) == [{"id": "a", "meta": {"doc": {"year": 2020}, "n": 1}}]
+
+
+@pytest.mark.parametrize("beside", [[{"n": 1}, {"n": 2}], {"year": 2021}])
+def test_a_dotted_key_never_displaces_another_value(server, foreign, searcher, beside):
+    source = {"meta": {"doc.year": 2020, "doc": beside}, "doc.year": 2020, "doc": beside}
+    assert searcher(server.url(foreign({}, {"a": source}))).get(["a"]) == [{"id": "a", **source}]
+
+
+def test_a_scan_that_cannot_get_past_a_repeated_key_says_so(server, foreign, searcher):
+    name = foreign({"book": KEYWORD}, {str(n): {"book": "one"} for n in range(150)})
+    with pytest.raises(UnsupportedError, match="the id 'one'"):
+        list(searcher(server.url(name), id_field="book").scan())
 
 
 def test_sparse_keys_that_the_engine_keeps_apart_stay_apart(server, foreign, searcher):
@@ -240,7 +253,6 @@ def test_a_key_that_repeats_is_deleted_everywhere(server, foreign, searcher):
     name = foreign({"sku": KEYWORD}, sources, settings={"max_result_window": 2})
     docs = searcher(server.url(name), id_field="sku")
     assert ids(docs.get(["same", "z7"])) == ["same", "z7"]
-    assert sorted(set(ids(docs.scan()))) == ["same", "z5", "z6", "z7"]
     docs.delete(["same"])
     assert docs.count() == 3
 

@@ -100,7 +100,8 @@ class DorisDriver(Driver[DorisIndex]):
             checked = (as_int if index.schema.id_type is int else as_str)("The cursor's position", position)
             parts.append(f"{key} > {literal(checked)}")
         rows = yield Sql(f"{reader.select}{where_clause(parts)} ORDER BY {key} LIMIT {_SCAN_PAGE}")
-        documents = reader.documents(rows)
+        # In a table of ours, a repeat is one document that two writers added. In another, it may be other data.
+        documents = reader.documents(rows, every_row=index.stored is None)
         return Page(documents, [document["id"] for document in documents], more=len(rows) == _SCAN_PAGE)
 
     def preview(self, schema: Schema, options: Mapping[str, Any]) -> Steps[DorisIndex]:

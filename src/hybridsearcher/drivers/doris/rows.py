@@ -51,17 +51,18 @@ class RowReader:
         selected = [name(index.key.name), *(sql for sql, _ in plans.values()), *[name(REST)] * self._has_rest]
         self.select = f"SELECT {', '.join(selected)} FROM {index.path}"
 
-    def documents(self, rows: Sequence[Sequence[Any]]) -> list[Document]:
-        """One for each id: in a table that repeats ids, the first row."""
-        documents: dict[Id, Document] = {}
-        for key, *values in rows:
+    def documents(self, rows: Sequence[Sequence[Any]], *, every_row: bool = False) -> list[Document]:
+        """In a table that repeats ids, the first row of each, unless `every_row` is wanted."""
+        documents: dict[object, Document] = {}
+        for place, (key, *values) in enumerate(rows):
             rest = values.pop() if self._has_rest else None
             columns = {
                 path: decode(value)
                 for (path, decode), value in zip(self._decoders, values, strict=True)
                 if value is not None
             }
-            documents.setdefault(key, join(read_id(self._index, key), columns, orjson.loads(rest) if rest else {}))
+            document = join(read_id(self._index, key), columns, orjson.loads(rest) if rest else {})
+            documents.setdefault(place if every_row else key, document)
         return list(documents.values())
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeAlias
@@ -100,13 +100,3 @@ class LuceneIndex(IndexInfo):
         leaves = self.schema.leaves
         kinds = ("datetime", "list[str]", "dense", "sparse")
         return {kind: tuple(path for path, leaf in leaves.items() if leaf.kind == kind) for kind in kinds}
-
-    @cached_property
-    def dotted_spellings(self) -> Sequence[tuple[str, str, str]]:
-        """Other software can write the field a.b.c as the key "b.c" of the object a: (object, key, field)."""
-        paths = (path.split(".") for path in self.schema.leaves if not self.own)
-        return [
-            (".".join(names[:cut]), ".".join(names[cut:]), ".".join(names))
-            for names in paths
-            for cut in range(1, len(names) - 1)
-        ]

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import orjson
 
-from hybridsearcher.documents import Projection, put_at, value_at
+from hybridsearcher.documents import Projection, nest_dotted_keys, put_at, value_at
 from hybridsearcher.drivers.columns import from_microseconds, to_microseconds
 from hybridsearcher.drivers.lucene.http import Json
 from hybridsearcher.drivers.lucene.index import EMPTY_LISTS, KEY, MICROSECONDS, ODD_KEYS, LuceneIndex
@@ -47,8 +47,10 @@ def to_source(index: LuceneIndex, document: Document, hidden_ids: Mapping[Id, An
 
 def check_ranges(index: LuceneIndex, document: Document) -> None:
     """The engine refuses a number that its field's type cannot hold."""
+    lenient = any(str(member.get("index.mapping.ignore_malformed")) == "true" for member in index.settings or ())
     for path, column in index.columns.items():
-        if (bound := _BOUNDS.get(kind := column.mapping["type"])) and not column.mapping.get("ignore_malformed"):
+        bound = _BOUNDS.get(kind := column.mapping["type"])
+        if bound and not column.mapping.get("ignore_malformed", lenient):
             number = value_at(document, path)
             if isinstance(number, int | float) and not -bound <= number < bound:
                 raise InvalidInputError(f"The field {path!r} has the type {kind}, which cannot hold {number}.")
@@ -178,9 +180,8 @@ def to_documents(index: LuceneIndex, hits: Sequence[Json]) -> list[Document]:
         # In the schema's order, because a filtered `_source` comes in none.
         document = {"id": key_of(index, hit), **{name: source[name] for name in names if name in source}}
         _add_undeclared(index, document, source)
-        for parent, name, path in index.dotted_spellings:
-            if isinstance(holder := value_at(document, parent), dict) and name in holder:
-                put_at(document, path, holder.pop(name))
+        if not index.own:  # The engine takes {"a.b": 1} for {"a": {"b": 1}}.
+            nest_dotted_keys(names, document)
         if index.own and ODD_KEYS in source:
             for path, value in orjson.loads(source[ODD_KEYS]):
                 _put_in_copy(document, path, value)
@@ -194,16 +195,17 @@ def to_documents(index: LuceneIndex, hits: Sequence[Json]) -> list[Document]:
 def _add_undeclared(index: LuceneIndex, document: Document, source: Json) -> None:
     for name in source.keys() - document.keys():
         value = source[name]
-        if name in index.schema.leaves:  # The engine takes {"a.b": 1} for {"a": {"b": 1}}.
-            put_at(document, name, value)
-        elif not (index.declared or value is None or name == index.key or name.startswith(RESERVED_PREFIX)):
+        unwanted = index.declared or value is None or name == index.key or name.startswith(RESERVED_PREFIX)
+        if not unwanted or value_at(index.schema.tree, name) is not None:
             document[name] = value
 
 
 def _read_moment(index: LuceneIndex, path: str, value: Any) -> Any:
     counts_microseconds = index.columns[path].field.kind == "int"
     try:
-        if not counts_microseconds and (short := _YEAR_OR_MONTH.fullmatch(str(value))):  # Even as a number.
+        # The engine tries its formats in order, on numbers too.
+        millis_first = index.columns[path].mapping.get("format", "").startswith("epoch") and str(value).isdecimal()
+        if not (counts_microseconds or millis_first) and (short := _YEAR_OR_MONTH.fullmatch(str(value))):
             return datetime(int(short[1]), int(short[2] or 1), 1, tzinfo=UTC)
         if isinstance(value, str) and not value.removeprefix("-").isdecimal():
             moment = datetime.fromisoformat(value)
