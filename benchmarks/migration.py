@@ -11,11 +11,13 @@ import time
 import uuid
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 import orjson
+from numpy.typing import NDArray
 
 from benchmarks._copy_peers import SdkIndex, upsert_to_milvus
 from benchmarks._server_data import Corpus, usual
@@ -178,17 +180,18 @@ def mirror_overhead(size: int) -> Result:
         mirror.upsert(synthetic_documents(size, dim=DIM))
         mirror.flush()
 
-        def seconds(docs: Any) -> float:
-            start = time.process_time()
+        def seconds(docs: Any) -> NDArray[np.float64]:
+            start = time.perf_counter(), time.process_time()
             for text, vector in queries:
                 docs.search(text, vector=vector)
             mirror.flush()
-            return time.process_time() - start
+            return np.subtract((time.perf_counter(), time.process_time()), start)
 
         seconds(old), seconds(new)
         ratios = []
-        for turn in range(20):
+        for turn in range(60):
             taken = {docs: seconds(docs) for docs in ((old, mirror) if turn % 2 else (mirror, old))}
             ratios.append(taken[mirror] / taken[old])
-    case = f"processor time of a search through Mirror, {size:,} documents"
-    return at_most(case, 100 * float(np.median(ratios)), 105, "% of the primary's")
+    elapsed, processor = 100 * np.median(ratios, axis=0)
+    result = at_most(f"a search through Mirror, {size:,} documents", float(elapsed), 105, "% of the primary's time")
+    return replace(result, note=f"{result.note}; {processor:.1f} % of its processor time")
