@@ -102,6 +102,14 @@ def test_unit_vectors_and_short_sparse_weights_pass_but_are_reported():
     assert len(report.notes) == 2
 
 
+def test_a_document_that_also_differs_is_counted_as_approximate_once():
+    old, new = filled(0), filled(0)
+    old.upsert([document(1, embedding=[3, 4, 0, 0])])
+    new.upsert([document(1, embedding=[0.6, 0.8, 0, 0], year=1)])
+    report = Migration(old, new).audit()
+    assert (report.different, report.approximate) == (["d00001"], {"embedding": 1})
+
+
 def test_a_transform_may_give_arrays_and_doubles():
     _, _, move = copied(5, transform=lambda doc: {**doc, "embedding": np.array(doc["embedding"]) / 3})
     report = move.audit()

@@ -38,14 +38,14 @@ class Equality:
 
     def differences(self, expected: Document, found: Document) -> list[str]:
         """The paths at which the two differ."""
-        if paths := self._in_object(self._tree, expected, found, ""):
-            nest_dotted_keys(self._tree, nested := deepcopy(expected))  # As some engines read them.
-            return paths if self._in_object(self._tree, nested, found, "") else []
-        return []
+        return self._in_object(self._tree, expected, found, "")
 
     def _in_object(self, tree: Tree, expected: Mapping[str, Any], found: Mapping[str, Any], prefix: str) -> list[str]:
+        same_names = expected.keys() == found.keys()
+        if not same_names and any("." in name for name in expected.keys() - found.keys() if isinstance(name, str)):
+            nest_dotted_keys(tree, expected := deepcopy(dict(expected)))  # As some engines read them.
         paths = []
-        for name in expected if expected.keys() == found.keys() else {**expected, **found}:
+        for name in expected if same_names else {**expected, **found}:
             left, right = expected.get(name), found.get(name)
             if type(left) is type(right) and type(left) in _PLAIN and left == right:
                 continue
