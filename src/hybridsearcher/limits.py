@@ -31,6 +31,11 @@ class Limits:
     sparse_bits: int = 24
     """The significant bits with which a sparse weight is searched. A float32 has 24."""
 
+    @property
+    def sparse_error(self) -> float:
+        """The largest share of a sparse score that the dropped bits can cost."""
+        return 2.0 ** (1 - self.sparse_bits)
+
 
 def past_limit(what: str, size: int, limit: int, unit: str = "") -> InvalidInputError:
     return InvalidInputError(f"{what} is {size:,}{unit}, past the limit of {limit:,}{unit}.")

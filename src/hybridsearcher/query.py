@@ -182,7 +182,8 @@ def leg_settings(leg: Leg) -> dict[str, Any]:
 def _embedded_legs(query: Query, schema: Schema, embedder: object) -> list[Dense]:
     if not query.text or not query.text.strip() or any(isinstance(leg, Dense) for leg in query.legs or ()):
         return []
-    fields = schema.of_type(DenseField)
+    # Every search by text alone comes here, and `of_type` would walk all the fields.
+    fields = {path: leaf for path in schema.vectors if isinstance(leaf := schema.leaves[path], DenseField)}
     if len(fields) == 1:
         return [Dense(query.text) for field in fields.values() if field.model or embedder]
     paths = [path for path, field in fields.items() if field.is_embedded(embedder)]

@@ -22,6 +22,7 @@ from hybridsearcher.migration.ownership import are_related, owned_part
 from hybridsearcher.migration.repeats import repeated_ids
 from hybridsearcher.migration.reports import MOST_LISTED, AuditReport
 from hybridsearcher.migration.route import Route, read_ahead, refresh
+from hybridsearcher.migration.trial import Trial
 from hybridsearcher.schema import Document, Id
 
 _READS_AHEAD = 2
@@ -35,6 +36,7 @@ class Auditor:
         self._route = route
         self._finder = FaultFinder(route)
         self._conversion, self._equality = self._finder.conversion, self._finder.equality
+        self._as_target = Trial(self._finder.target, route.target.embedder)
         self._spared = False
         self._report = AuditReport()
 
@@ -101,7 +103,8 @@ class Auditor:
 
     def owns_its_part(self) -> bool:
         """Before a merge: whether the target's other data all lies outside the part that the copy will fill."""
-        part = owned_part(self._route, self._finder.target, keeps_filter_fields=self._route.transform is None)
+        keeps = self._route.transform is None and self._conversion.watched_kept
+        part = owned_part(self._route, self._finder.target, keeps_filter_fields=keeps)
         if part is None:
             return False
         refresh(part)
@@ -207,8 +210,11 @@ class Auditor:
         self._report.counts[fault.kind] += 1
         if len(listed := getattr(self._report, fault.kind)) < MOST_LISTED:
             listed.append(key)
-            if fault.detail:
-                self._report.details[key] = fault.detail
+            detail: str | None = fault.detail
+            if fault.kind == "missing" and fault.wanted is not None:
+                detail = self._as_target.refusal(fault.wanted)
+            if detail:
+                self._report.details[key] = detail
 
     def _explain(self, key: Id, reason: str) -> None:
         if key in self._report.details or len(self._report.details) < MOST_LISTED:

@@ -44,7 +44,6 @@ class FaultFinder:
         unreadable = {*self.target.unreadable, *map(route.renames.path, self._source.unreadable)}
         self.unreadable = sorted(path for path in unreadable if path is not None)
         self.equality = Equality(self.target.schema, self.unreadable)
-        self._as_target = Trial(self.target, route.target.embedder)
         self.owned = route.target
         """The part of the target in which a document can be extra."""
 
@@ -84,7 +83,7 @@ class FaultFinder:
             if key in unwanted:
                 faults[key] = self._extra(source_id, unwanted[key])
             elif key in wanted and key not in found:
-                faults[key] = Fault("missing", source_id, wanted[key], self._as_target.refusal(wanted[key]) or "")
+                faults[key] = Fault("missing", source_id, wanted[key])
             elif key in wanted and (paths := differences(wanted[key], found[key])):
                 faults[key] = Fault("different", source_id, wanted[key], f"Differs in {shown(paths)[1:-1]}.")
         if self.owned is not route.target:

@@ -121,7 +121,7 @@ class Fit:
         elif isinstance(old, TextField) and isinstance(new, TextField):
             self._check_text(old_path, old, path, new)
         elif old.kind == "sparse" and (bits := target.limits.sparse_bits) < source.limits.sparse_bits:
-            fall = f"scores fall by up to {2.0 ** (1 - bits):.1%}"
+            fall = f"scores fall by up to {target.limits.sparse_error:.1%}"
             losses.append(f"The target searches {path!r} with {bits} significant bits a weight: {fall}.")
         elif old.kind == "opaque":
             self._report.notes.append(f"{path!r} is copied as JSON, and is neither searched nor filtered.")

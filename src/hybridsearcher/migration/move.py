@@ -106,9 +106,9 @@ class Migration:
 
     def _has_a_part_to_itself(self) -> bool:
         route = self._route
-        if route.target_where is not None or not route.is_partial:
-            return route.is_partial
-        return not route.target.exists() or Auditor(route).owns_its_part()
+        if route.target_where is not None:
+            return True
+        return route.is_partial and (not route.target.exists() or Auditor(route).owns_its_part())
 
     def audit(
         self,

@@ -24,8 +24,7 @@ def owned_part(route: Route, target: Description, *, keeps_filter_fields: bool) 
         leaves = target.schema.leaves
         paths = {route.renames.path(test.path) for test in scope.tests()}
         unfilterable = {path for path, leaf in leaves.items() if leaf.kind in ("text", "opaque")}
-        declared = paths <= {"id", *leaves}
-        if not (keeps_filter_fields and declared) or (unfilterable - target.filterable_text) & paths:
+        if not keeps_filter_fields or (unfilterable - target.filterable_text) & paths:
             return None
         where = route.renames.filter(scope)
     return route.target if where is None else route.target.scoped(where)

@@ -52,8 +52,8 @@ def preflight(
         report.notes.append("The target exists, and keeps its own schema and engine options.")
 
     for test in route.target_where.tests() if route.target_where is not None else ():
-        if test.path != "id" and test.path not in report.schema.leaves:
-            raise report.schema.unknown_field(test.path)
+        if test.path != "id":
+            report.schema.leaf(test.path)  # Raises for an unknown field.
     conversion = route.conversion(source.schema, report.schema)
     if target is None:  # The other findings are still worth having, though the engine's limits are unknown.
         target = Description(engine="", version="", schema=report.schema, analyzers=source.analyzers)

@@ -128,7 +128,7 @@ class LuceneDriver(Driver[LuceneIndex]):
     def notes(self, index: LuceneIndex, legs: Sequence[EngineLeg]) -> Sequence[str]:
         if any(isinstance(leg, SparseLeg) for leg in legs):
             bits = index.limits.sparse_bits
-            fall = f"scores may be up to {2.0 ** (1 - bits):.1%} low"
+            fall = f"scores may be up to {index.limits.sparse_error:.1%} low"
             return [f"The engine keeps {bits} significant bits of a sparse weight, so {fall}."]
         return ()
 

@@ -51,7 +51,7 @@ def _hit_by_hit(data: bytes, vectors: Sequence[str]) -> Any:
 def _with_arrays(hit: Json, vectors: Sequence[str]) -> Json:
     source = hit.get("_source", {})
     for path in vectors:
-        if type(numbers := source.get(path) if "." not in path else value_at(source, path)) is list:
+        if type(numbers := value_at(source, path)) is list:
             with suppress(struct.error, OverflowError):
                 put_at(source, path, packed(numbers))
     return hit

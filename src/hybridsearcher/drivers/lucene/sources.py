@@ -166,9 +166,14 @@ def _typed(index: LuceneIndex, key: Any) -> Id:
         return key
     if type(key) is int:
         return str(key)
-    if isinstance(key, str) and key.removeprefix("-").isdecimal() and str(int(key)) == key:
+    if isinstance(key, str) and _spells_an_int(key):
         return int(key)
     raise InvalidInputError(f"The index has the id {shown(key)}, which is not one {index.schema.id_type.__name__}.")
+
+
+def _spells_an_int(text: str) -> bool:
+    """In its one plain form: to the engine, "007" and "7" are two names."""
+    return text.removeprefix("-").isdecimal() and str(int(text)) == text
 
 
 def to_documents(index: LuceneIndex, hits: Sequence[Json]) -> list[Document]:
@@ -196,7 +201,7 @@ def _add_undeclared(index: LuceneIndex, document: Document, source: Json) -> Non
     for name in source.keys() - document.keys():
         value = source[name]
         unwanted = index.declared or value is None or name == index.key or name.startswith(RESERVED_PREFIX)
-        if not unwanted or value_at(index.schema.tree, name) is not None:
+        if not unwanted or ("." in name and value_at(index.schema.tree, name) is not None):
             document[name] = value
 
 
@@ -233,12 +238,7 @@ def _read_dense(index: LuceneIndex, path: str, value: Any) -> Any:
 def _read_sparse(index: LuceneIndex, path: str, value: Any) -> Any:
     if not isinstance(value, dict):
         return value
-    return {int(name) if _is_plain_number(name) else name: weight for name, weight in value.items()}
-
-
-def _is_plain_number(name: str) -> bool:
-    """To the engine, "007" and "7" are two keys."""
-    return name.isascii() and name.isdecimal() and (name == "0" or not name.startswith("0"))
+    return {int(name) if name.isdecimal() and _spells_an_int(name) else name: weight for name, weight in value.items()}
 
 
 _READERS: dict[str, Callable[[LuceneIndex, str, Any], Any]] = {

@@ -6,9 +6,10 @@ import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
-from hybridsearcher.drivers.contract import IndexChangedError, Target
+from hybridsearcher.drivers.contract import IndexChangedError
 from hybridsearcher.drivers.milvus.driver import MilvusDriver
 from hybridsearcher.drivers.milvus.layout import LITE, Collection, Release
 from hybridsearcher.drivers.milvus.requests import HybridSearch, Search
@@ -26,11 +27,11 @@ class MilvusLiteDriver(MilvusDriver):
     """`milvus+lite:///absolute/folder/collection`: Milvus Lite inside this process."""
 
     url_options = frozenset({"id_field"})
+    _creations_seen = 0
 
-    def __init__(self, target: Target) -> None:
-        super().__init__(target)
-        self._place = f"milvus:{os.path.realpath(self._endpoint.place)}/{self._name}"
-        self._creations_seen = 0
+    @cached_property
+    def _place(self) -> str:
+        return f"milvus:{os.path.realpath(self._endpoint.place)}/{self._name}"
 
     def _locate(self) -> tuple[str, Endpoint]:
         url = self.target.url
