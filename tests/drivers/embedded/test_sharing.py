@@ -5,14 +5,16 @@ import sqlite3
 import subprocess
 import sys
 import threading
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 
 import pytest
 
 from hybridsearcher import DeadlineError, DenseField, HybridSearcher, IndexNotFoundError, Schema, TextField
 from hybridsearcher.drivers.contract import IndexChangedError
 from hybridsearcher.drivers.embedded.store import Store
+from hybridsearcher.drivers.embedded.tables import Tables
 
 FIELDS = {"body": TextField(), "v": DenseField(2, "l2")}
 BATCH = 300
@@ -125,18 +127,71 @@ def test_waiting_for_another_connections_lock_ends_at_the_timeout(make, opened, 
     assert docs.search("pear").ids == ["a"]
 
 
-def test_waiting_for_another_thread_ends_at_the_deadline(make, folder):
-    make(FIELDS, url=folder)
-    inside, release = threading.Event(), threading.Event()
-    with closing(Store(folder)) as store, ThreadPoolExecutor(1) as thread:
-        layout = store.layout(float("inf"))
-        thread.submit(store.read, layout, lambda _: (inside.set(), release.wait()), float("inf"))
+@contextmanager
+def stalled_count(docs, monkeypatch):
+    """Holds a count inside its transaction, as a very slow filter would."""
+    inside, release, count = threading.Event(), threading.Event(), Tables.count
+    with ThreadPoolExecutor(1) as thread:
+        monkeypatch.setattr(Tables, "count", lambda *given: (count(*given), inside.set(), release.wait())[0])
+        counting = thread.submit(docs.count)
         inside.wait()
+        monkeypatch.undo()
         try:
-            with pytest.raises(DeadlineError):
-                store.layout(0.0)
+            yield
         finally:
             release.set()
+        counting.result()
+
+
+@pytest.mark.parametrize("on_disk", [True, False])
+def test_readers_wait_neither_for_a_slow_one_nor_for_the_writer_behind_it(make, folder, monkeypatch, on_disk):
+    docs = make(FIELDS, [document("a")], url=folder if on_disk else "memory://")
+    with ThreadPoolExecutor(1) as thread:
+        with stalled_count(docs, monkeypatch):
+            writing = thread.submit(docs.upsert, [document("b")])
+            for _ in range(20):
+                assert docs.search("pear", timeout=5)[0].fields == {"body": "pear"}
+                assert [found["id"] for found in docs.scan()] == ["a"]
+            assert not writing.done()
+        assert writing.result().ok
+    assert docs.search("pear").ids == ["a", "b"]
+
+
+def test_a_write_that_waits_for_another_thread_ends_at_the_timeout(make, opened, folder, monkeypatch):
+    make(FIELDS, url=folder)
+    docs = opened(folder, timeout=0.5)
+    with stalled_count(docs, monkeypatch), pytest.raises(DeadlineError):
+        docs.upsert([document("late")])
+    assert docs.count() == 0
+
+
+def test_an_index_that_outgrows_shared_memory_keeps_every_document(make, monkeypatch):
+    connect = sqlite3.connect
+
+    def small_when_shared(address, *given, **options):
+        connection = connect(address, *given, **options)
+        if "memdb" in address:  # The same error as at SQLite's own limit of 1 GiB.
+            connection.execute("PRAGMA max_page_count = 40")
+        return connection
+
+    monkeypatch.setattr(sqlite3, "connect", small_when_shared)
+    docs = make(FIELDS, [document("a")])
+    docs.upsert(document(f"d{number}", "plum " * 20_000) for number in range(20))
+    with ThreadPoolExecutor(4) as threads:
+        assert set(threads.map(lambda _: docs.count(), range(20))) == {21}
+    assert docs.search("pear").ids == ["a"]
+
+
+def test_a_scan_of_large_documents_holds_few_at_once(make):
+    docs = make({"blob": str}, ({"id": f"d{number:02}", "blob": "x" * 500_000} for number in range(60)))
+    tracemalloc.start()
+    try:
+        ids = [found["id"] for found in docs.scan()]
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert ids == [f"d{number:02}" for number in range(60)]
+    assert peak < 25_000_000
 
 
 @pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="there is no fork here")

@@ -6,6 +6,7 @@ creates no file, and no lock is held between transactions, which is what makes a
 
 from __future__ import annotations
 
+import math
 import os
 import sqlite3
 import threading
@@ -18,8 +19,9 @@ from pathlib import Path
 from typing import TypeVar
 
 from hybridsearcher.drivers.declared import read_stored_schema
+from hybridsearcher.drivers.embedded.gate import Gate
 from hybridsearcher.drivers.embedded.layout import APPLICATION_ID, FORMAT, DamagedRowError, Layout
-from hybridsearcher.drivers.embedded.tables import Tables
+from hybridsearcher.drivers.embedded.tables import Tables, new_token
 from hybridsearcher.errors import (
     AuthError,
     DeadlineError,
@@ -35,38 +37,69 @@ T = TypeVar("T")
 FILE_NAME = "hybridsearcher.sqlite3"
 _BUSY_SLICE = 0.02
 _PROGRESS_STEPS = 200_000
+_IDLE_CONNECTIONS = 8
+_SHARED_MEMORY = sqlite3.sqlite_version_info >= (3, 36)
+"""Whether several connections can open one database in memory."""
+
+
+class _Connection:
+    """Used by one thread at a time."""
+
+    def __init__(self, address: str, inode: tuple[int, int] | None) -> None:
+        self.sql = sqlite3.connect(address, _BUSY_SLICE, isolation_level=None, check_same_thread=False, uri=True)
+        self.inode = inode
+        self.tables: Tables | None = None
+        self.data_version = 0
+        self.deadline = deadline = [math.inf]
+        try:
+            self.sql.execute("PRAGMA page_size = 16384")
+            self.sql.execute("PRAGMA cache_size = -32768")
+            self.sql.execute("PRAGMA synchronous = EXTRA")  # With less, a power cut can undo the last commit.
+            self.sql.execute("PRAGMA secure_delete = FAST")
+        except BaseException:
+            self.sql.close()
+            raise
+        self.sql.set_progress_handler(lambda: time.monotonic() > deadline[0], _PROGRESS_STEPS)
+
+    def commit(self) -> None:
+        # Waiting here, instead of starting again, keeps new readers out, so they cannot starve the write.
+        while True:
+            try:
+                return self.sql.commit()
+            except sqlite3.OperationalError as error:
+                if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() >= self.deadline[0]:
+                    raise
 
 
 class Database:
-    """One connection, used by one thread at a time. With no folder, the index is in memory."""
+    """Each transaction has a connection to itself, so readers run side by side. With no folder, it is in memory."""
 
     def __init__(self, folder: Path | None) -> None:
         self.folder = folder
         self._file = folder and str(folder / FILE_NAME)
-        self._lock = threading.Lock()
-        self._connection: sqlite3.Connection | None = None
-        self._inode: tuple[int, int] | None = None
-        self._deadline = [0.0]
-        self._tables: Tables | None = None
-        self._token: int | None = None
-        self._data_version = 0
+        self._memory = f"file:/hybridsearcher-{new_token()}?vfs=memdb" if _SHARED_MEMORY else ":memory:"
+        self._shared = folder is not None or _SHARED_MEMORY
+        self._in_memory = False
+        self._idle: list[_Connection] = []
+        self._layout: tuple[tuple[str, int], Layout] | None = None
+        self.gate = Gate()
         with _forking:
             _databases.add(self)
 
     def read(self, work: Callable[[Tables], T], deadline: float) -> T:
-        return self._run("BEGIN", lambda: work(self._open_tables()), deadline)
+        return self._run("BEGIN", lambda connection: work(self._tables(connection)), deadline)
 
     def write(self, work: Callable[[Tables], T], deadline: float) -> T:
-        return self._run("BEGIN IMMEDIATE", lambda: work(self._open_tables()), deadline)
+        return self._run("BEGIN IMMEDIATE", lambda connection: work(self._tables(connection)), deadline)
 
     def create(self, layout: Layout, deadline: float) -> bool:
         made_folder = self.folder is not None and not os.path.lexists(self.folder)
 
-        def work() -> bool:
+        def work(connection: _Connection) -> bool:
             with suppress(IndexNotFoundError):
-                self._open_tables()
+                self._tables(connection)
                 return False
-            Tables(self._sql, layout).create(made_folder)
+            Tables(connection.sql, layout).create(made_folder)
             return True
 
         return self._run("BEGIN IMMEDIATE", work, deadline, create=True)
@@ -74,9 +107,9 @@ class Database:
     def drop(self, deadline: float) -> bool:
         """Remove the file, and say whether its folder was made for it."""
 
-        def work() -> bool:
-            self._check_format()
-            (made_folder,) = self._sql.execute("SELECT made_folder FROM definition").fetchone()
+        def work(connection: _Connection) -> bool:
+            self._check_format(connection)
+            (made_folder,) = connection.sql.execute("SELECT made_folder FROM definition").fetchone()
             if self._file and os.name != "nt":
                 os.unlink(self._file)
             return bool(made_folder)
@@ -90,56 +123,78 @@ class Database:
         return made_folder
 
     def close(self) -> None:
-        with self._lock:
+        ticket = object()
+        try:
+            self.gate.enter(ticket, math.inf, alone=True)
             self._disconnect()
+        finally:
+            self.gate.leave(ticket)
 
     def __del__(self) -> None:
         self._disconnect()
 
     def _run(
-        self, begin: str, work: Callable[[], T], deadline: float, *, create: bool = False, then_close: bool = False
+        self,
+        begin: str,
+        work: Callable[[_Connection], T],
+        deadline: float,
+        *,
+        create: bool = False,
+        then_close: bool = False,
     ) -> T:
-        """Do the work in one transaction, and again if another process's lock was in the way."""
-        if not self._lock.acquire(timeout=min(max(deadline - time.monotonic(), 0), threading.TIMEOUT_MAX)):
-            raise self._out_of_time()
+        ticket, alone = object(), begin != "BEGIN" or not self._shared
         try:
-            self._deadline[0] = deadline
-            while True:
-                try:
-                    self._connect(create)
-                    with self._sql:
-                        self._sql.execute(begin)
-                        result = work()
-                        if begin != "BEGIN":
-                            self._commit(deadline)
-                    if then_close:
-                        self._disconnect()
-                    return result
-                except sqlite3.OperationalError as error:
-                    if _code(error) not in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_INTERRUPT) and not self._has_moved():
-                        raise
-                    if time.monotonic() >= deadline:
-                        raise self._out_of_time() from error
+            if not self.gate.enter(ticket, deadline, alone=alone):
+                raise self.out_of_time()
+            if alone or self._shared:
+                result = self._transact(begin, work, deadline, create)
+                if then_close:
+                    self._disconnect()
+                return result
         except HybridSearchError:
             raise
         except (sqlite3.Error, OSError, DamagedRowError, JSONDecodeError) as error:
             raise self._explain(error) from error
         finally:
-            self._lock.release()
+            self.gate.leave(ticket)
+        return self._run(begin, work, deadline)  # The database stopped being shared while this reader waited.
 
-    def _commit(self, deadline: float) -> None:
-        # Waiting here, instead of starting again, keeps new readers out, so they cannot starve the write.
+    def _transact(self, begin: str, work: Callable[[_Connection], T], deadline: float, create: bool) -> T:
+        """Do the work in one transaction, and again if another process's lock was in the way."""
         while True:
+            connection = None
             try:
-                return self._sql.commit()
+                connection = self._connect(create)
+                connection.deadline[0] = deadline
+                with connection.sql:
+                    connection.sql.execute(begin)
+                    result = work(connection)
+                    if begin != "BEGIN":
+                        connection.commit()
+                return result
             except sqlite3.OperationalError as error:
-                if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() >= deadline:
+                if _code(error) == sqlite3.SQLITE_FULL and connection and self._in_memory and self._shared:
+                    connection = self._outgrow_shared_memory(connection)
+                elif _code(error) not in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_INTERRUPT) and not (
+                    connection and self._has_moved(connection)
+                ):
                     raise
+                if time.monotonic() >= deadline:
+                    raise self.out_of_time() from error
+            finally:
+                if connection is not None and len(self._idle) < _IDLE_CONNECTIONS:
+                    self._idle.append(connection)
+                elif connection is not None:
+                    connection.sql.close()
 
-    @property
-    def _sql(self) -> sqlite3.Connection:
-        assert self._connection is not None
-        return self._connection
+    def _outgrow_shared_memory(self, connection: _Connection) -> _Connection:
+        """SQLite shares at most 1 GiB of memory. A larger index moves to one connection, on which calls take turns."""
+        private = _Connection(":memory:", None)
+        connection.sql.backup(private.sql)
+        connection.sql.close()
+        self._disconnect()
+        self._memory, self._shared, self._in_memory = ":memory:", False, True
+        return private
 
     def _current_inode(self) -> tuple[int, int] | None:
         if not self._file:
@@ -150,56 +205,51 @@ class Database:
             return None
         return status.st_dev, status.st_ino
 
-    def _has_moved(self) -> bool:
+    def _has_moved(self, connection: _Connection) -> bool:
         """Whether the index was dropped, and perhaps made again, since the file was opened."""
-        return self._current_inode() != self._inode
+        return self._current_inode() != connection.inode
 
-    def _connect(self, create: bool) -> None:
-        if self._connection is not None and not self._has_moved():
-            return
-        self._disconnect()
-        self._inode = self._current_inode()
-        if self._inode is None and not create:
+    def _connect(self, create: bool) -> _Connection:
+        with suppress(IndexError):
+            while self._has_moved(connection := self._idle.pop()):
+                connection.sql.close()
+            return connection
+        inode = self._current_inode()
+        if inode is None and not (create or self._in_memory):
             raise self._missing()
-        address = ":memory:"
-        if self.folder is not None:
-            if create:
-                self.folder.mkdir(parents=True, exist_ok=True)
-            address = f"{(self.folder / FILE_NAME).as_uri()}?mode={'rwc' if create else 'rw'}"
-        connection = sqlite3.connect(address, _BUSY_SLICE, isolation_level=None, check_same_thread=False, uri=True)
+        if self.folder is None:
+            self._in_memory = True
+            return _Connection(self._memory, None)
+        if create:
+            self.folder.mkdir(parents=True, exist_ok=True)
         try:
-            self._inode = self._inode or self._current_inode()
-            connection.execute("PRAGMA page_size = 16384")
-            connection.execute("PRAGMA cache_size = -32768")
-            connection.execute("PRAGMA synchronous = EXTRA")  # With less, a power cut can undo the last commit.
-            connection.execute("PRAGMA secure_delete = FAST")
-        except BaseException:
-            connection.close()
-            raise
-        deadline = self._deadline
-        connection.set_progress_handler(lambda: time.monotonic() > deadline[0], _PROGRESS_STEPS)
-        self._connection = connection
+            connection = _Connection(f"{(self.folder / FILE_NAME).as_uri()}?mode={'rwc' if create else 'rw'}", inode)
+        except sqlite3.OperationalError:
+            if inode is None or inode == self._current_inode():
+                raise
+            return self._connect(create)  # It was dropped just now.
+        connection.inode = inode or self._current_inode()
+        return connection
 
     def _disconnect(self) -> None:
-        if self._connection is not None:
-            self._connection.close()
-        self._connection = self._tables = self._token = None
+        while self._idle:
+            self._idle.pop().sql.close()
+        self._in_memory = False
 
-    def _open_tables(self) -> Tables:
-        """The tables: the same object for as long as the file holds the same index."""
-        (version,) = self._sql.execute("PRAGMA data_version").fetchone()  # Moves when another connection commits.
-        if self._tables is not None and version == self._data_version:
-            return self._tables
-        self._check_format()
-        schema, token = self._sql.execute("SELECT schema, token FROM definition").fetchone()
-        if self._tables is None or token != self._token:
-            self._tables, self._token = Tables(self._sql, Layout(read_stored_schema(schema))), token
-        self._data_version = version
-        return self._tables
+    def _tables(self, connection: _Connection) -> Tables:
+        """The tables, whose layout is the same object for as long as the file holds the same index and schema."""
+        (version,) = connection.sql.execute("PRAGMA data_version").fetchone()  # Moves when another connection commits.
+        if connection.tables is None or version != connection.data_version:
+            self._check_format(connection)
+            definition = connection.sql.execute("SELECT schema, token FROM definition").fetchone()
+            if (known := self._layout) is None or known[0] != definition:
+                self._layout = known = definition, Layout(read_stored_schema(definition[0]), definition[1])
+            connection.tables, connection.data_version = Tables(connection.sql, known[1]), version
+        return connection.tables
 
-    def _check_format(self) -> None:
+    def _check_format(self, connection: _Connection) -> None:
         marks = "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
-        application, version, objects = self._sql.execute(marks).fetchone()
+        application, version, objects = connection.sql.execute(marks).fetchone()
         if not (application or version or objects):  # What an interrupted create leaves.
             raise self._missing()
         if application != APPLICATION_ID:
@@ -216,7 +266,7 @@ class Database:
     def _missing(self) -> IndexNotFoundError:
         return IndexNotFoundError(f"There is no index {self._place}.")
 
-    def _out_of_time(self) -> DeadlineError:
+    def out_of_time(self) -> DeadlineError:
         return DeadlineError(f"The index {self._place} stayed busy, with this call or another, past the timeout.")
 
     def _explain(self, error: Exception) -> HybridSearchError:
@@ -245,15 +295,21 @@ def _pause() -> None:
     """Let transactions end before a fork: the child would inherit SQLite's record of their locks, but not the locks."""
     _forking.acquire()
     for database in list(_databases):
-        database._lock.acquire()
+        database.gate.enter(_forking, math.inf, alone=True)
         _paused.append(database)
 
 
 def _resume() -> None:
     while _paused:
-        _paused.pop()._lock.release()
+        _paused.pop().gate.leave(_forking)
+    _forking.release()
+
+
+def _resume_in_child() -> None:
+    while _paused:
+        _paused.pop().gate = Gate()  # The old one may be held by a thread that the child does not have.
     _forking.release()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_pause, after_in_parent=_resume, after_in_child=_resume)
+    os.register_at_fork(before=_pause, after_in_parent=_resume, after_in_child=_resume_in_child)

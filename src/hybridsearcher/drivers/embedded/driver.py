@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
-from hybridsearcher.documents import Projection
+from hybridsearcher.documents import Projection, value_at
 from hybridsearcher.drivers.contract import Driver, Page, Target, Transport, WriteReply
 from hybridsearcher.drivers.declared import left_out, reconcile
 from hybridsearcher.drivers.embedded.layout import FORMAT, Layout
@@ -124,16 +124,21 @@ class EmbeddedDriver(Driver[EmbeddedIndex]):
             after = None if position is None else as_id(position, index.schema.id_type)
         except InvalidInputError as error:
             raise InvalidInputError("The cursor does not come from a scan of this index.") from error
-        documents = yield from _read("scan", index, lambda tables: tables.page(where, fields, after, _PAGE_DOCUMENTS))
-        return Page(documents, [document["id"] for document in documents], len(documents) == _PAGE_DOCUMENTS)
+        documents, more = yield from _read(
+            "scan", index, lambda tables: tables.page(where, fields, after, _PAGE_DOCUMENTS)
+        )
+        return Page(documents, [document["id"] for document in documents], more)
 
     def write(self, index: EmbeddedIndex, documents: Sequence[Document]) -> Steps[WriteReply]:
-        ids = [document["id"] for document in documents]
+        reply = WriteReply()
         for path in index.layout.schema.vectors:
-            if path not in index.schema.leaves:
-                return WriteReply(dict.fromkeys(ids, f"The vector {path!r} is required, but schema= leaves it out."))
+            if path not in index.schema.leaves:  # Only a document that is already stored has brought it along.
+                lacking = [document["id"] for document in documents if value_at(document, path) is None]
+                reply.rejected |= dict.fromkeys(lacking, f"The vector {path!r} is required, but schema= leaves it out.")
+        documents = [document for document in documents if document["id"] not in reply.rejected]
+        ids = [document["id"] for document in documents]
         yield StoreCall("write", lambda store, deadline: store.replace(index.layout, ids, documents, deadline))
-        return WriteReply()
+        return reply
 
     def delete(self, index: EmbeddedIndex, ids: Sequence[Id]) -> Steps[None]:
         return _call("delete", lambda store, deadline: store.replace(index.layout, ids, [], deadline))

@@ -39,10 +39,12 @@ class Layout:
     `contents` has each document as JSON, and its vectors.
     """
 
-    def __init__(self, schema: Schema) -> None:
+    def __init__(self, schema: Schema, token: int = 0) -> None:
         if len(schema.leaves) > MAX_FIELDS:
             raise past_limit("The number of fields in an embedded index", len(schema.leaves), MAX_FIELDS)
         self.schema = schema
+        self.token = token
+        """Drawn at random when the index was made."""
         self.stored = stored_schema(schema)
         self.analyzers = {path: analyzer_for(leaf.language) for path, leaf in schema.of_type(TextField).items()}
         self.columns = {path: f"f{number}" for number, path in enumerate(schema.leaves)}
@@ -85,7 +87,7 @@ class Layout:
         vectors: list[list[Any]] = []
         for path in self.schema.vectors:
             if self.kinds[path] == "dense":
-                vectors.append([bytearray(vector.astype(DENSE, copy=False)) for vector in column(documents, path)])
+                vectors.append([bytearray(np.asarray(vector, DENSE)) for vector in column(documents, path)])
             else:
                 vectors.append([np.array(list(pairs.items()), SPARSE).tobytes() for pairs in column(documents, path)])
         bodies: Iterable[Document] = documents

@@ -18,7 +18,7 @@ from hybridsearcher.drivers.embedded.indexer import Part
 from hybridsearcher.drivers.embedded.layout import Layout
 from hybridsearcher.drivers.embedded.segment import Segment
 from hybridsearcher.drivers.embedded.selection import cutoff
-from hybridsearcher.drivers.embedded.tables import Tables
+from hybridsearcher.drivers.embedded.tables import Commit, Tables
 from hybridsearcher.drivers.embedded.vectors import nearest, quantise
 from hybridsearcher.drivers.searches import DenseLeg, EngineLeg, SparseLeg, TextLeg
 from hybridsearcher.errors import DeadlineError
@@ -32,7 +32,10 @@ _SMALLEST = math.ulp(0.0)
 
 
 class Snapshot:
-    def __init__(self, layout: Layout, parts: Sequence[Part]) -> None:
+    def __init__(self, layout: Layout, parts: Sequence[Part], commit: Commit) -> None:
+        self.commit = commit
+        self.settled = False
+        """Whether its segments are known to need no merging."""
         self.parts = parts
         self.size = sum(part.size for part in parts)
         self._layout = layout

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import threading
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,12 +14,13 @@ from hybridsearcher.documents import ONLY_IDS
 from hybridsearcher.drivers.contract import IndexChangedError
 from hybridsearcher.drivers.embedded.cache import SegmentCache
 from hybridsearcher.drivers.embedded.database import Database
+from hybridsearcher.drivers.embedded.gate import seconds_until
 from hybridsearcher.drivers.embedded.indexer import Indexer
 from hybridsearcher.drivers.embedded.layout import Layout
 from hybridsearcher.drivers.embedded.memo import Memo
 from hybridsearcher.drivers.embedded.sifting import deepened, sifted
 from hybridsearcher.drivers.embedded.snapshot import Allowed, Snapshot
-from hybridsearcher.drivers.embedded.tables import Commit, Tables
+from hybridsearcher.drivers.embedded.tables import Tables
 from hybridsearcher.drivers.searches import EngineLeg
 from hybridsearcher.errors import DeadlineError, HybridSearchError
 from hybridsearcher.filters import Filter
@@ -39,6 +42,7 @@ class Store:
         self._database = Database(folder)
         self._cache = SegmentCache(folder) if folder else None
         self._indexer = Indexer(self._cache)
+        self._indexing = threading.Lock()
         self._snapshot: Snapshot | None = None
         self._filters_met: Memo[Filter, None] = Memo(2**20)
         self._unindexed_writes = 0
@@ -98,16 +102,16 @@ class Store:
         return snapshot.search(legs, allowed, deadline)
 
     def _sift(self, layout: Layout, legs: Sequence[EngineLeg], where: Filter, deadline: float) -> list[Ranked] | None:
-        def prepare(tables: Tables) -> tuple[Snapshot, Commit, Allowed, list[EngineLeg] | None]:
+        def prepare(tables: Tables) -> tuple[Snapshot, Allowed, list[EngineLeg] | None]:
             snapshot = self._current(tables, deadline)
             deeper = deepened(legs, snapshot.share_passing(tables, where), snapshot.size)
-            return snapshot, tables.head(), snapshot.allowed(tables, None), deeper
+            return snapshot, snapshot.allowed(tables, None), deeper
 
         def check(tables: Tables) -> list[Document] | None:
             ids = list({key for ranked in found for key in ranked.ids})
-            return tables.get(ids, ONLY_IDS, where) if tables.head() == head else None
+            return tables.get(ids, ONLY_IDS, where) if tables.head() == snapshot.commit else None
 
-        snapshot, head, alive, deeper = self.read(layout, prepare, deadline)
+        snapshot, alive, deeper = self.read(layout, prepare, deadline)
         if deeper is None:
             return None
         found = snapshot.search(deeper, {None: alive}, deadline)
@@ -119,14 +123,16 @@ class Store:
 
     def index_some(self, layout: Layout, deadline: float) -> bool:
         """After many writes, index a chunk of them, so that the next search need not. False when there is no more."""
-        return self._unindexed_writes >= _MANY_WRITES and self.read(layout, self._index_some, deadline)
+        return self._unindexed_writes >= _MANY_WRITES and self.read(
+            layout, partial(self._index_some, deadline), deadline
+        )
 
     def close(self) -> None:
         if self._cache and self._has_loaded:
             # Leave the folder in good shape for the next process. If that fails, nothing is lost but its time.
             deadline = time.monotonic() + _CLOSING_SECONDS
             with suppress(HybridSearchError):
-                while time.monotonic() < deadline and self._database.read(self._tidy_some, deadline):
+                while time.monotonic() < deadline and self._database.read(partial(self._tidy_some, deadline), deadline):
                     pass
         self._database.close()
         self._forget()
@@ -135,28 +141,47 @@ class Store:
         self._indexer, self._snapshot = Indexer(self._cache), None
         self._unindexed_writes, self._has_loaded = 0, False
 
-    def _index_some(self, tables: Tables) -> bool:
-        self._indexer.follow(tables, tables.head())
-        if not (worked := self._indexer.extend(tables)):
-            self._unindexed_writes = 0
-        return worked
+    @contextmanager
+    def _indexers_turn(self, deadline: float) -> Iterator[None]:
+        if not self._indexing.acquire(timeout=seconds_until(deadline)):
+            raise self._database.out_of_time()
+        try:
+            yield
+        finally:
+            self._indexing.release()
 
-    def _tidy_some(self, tables: Tables) -> bool:
-        return self._index_some(tables) or self._indexer.merge(tables)
+    def _index_some(self, deadline: float, tables: Tables) -> bool:
+        with self._indexers_turn(deadline):
+            self._indexer.follow(tables, tables.head())
+            if not (worked := self._indexer.extend(tables)):
+                self._unindexed_writes = 0
+            return worked
+
+    def _tidy_some(self, deadline: float, tables: Tables) -> bool:
+        if self._index_some(deadline, tables):
+            return True
+        with self._indexers_turn(deadline):
+            return self._indexer.merge(tables)
 
     def _current(self, tables: Tables, deadline: float) -> Snapshot:
-        head, snapshot, indexer = tables.head(), self._snapshot, self._indexer
-        indexer.follow(tables, head)
-        # Merging can wait: for a process that searches more than once, and for a search with time to spare.
-        if snapshot is not None and (deadline - time.monotonic() > _SPARE_SECONDS or len(indexer.parts) > _MANY_PARTS):
-            indexer.merge(tables)
-        while indexer.extend(tables):
-            if indexer.backlog and time.monotonic() > deadline:
-                raise DeadlineError("Indexing ran past the timeout. The next call goes on where this one stopped.")
-        if snapshot is None or snapshot.parts is not indexer.parts:
-            self._snapshot = snapshot = Snapshot(tables.layout, indexer.parts)
-            self._unindexed_writes = 0
-        return snapshot
+        """Readers that overlap see one commit, since a commit waits for them all. So they can share the indexer."""
+        head, snapshot = tables.head(), self._snapshot
+        if snapshot is not None and snapshot.commit == head and (snapshot.settled or self._indexing.locked()):
+            return snapshot
+        with self._indexers_turn(deadline):
+            snapshot, indexer, merged = self._snapshot, self._indexer, False
+            indexer.follow(tables, head)
+            # Merging can wait: for a process that searches more than once, and for a search with time to spare.
+            if snapshot and (deadline - time.monotonic() > _SPARE_SECONDS or len(indexer.parts) > _MANY_PARTS):
+                merged = not indexer.merge(tables)
+            while indexer.extend(tables):
+                if indexer.backlog and time.monotonic() > deadline:
+                    raise DeadlineError("Indexing ran past the timeout. The next call goes on where this one stopped.")
+            if snapshot is None or snapshot.parts is not indexer.parts:
+                self._snapshot = snapshot = Snapshot(tables.layout, indexer.parts, head)
+                self._unindexed_writes, merged = 0, False
+            snapshot.settled = merged
+            return snapshot
 
 
 def _unchanged(tables: Tables, layout: Layout) -> Tables:

@@ -24,6 +24,7 @@ CHUNK_ROWS = 2_000
 _ROW = np.dtype("<i8")
 _VALUES_A_STATEMENT = 1_500
 _CHUNK_BYTES = 2**20
+_PAGE_BYTES = 4 * 2**20
 
 
 class Commit(NamedTuple):
@@ -101,14 +102,29 @@ class Tables:
         test, parameters = condition(self.layout, where)
         return [key for (key,) in self._sql.execute(f"SELECT id FROM documents WHERE {test} LIMIT {most}", parameters)]
 
-    def page(self, where: Filter | None, fields: Projection, after: Id | None, size: int) -> list[Document]:
-        """In order of id. Few matches are found through the filter's indexes, and many by walking the ids."""
+    def page(
+        self, where: Filter | None, fields: Projection, after: Id | None, size: int
+    ) -> tuple[list[Document], bool]:
+        """Up to `size` documents or a few megabytes, in order of id, and whether more may follow.
+
+        Few matches are found through the filter's indexes, and many by walking the ids.
+        """
         test, parameters = condition(self.layout, where, row_by_row=True)
         if where is not None and len(few := self.matching(where, size + 1)) <= size:
             test, parameters = f"id IN ({marks(len(few))})", list(few)
         if after is not None:
             test, parameters = f"id > ? AND {test}", [after, *parameters]
-        return self._select(fields, f"{test} ORDER BY id LIMIT {size}", parameters)
+        clauses = f"{test} ORDER BY id LIMIT {size}"
+        if fields.include == ():
+            ids = self._select(fields, clauses, parameters)
+            return ids, len(ids) == size
+        vectors, records, room = self.layout.wanted_vectors(fields), [], _PAGE_BYTES
+        with closing(self._contents(vectors, clauses, parameters)) as found:
+            for record in found:
+                records.append(record)
+                if (room := room - sum(map(len, filter(None, record)))) <= 0:
+                    break
+        return self.layout.decode(records, vectors), room <= 0 or len(records) == size
 
     def _select(self, fields: Projection, clauses: str, parameters: Sequence[Any]) -> list[Document]:
         if fields.include == ():
@@ -116,10 +132,11 @@ class Tables:
                 {"id": key} for (key,) in self._sql.execute(f"SELECT id FROM documents WHERE {clauses}", parameters)
             ]
         vectors = self.layout.wanted_vectors(fields)
-        select = (
-            f"SELECT body{self.layout.listed(vectors)} FROM documents CROSS JOIN contents USING (row) WHERE {clauses}"
-        )
-        return self.layout.decode(self._sql.execute(select, parameters).fetchall(), vectors)
+        return self.layout.decode(self._contents(vectors, clauses, parameters).fetchall(), vectors)
+
+    def _contents(self, vectors: Sequence[str], clauses: str, parameters: Sequence[Any]) -> sqlite3.Cursor:
+        joined = "documents CROSS JOIN contents USING (row)"
+        return self._sql.execute(f"SELECT body{self.layout.listed(vectors)} FROM {joined} WHERE {clauses}", parameters)
 
     def passing(self, where: Filter, after: int, last: int, *, few: bool) -> NDArray[np.int64]:
         """The rows of a range that pass. If it has `few` rows they are read in turn; otherwise indexes are tried."""
