@@ -110,6 +110,13 @@ def test_native_fusion_equals_local_fusion_on_cranfield(request, engine, cranfie
     assert (code, report["status"], report["checked"]) == ((0, "passed", native) if native else (1, "inconclusive", 0))
 
 
+@pytest.mark.parametrize("engine", ["opensearch2"], indirect=True)
+def test_float32_rounding_in_a_shallow_window_is_no_mismatch(cranfield, datasets):
+    queries = datasets / "cranfield" / "queries.jsonl"
+    code, report = run("verify", cranfield, queries, "--fusion", "opensearch", "--window", 10)
+    assert (code, report["checked"]) == (0, 225)
+
+
 def has_cjk_filters(server):
     """The packaged Elasticsearch has none; the official image does."""
     return server.request("POST", "/_analyze", {"analyzer": "cjk", "text": "a"})[0] == 200

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from itertools import compress
+from collections.abc import Mapping, Sequence
+from itertools import compress, product
 
 from hybridsearcher.errors import InvalidInputError
 from hybridsearcher.fusion.formulas import Column
@@ -15,6 +15,7 @@ from hybridsearcher.fusion.ties import best_first
 
 # Normalising subtracts nearby numbers, so it rounds more coarsely than a sum of reciprocals does.
 _SCORE_TOLERANCE = 1e-12
+_FLOAT32_ERROR = 2**-22  # Two units in the last place: an engine rounds a score once to keep it and once to print it.
 
 
 def fuse_ranked(
@@ -45,10 +46,42 @@ def fused_lists(
     return best_first(scores, limit, _SCORE_TOLERANCE, noise)
 
 
+def rounding_margins(legs: Sequence[Ranked], fusion: ScoreFusion, weights: Sequence[float]) -> dict[Id, float]:
+    """How far each fused score can move when the legs' scores are only as exact as float32.
+
+    Normalising divides by a leg's spread, so close scores magnify their rounding many times. It is measured by fusing
+    again with each leg's scores moved against their neighbours (and so the mean), and against the leg's two ends.
+    """
+    legs = [leg.without_repeats() for leg in legs]
+    exact, _ = _combined_scores(legs, fusion, weights)
+    margins = dict.fromkeys(exact, 0.0)
+    for number, leg in enumerate(legs, 1):
+        places = range(len(leg.ids))
+        patterns = [[(-1) ** at for at in places], [1 if 0 < at < places[-1] else -1 for at in places]]
+        moved = [
+            _combined_scores(legs, fusion, weights, {number: [sign * error for sign in signs]})[0]
+            for signs, error in product(patterns, (_FLOAT32_ERROR, -_FLOAT32_ERROR))
+        ]
+        for key, score in exact.items():
+            margins[key] += max(abs(scores[key] - score) for scores in moved)
+        if fusion.norm == "z_score" and leg.scores and len(leg.scores) == 2:
+            # Two scores have the same z-scores wherever they are, so only the rounding of their mean is left to add.
+            one, other = formula_of(fusion).transform(leg.kind, leg.scores)
+            for key in margins.keys() & leg.ids if one != other else ():
+                margins[key] += weights[number - 1] * _FLOAT32_ERROR * abs((one + other) / (one - other))
+    return margins
+
+
 def _combined_scores(
-    legs: Sequence[Ranked], fusion: ScoreFusion, weights: Sequence[float]
+    legs: Sequence[Ranked],
+    fusion: ScoreFusion,
+    weights: Sequence[float],
+    errors: Mapping[int, Sequence[float]] | None = None,
 ) -> tuple[dict[Id, float], float]:
-    """The fused scores of the legs that have weight, and how far rounding may have moved one that is near zero."""
+    """The fused scores of the legs that have weight, and how far rounding may have moved one that is near zero.
+
+    `errors`, by leg number, are relative changes to make to that leg's scores.
+    """
     formula = formula_of(fusion)
     columns = []
     try:
@@ -60,6 +93,8 @@ def _combined_scores(
                 )
             if weight:
                 scores = formula.transform(kind, scores) if scores else ()
+                if errors and number in errors:
+                    scores = [score * (1 + error) for score, error in zip(scores, errors[number], strict=True)]
                 if formula.drops_zero_scores and not all(scores):
                     ids, scores = list(compress(ids, scores)), list(filter(None, scores))
                 columns.append(Column(ids, formula.norms[fusion.norm](scores) if scores else (), weight))

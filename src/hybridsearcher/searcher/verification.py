@@ -8,9 +8,11 @@ from dataclasses import replace
 from hybridsearcher.drivers.steps import Steps, gather
 from hybridsearcher.errors import shown
 from hybridsearcher.filters import Filter
-from hybridsearcher.fusion import RRF, Ranked
+from hybridsearcher.fusion import RRF, Ranked, ScoreFusion
+from hybridsearcher.fusion.fuser import rounding_margins
 from hybridsearcher.query import Query
 from hybridsearcher.results import Mismatch, Plan, Verification
+from hybridsearcher.schema import Id
 from hybridsearcher.searcher.ranking import Search, fetch_legs, first_requests, fuse_locally
 from hybridsearcher.searcher.search import in_batches, prepare
 from hybridsearcher.searcher.session import Index, Session
@@ -67,15 +69,21 @@ def _contents(leg: Ranked) -> tuple[object, ...]:
 def _difference(search: Search) -> str | None:
     local = dict(fuse_locally(search, None))
     native = dict(search.fused)
-    # Normalising subtracts float32 numbers, so a score near zero is only as exact as the largest one.
-    floor = 0.0 if isinstance(search.bound.query.fusion, RRF) else max(map(abs, local.values()), default=0.0)
+    fusion, weights = search.bound.query.fusion, [leg.weight for leg in search.bound.legs]
+    # The engine's own sums are float32 too, so a score near zero is only as exact as the largest one.
+    floor = 0.0 if isinstance(fusion, RRF) else max(map(abs, local.values()), default=0.0)
+    margins = rounding_margins(search.legs, fusion, weights) if isinstance(fusion, ScoreFusion) else {}
+
+    def allowed(key: Id) -> float:
+        return TOLERANCE * max(abs(local[key]), floor) + margins.get(key, 0.0)
+
     for key, score in native.items():
         if key not in local:
             return f"The engine fused {shown(key)}, which none of the legs found."
-        if abs(score - local[key]) > TOLERANCE * max(abs(local[key]), floor):
+        if abs(score - local[key]) > allowed(key):
             return f"The engine scored {shown(key)} {score:.9g}; local fusion gives {local[key]:.9g}."
     last = min(native.values(), default=0.0)
     for key, score in local.items():
-        if key not in native and (not search.cut or score - last > TOLERANCE * max(abs(last), floor)):
+        if key not in native and (not search.cut or score - last > allowed(key)):
             return f"The engine left out {shown(key)}, to which local fusion gives {score:.9g}."
     return None
