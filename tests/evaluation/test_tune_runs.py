@@ -44,6 +44,8 @@ def test_a_gain_on_pure_noise_is_not_believed(seed):
     )
     assert tuning.best.score > max(tuning.baseline.score, tuning.cross_validated)
     assert tuning.ok and not tuning.improved and tuning.verdict.startswith("Keep plain RRF")
+    assert tuning.recommended == tuning.baseline != tuning.best
+    assert tuning.code == "fuse_runs(runs, fusion=RRF(k=60), weights=[1.0, 1.0], window=100)"
 
 
 def test_no_query_helps_to_choose_its_own_setting():

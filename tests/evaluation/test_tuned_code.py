@@ -22,7 +22,7 @@ from hybridsearcher import (
     Text,
     TextField,
 )
-from hybridsearcher.evaluation import measure, tune
+from hybridsearcher.evaluation import Tuning, measure, tune
 
 DOCUMENTS = 400
 NAMES = vars(hybridsearcher)
@@ -82,7 +82,9 @@ def run_code(code, docs, values):
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_the_code_gets_the_reported_score(docs, seed):
+def test_the_code_gets_the_reported_score(docs, seed, monkeypatch):
+    if seed % 4:  # A gain on so few queries is seldom believed, which would leave only plain RRF to check.
+        monkeypatch.setattr(Tuning, "improved", True)
     rng = random.Random(seed)
     queries, variables, qrels, legs, ranking = random_case(rng)
     k, metric = rng.choice([3, 10, 20]), rng.choice(["ndcg", "recall", "map"])
@@ -98,7 +100,7 @@ def test_the_code_gets_the_reported_score(docs, seed):
         windows=[k, 2 * k],
     )
     pasted = {name: run_code(tuning.code, docs, values) for name, values in variables.items()}
-    assert fmean(measure(pasted, qrels, k)[tuning.metric].values()) == pytest.approx(tuning.best.score), tuning.code
+    assert fmean(measure(pasted, qrels, k)[tuning.metric].values()) == pytest.approx(tuning.recommended.score)
 
 
 def test_at_a_shallow_window_later_ids_of_an_only_found_ranking_move_up(docs):

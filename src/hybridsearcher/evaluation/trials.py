@@ -54,6 +54,11 @@ class Tuning:
         return self.gain.mean > 0 and not self.gain.is_noise
 
     @property
+    def recommended(self) -> Trial:
+        """The setting that `verdict` advises and `code` runs: the best if its gain is real, else plain RRF."""
+        return self.best if self.improved else self.baseline
+
+    @property
     def verdict(self) -> str:
         figures = (
             f"On held-out queries {self.metric} is {self.cross_validated:.4f} against {self.baseline.score:.4f} for "
@@ -75,6 +80,7 @@ class Tuning:
             "folds": self.folds,
             "cross_validated": self.cross_validated,
             "gain": self.gain.to_dict(),
+            "recommended": self.recommended.to_dict(),
             "best": self.best.to_dict(),
             "baseline": self.baseline.to_dict(),
             "trials": [trial.to_dict() for trial in self.trials],

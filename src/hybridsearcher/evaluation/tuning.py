@@ -68,7 +68,7 @@ def tune(
         lambda done, total: report(count + count * done // total, 2 * count),
     )
     notes = [*judged.notes, *_absent_legs(names, asked), *tuning.notes]
-    return replace(tuning, code=search_code(tuning.best, k, judged.queries, asked), notes=notes)
+    return replace(tuning, code=search_code(tuning.recommended, k, judged.queries, asked), notes=notes)
 
 
 def tune_runs(
@@ -91,7 +91,10 @@ def tune_runs(
     _check(len(grades), metric, folds)
     _check_legs(len(runs))
     fetched = {query: Fetched(legs_of(runs.values(), query)) for query in grades}
-    return _try_grid(list(runs), fetched, grades, grid, metric, folds, progress)
+    tuning = _try_grid(list(runs), fetched, grades, grid, metric, folds, progress)
+    trial = tuning.recommended
+    options = f"fusion={trial.fusion!r}, weights={list(trial.weights.values())}, window={trial.window}"
+    return replace(tuning, code=f"fuse_runs(runs, {options})")
 
 
 def _try_grid(
@@ -119,7 +122,6 @@ def _try_grid(
     trials.sort(key=lambda trial: -trial.score)
     best, folds = trials[0], min(folds, len(grades))
     held_out = held_out_scores(scores, folds)
-    options = f"fusion={best.fusion!r}, weights={list(best.weights.values())}"
     return Tuning(
         metric=f"{metric}@{grid.k}",
         queries=len(grades),
@@ -128,7 +130,7 @@ def _try_grid(
         trials=trials,
         cross_validated=fmean(held_out),
         gain=paired_difference(scores[0], held_out),
-        code=f"fuse_runs(runs, {options}, window={best.window})",
+        code="",
         notes=[] if best.score else [NOTHING_RELEVANT],
     )
 
