@@ -44,6 +44,20 @@ def test_search_fuses_the_worked_example(cli, docs):
     assert first_row.split()[:7] == ["1", "1", "0.0323", "2", "2", "text:", "this"]
 
 
+@pytest.mark.parametrize("where", ["null", "{}", " { } ", "", "[]", "false", '{"year": 2020, "year": 2021}'])
+@pytest.mark.parametrize("command", [["search", "./docs", "music"], ["copy", "./docs", "./other", "--repair"]])
+def test_a_filter_that_tests_nothing_is_an_error(cli, docs, command, where):
+    Path("other.jsonl").write_text(lines({**FOUR_ROWS[0], "id": 9}))
+    assert cli("load", "./other", "other.jsonl", "--metric", "l2").code == 0
+    assert cli(*command, "--where", where).error
+    assert ids(cli("search", "./other", "music", "--json")) == [9]
+
+
+def test_every_where_holds(cli, docs):
+    wheres = ["--where", '{"year": {"$gt": 2020}}', "--where", '{"year": {"$lt": 2023}}']
+    assert ids(cli("search", docs, *MUSIC, *wheres, "--json")) == [3, 2]
+
+
 def test_search_options(cli, docs):
     Path("vector.json").write_text(json.dumps(VECTOR))
     assert ids(cli("search", docs, "--json", *MUSIC, "--where", '{"year": {"$gte": 2022}}')) == [3, 4]

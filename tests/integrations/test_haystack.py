@@ -36,6 +36,8 @@ async def test_it_returns_the_searchers_ranking(docs, async_docs):
         compare("meta.team", "!=", None),
         compare("meta.team", "not in", ["blue"]),
         compare("id", "in", ["a", "d"]),
+        compare("meta.team", "in", []),
+        *({"operator": operator, "conditions": []} for operator in ("AND", "OR", "NOT")),
         *({"operator": operator, "conditions": [RED, RECENT]} for operator in ("AND", "OR", "NOT")),
     ],
 )
@@ -46,6 +48,8 @@ def test_filters_mean_what_they_do_in_haystack(docs, filters):
 
 def test_a_runs_filter_narrows_the_components(docs):
     assert ids(HybridRetriever(docs, filters=RED).run("pear", filters=RECENT)) == ["c"]
+    for lifting, expected in [({}, ["a", "c"]), (compare("meta.team", "==", "blue"), [])]:
+        assert ids(HybridRetriever(docs, filters=RED).run("pear", filters=lifting)) == expected
     with pytest.raises(InvalidInputError, match="Haystack filter"):
         HybridRetriever(docs).run("pear", filters={"team": "red"})
 

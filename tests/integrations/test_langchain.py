@@ -49,6 +49,18 @@ def test_a_calls_filter_narrows_the_retrievers(docs):
         HybridRetriever(docs=docs, filters={"team": "red"})
 
 
+@pytest.mark.parametrize("red", [{"search_kwargs": {"filter": {"team": "red"}}}, {"filter": {"team": "red"}}])
+async def test_no_call_lifts_the_filter_of_a_stores_retriever(docs, red):
+    retriever = HybridVectorStore(docs).as_retriever(**red)
+    for given, expected in [({"team": "blue"}, []), (None, ["a", "c"]), ({}, ["a", "c"]), ({"year": 2022}, ["c"])]:
+        assert ids(retriever.invoke("pear", filter=given)) == expected
+        assert ids(await retriever.ainvoke("pear", filter=given)) == expected
+        assert ids(retriever.bind(filter=given).batch(["pear"])[0]) == expected
+    assert len(retriever.invoke("pear", k=1)) == 1
+    with pytest.raises(InvalidInputError, match="every document"):
+        HybridVectorStore(docs, where={})
+
+
 def test_a_stores_own_filter_confines_reads_and_deletes(docs):
     store = HybridVectorStore(docs, where={"metadata.team": "red"})
     assert ids(store.as_retriever(search_kwargs={"filter": {"year": 2020}}).invoke("pear")) == ["a"]

@@ -29,6 +29,10 @@ async def test_it_returns_the_searchers_ranking(docs, async_docs):
     ("filters", "expected"),
     [
         (group(), "abcd"),
+        (group(condition="or"), ""),
+        (group(condition="not"), "abcd"),
+        (group(("team", "in", [])), ""),
+        (group(("tags", "any", [])), ""),
         (group(("team", "==", "red"), ("year", ">", 2020)), "c"),
         (group(("team", "!=", "red")), "bd"),
         (

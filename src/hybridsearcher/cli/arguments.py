@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import argparse
+import json
 import os
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
-
-import orjson
+from functools import partial
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from hybridsearcher.errors import InvalidInputError, shown
 
 if TYPE_CHECKING:
     from hybridsearcher import HybridSearcher, Query
+    from hybridsearcher.filters import Filter
     from hybridsearcher.fusion import Fusion
 
 URL_VARIABLE = "HYBRIDSEARCHER_URL"
@@ -87,10 +90,47 @@ def json_argument(option: str, text: str | None) -> Any:
         with open_text(text[1:]) as file:
             text = file.read()
     try:
-        return orjson.loads(text.encode(errors="surrogateescape"))
-    except orjson.JSONDecodeError as error:
+        value = json.loads(
+            typed_text(text),
+            object_pairs_hook=partial(_without_repeats, option),
+            parse_constant=partial(_refuse, option),
+        )
+    except json.JSONDecodeError as error:
         near = shown(error.doc[error.pos : error.pos + 20])
         raise InvalidInputError(f"{option} is not valid JSON: {error.msg}, near {near}.") from error
+    except RecursionError:
+        raise InvalidInputError(f"{option} is nested too deeply.") from None
+    if value is None:  # What jq prints for a key that is not there.
+        raise InvalidInputError(f"{option} is null. Give it a value, or leave the option out.")
+    return value
+
+
+def _refuse(option: str, constant: str) -> NoReturn:
+    raise InvalidInputError(f"{option} holds {constant}, which is not a number in JSON.")
+
+
+def _without_repeats(option: str, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    for key, count in Counter(key for key, _ in pairs).most_common(1):
+        if count > 1:
+            raise InvalidInputError(f"{option} has the key {shown(key)} twice in one object, so one would be lost.")
+    return dict(pairs)
+
+
+def add_where(option: Callable[..., object], help: str) -> None:
+    """`--where`, which `where_of` reads. `option` is a parser's or a group's `add_argument`."""
+    option("--where", action="append", default=[], metavar="JSON", help=f"{help}, or @FILE; may be repeated")
+
+
+def where_of(args: argparse.Namespace) -> Filter | None:
+    """Every `--where` holds. One that tests nothing is refused, as it is most likely a script's empty variable."""
+    from hybridsearcher.filters import as_filter, together
+
+    filters = []
+    for text in args.where:
+        if (where := as_filter(json_argument("--where", text))) is None:
+            raise InvalidInputError("--where is empty and would pass every document. Leave it out if that is meant.")
+        filters.append(where)
+    return together(filters) if filters else None
 
 
 def typed_text(text: str) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from itertools import islice
 
 from hybridsearcher import HybridSearcher, Schema
-from hybridsearcher.cli.arguments import add_json, add_timeout, json_argument
+from hybridsearcher.cli.arguments import add_json, add_timeout, add_where, json_argument, where_of
 from hybridsearcher.cli.output import print_json, print_line, print_table, progress_bar
 from hybridsearcher.cli.schema_table import print_schema
 from hybridsearcher.errors import InvalidInputError, shown
@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     option("--delete-extra", action="store_true", help="let --repair destroy what may not be from the source")
 
     option = parser.add_argument_group("what to copy").add_argument
-    option("--where", metavar="JSON", help="only the source's documents that pass this filter")
+    add_where(option, "only the source's documents that pass this filter")
     option("--rename", type=_move, action="append", default=[], metavar="OLD=NEW", help="OLD= drops the field")
     option("--schema", metavar="JSON", help="the new index's schema as `info --json` prints it, or @FILE")
     option("--source-schema", metavar="JSON", help="in the same form, what the source cannot say, such as its lists")
@@ -73,7 +73,7 @@ def run(args: argparse.Namespace) -> int:
             new,
             schema=schema,
             rename=rename,
-            where=json_argument("--where", args.where),
+            where=where_of(args),
             engine_options=json_argument("--engine-options", args.engine_options),
         )
         if mode == "check":

@@ -11,11 +11,13 @@ from hybridsearcher.cli.arguments import (
     URL_VARIABLE,
     add_index,
     add_query_options,
+    add_where,
     json_argument,
     names,
     open_index,
     query_options,
     typed_text,
+    where_of,
 )
 from hybridsearcher.cli.output import json_text, print_json, print_line, print_note, print_table, shortened
 from hybridsearcher.errors import InvalidInputError
@@ -28,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_index(parser)
     parser.add_argument("text", metavar="TEXT", nargs="?", help="what to search for; optional with --vector")
     parser.add_argument("--vector", metavar="JSON", help="the query vector, or @FILE (default: from the index's model)")
-    parser.add_argument("--where", metavar="JSON", help='a filter such as {"year": {"$gte": 2020}}, or @FILE')
+    add_where(parser.add_argument, 'a filter such as {"year": {"$gte": 2020}}')
     parser.add_argument("--limit", type=int, default=10, metavar="N", help="hits to show (default: 10)")
     parser.add_argument("--offset", type=int, default=0, metavar="N", help="hits to skip")
     parser.add_argument("--fields", type=names, metavar="A,B", help="fields to return (default: all but vectors)")
@@ -44,7 +46,7 @@ def run(args: argparse.Namespace) -> int:
         raise InvalidInputError(f"Give the index's URL (or set {URL_VARIABLE}), then the text or a --vector.")
     options: dict[str, Any] = {
         "vector": json_argument("--vector", args.vector),
-        "where": json_argument("--where", args.where),
+        "where": where_of(args),
         "limit": args.limit,
         "offset": args.offset,
         "fields": args.fields,

@@ -118,8 +118,10 @@ def _unquoted(line: str) -> str:
 
 def _with_json_cells(record: Row) -> Row:
     line, row = record
-    for name, cell in row.items():
-        if cell is not None and letters_of(name) in _JSON_KEYS:
+    for name, cell in list(row.items()):
+        if cell is None and letters_of(name) == "where":  # A table has no other way to leave it out.
+            del row[name]
+        elif cell is not None and letters_of(name) in _JSON_KEYS:
             try:
                 row[name] = orjson.loads(cell)
             except orjson.JSONDecodeError as error:
@@ -138,7 +140,14 @@ def _query(line: int, row: dict[str, Any]) -> tuple[str | None, Query]:
                 raise RowError(line, f"this query has two ids, {shown(name)} and {shown(value)}")
             name = str(value)
         elif key not in _REMARKS:
-            options["text" if key == "query" and "text" not in row else given.strip().lower()] = value
+            option = "text" if key == "query" and "text" not in row else given.strip().lower()
+            if option in options:
+                raise RowError(line, f"this query gives {option} twice")
+            options[option] = value
+    legs = options.get("legs")
+    for part in [options, *(legs if isinstance(legs, list) else ())]:
+        if isinstance(part, dict) and "where" in part and part["where"] in (None, {}):
+            raise RowError(line, "where is null or empty and would pass every document. If so meant, leave it out")
     if options.keys() <= _OPTIONS and all(options.get(key) is None for key in _SEARCHED_FOR):
         raise RowError(line, _NO_TEXT)
     try:

@@ -10,7 +10,7 @@ from typing import Any, Self, Unpack
 from hybridsearcher.documents import put_at
 from hybridsearcher.errors import InvalidInputError
 from hybridsearcher.extras import needs_extra
-from hybridsearcher.filters import And, Filter, Not, Or, Test, Where, all_of, any_of, as_filter
+from hybridsearcher.filters import And, Filter, Not, Or, Test, Where, all_of, any_of, as_filter, together
 from hybridsearcher.integrations.bridge import Bridge, Passage, Pending
 from hybridsearcher.query import QueryOptions
 from hybridsearcher.schema import DenseField, Schema, TextField
@@ -21,7 +21,8 @@ with needs_extra("langchain"):
     from langchain_core.documents import Document
     from langchain_core.embeddings import Embeddings
     from langchain_core.retrievers import BaseRetriever
-    from langchain_core.vectorstores import VectorStore
+    from langchain_core.runnables import RunnableConfig
+    from langchain_core.vectorstores import VectorStore, VectorStoreRetriever
 
 
 class HybridVectorStore(VectorStore):
@@ -37,6 +38,7 @@ class HybridVectorStore(VectorStore):
         self.docs = docs
         self._metadata_field = metadata_field
         self._bridge = Bridge(docs, text_field, metadata_field, options)
+        self._view = docs if (where := options.get("where")) is None else docs.scoped(where)
 
     @classmethod
     def from_texts(  # type: ignore[override]  # Typed options in place of LangChain's **kwargs.
@@ -56,6 +58,12 @@ class HybridVectorStore(VectorStore):
         store = cls(docs)
         store.add_texts(texts, metadatas, ids=ids)
         return store
+
+    def as_retriever(self, **kwargs: Any) -> VectorStoreRetriever:
+        """A call's filter narrows the retriever's. Search arguments may also stand outside `search_kwargs`."""
+        loose = {name: kwargs.pop(name) for name in list(kwargs) if name not in VectorStoreRetriever.model_fields}
+        kwargs["search_kwargs"] = _narrowed(kwargs.get("search_kwargs") or {}, loose)
+        return _StoreRetriever(**dict(super().as_retriever(**kwargs)))
 
     def add_documents(self, documents: list[Document], **kwargs: Any) -> list[str]:
         return self._add(documents, **kwargs).now()
@@ -106,21 +114,32 @@ class HybridVectorStore(VectorStore):
         for record, document in zip(records, documents, strict=True):
             put_at(record, self._bridge.text_field, document.page_content)
             put_at(record, self._metadata_field, document.metadata)
-        return Pending(self._confined().upsert, [records], lambda _: keys)
+        return Pending(self._view.upsert, [records], lambda _: keys)
 
     def _delete(self, ids: list[str] | None, filter: Where | None = None) -> Pending[bool]:
         where = filter if as_filter(filter) is None else _on_metadata(self._bridge, filter)
-        return Pending(self._confined().delete, [ids], lambda _: True, {"where": where})
+        return Pending(self._view.delete, [ids], lambda _: True, {"where": where})
 
     def _get(self, ids: Sequence[str]) -> Pending[list[Document]]:
         def read(found: list[dict[str, Any]]) -> list[Document]:
             return _documents([self._bridge.passage(record["id"], record) for record in found])
 
-        return Pending(self._confined().get, [ids], read, {"fields": self._bridge.fields})
+        return Pending(self._view.get, [ids], read, {"fields": self._bridge.fields})
 
-    def _confined(self) -> Any:
-        where = as_filter(self._bridge.options.get("where"))
-        return self.docs if where is None else self.docs.scoped(where)
+
+class _StoreRetriever(VectorStoreRetriever):
+    """LangChain's own lets a call's arguments replace the retriever's, its filter among them."""
+
+    def invoke(self, input: str, config: RunnableConfig | None = None, **kwargs: Any) -> list[Document]:
+        return super().invoke(input, config, **_narrowed(self.search_kwargs, kwargs))
+
+    async def ainvoke(self, input: str, config: RunnableConfig | None = None, **kwargs: Any) -> list[Document]:
+        return await super().ainvoke(input, config, **_narrowed(self.search_kwargs, kwargs))
+
+
+def _narrowed(own: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    filters = [where for each in (own, given) if (where := as_filter(each.get("filter"))) is not None]
+    return own | given | ({"filter": together(filters)} if filters else {})
 
 
 class HybridRetriever(BaseRetriever):

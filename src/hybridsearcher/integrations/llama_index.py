@@ -49,7 +49,7 @@ class HybridRetriever(BaseRetriever):
         super().__init__()
         self.similarity_top_k = similarity_top_k
         self._bridge = Bridge(docs, text_field, metadata_field, options)
-        self._filter = self._convert(filters) if filters is not None and filters.filters else None
+        self._filter = None if filters is None else self._convert(filters)
 
     def _retrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
         return _nodes(self._search(query_bundle).now())
