@@ -24,6 +24,10 @@ class InvalidInputError(HybridSearchError, ValueError):
     """An argument, document or file is wrong, or is past a limit."""
 
 
+class RequestTooLargeError(InvalidInputError):
+    """The request is past the engine's size limit. A write batch that meets it is split."""
+
+
 class UnsupportedError(HybridSearchError):
     """The request is valid, but this engine or installation cannot serve it."""
 
@@ -40,11 +44,15 @@ class EngineUnavailableError(HybridSearchError):
     """The engine cannot be reached, is overloaded, or failed part of a request.
 
     `transient` says that the same request may succeed shortly; `retry_after` is the wait that the engine asked for.
+    `throttled`, which implies `transient`, says that the engine is up and turned the request away for its load.
     """
 
-    def __init__(self, message: str, *, transient: bool = False, retry_after: float | None = None) -> None:
+    def __init__(
+        self, message: str, *, transient: bool = False, throttled: bool = False, retry_after: float | None = None
+    ) -> None:
         super().__init__(message)
-        self.transient = transient
+        self.transient = transient or throttled
+        self.throttled = throttled
         self.retry_after = retry_after
 
 

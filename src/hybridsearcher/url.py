@@ -18,6 +18,7 @@ _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")
 _NEARLY_A_URL = re.compile(r"\s*[A-Za-z][A-Za-z0-9+.-]+(:|//)|.*://", re.DOTALL)
 _MISPLACED_IN_PATH = re.compile(r"[&;]\w+=")
 _MISPLACED_IN_QUERY = re.compile(r"[?;]\w+=")
+_OTHER_HOSTS = re.compile(r"([^/]*//(?:[^/?#]*@)?+[^/?#,]*),([^/?#]*)")
 _PUBLIC_OPTIONS = ("tls", "ca", "db", "id_field")
 _ESCAPE_HINT = "Percent-encode any of @ : / ? # [ ] in a user name, password or option."
 
@@ -33,6 +34,8 @@ class Url:
     user: str | None = None
     password: str | None = None
     options: Mapping[str, str] = field(default_factory=dict)
+    other_hosts: tuple[tuple[str, int | None], ...] = ()
+    """The hosts and ports that follow the first, after commas."""
 
     @classmethod
     def parse(cls, url: str | os.PathLike[str]) -> Url:
@@ -57,6 +60,10 @@ class Url:
             raise InvalidInputError(f"The URL must have the form {self.scheme}://HOST:PORT/{form}.")
         return parts
 
+    @property
+    def hosts(self) -> tuple[tuple[str, int | None], ...]:
+        return () if self.host is None else ((self.host, self.port), *self.other_hosts)
+
     def check_options(self, known: Collection[str]) -> None:
         for name in self.options:
             if name not in known:
@@ -76,7 +83,7 @@ class Url:
         """On for every host but loopback, unless the options say otherwise."""
         if "tls" in self.options:
             return self.options["tls"].lower() == "true"
-        return self.ca is not None or not _is_loopback(self.host or "localhost")
+        return self.ca is not None or not all(is_loopback(host) for host, _ in self.hosts)
 
     @property
     def secrets(self) -> list[str]:
@@ -88,12 +95,11 @@ class Url:
             return self.path
         # A user name with no password is often a token.
         login = "" if self.user is None else "***@" if self.password is None else f"{quote(self.user, safe='')}:***@"
-        host = f"[{self.host}]" if self.host and ":" in self.host else self.host or ""
-        port = "" if self.port is None else f":{self.port}"
+        hosts = ",".join(authority(*host) for host in self.hosts)
         options = "&".join(
             f"{name}={quote(value) if name in _PUBLIC_OPTIONS else '***'}" for name, value in self.options.items()
         )
-        return f"{self.scheme}://{login}{host}{port}{quote(self.path)}{'?' if options else ''}{options}"
+        return f"{self.scheme}://{login}{hosts}{quote(self.path)}{'?' if options else ''}{options}"
 
     def __repr__(self) -> str:
         return f"Url({str(self)!r})"
@@ -101,7 +107,8 @@ class Url:
 
 def _parse_with_scheme(url: str) -> Url:
     try:
-        parts = urlsplit(url)
+        first, others = _without_other_hosts(url)
+        parts = urlsplit(first)
         port = parts.port
     except ValueError:
         parts = None  # Raised below, because this error's text and context can quote a piece of the password.
@@ -111,6 +118,9 @@ def _parse_with_scheme(url: str) -> Url:
     # Taken for part of a name, a token would be shown wherever that name is.
     if parts.netloc and (_MISPLACED_IN_PATH.search(parts.path) or _MISPLACED_IN_QUERY.search(parts.query)):
         raise InvalidInputError(f"The URL's first option follows ?, and each further one follows &. {_ESCAPE_HINT}")
+    # Decoded, it would move part of a name into the path before it.
+    if parts.netloc and "%2f" in parts.path.lower():
+        raise InvalidInputError("A name in the URL cannot hold a slash.")
     options: dict[str, str] = {}
     # Not parse_qsl: that reads "+" as a space, which would damage a base64 key.
     for option in filter(None, parts.query.split("&")):
@@ -119,10 +129,25 @@ def _parse_with_scheme(url: str) -> Url:
             raise InvalidInputError(f"Each URL option must appear once, as name=value. {_ESCAPE_HINT}")
         options[name] = unquote(value)
     user, password = (None if part is None else unquote(part) for part in (parts.username, parts.password))
-    return Url(parts.scheme, parts.hostname, port, unquote(parts.path), user, password, options)
+    return Url(parts.scheme, parts.hostname, port, unquote(parts.path), user, password, options, others)
 
 
-def _is_loopback(host: str) -> bool:
+def _without_other_hosts(url: str) -> tuple[str, tuple[tuple[str, int | None], ...]]:
+    """The URL with its first host alone, and the hosts that followed that one."""
+    if not (found := _OTHER_HOSTS.match(url)):
+        return url, ()
+    others = [urlsplit(f"//{other}") for other in found[2].split(",")]
+    if not all(other.hostname for other in others) or not urlsplit(found[1]).hostname:
+        raise ValueError("a host is empty")
+    return found[1] + url[found.end() :], tuple((other.hostname or "", other.port) for other in others)
+
+
+def authority(host: str, port: int | None) -> str:
+    """A host and port as a URL or a Host header spells them."""
+    return (f"[{host}]" if ":" in host else host) + ("" if port is None else f":{port}")
+
+
+def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:

@@ -41,8 +41,9 @@ def test_only_busy_documents_are_sent_again(connect):
 
 
 def test_an_engine_that_stays_busy_is_an_error(connect):
-    with pytest.raises(EngineUnavailableError, match="overloaded"):
-        connect(Script(replies={"write": WriteReply(busy=["a"])})).upsert(documents("a"))
+    with pytest.raises(EngineUnavailableError, match=r"overloaded.*queue is full"):
+        script = Script(replies={"write": WriteReply(busy=["a"], busy_reason="queue is full")})
+        connect(script, timeout=0.3).upsert(documents("a"))
 
 
 def test_progress_follows_acknowledgements_in_order(connect):

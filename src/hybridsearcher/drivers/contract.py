@@ -25,6 +25,7 @@ class Transport(Protocol):
 
     `send` returns within `timeout` seconds and raises only this library's errors. Where the same request may succeed
     shortly it raises `EngineUnavailableError(transient=True)`, and the runner retries a repeatable request.
+    With `throttled=True`, which says that nothing was done, a write keeps trying until its deadline.
     """
 
     def send(self, request: Any, timeout: float) -> Any: ...
@@ -60,6 +61,7 @@ class WriteReply:
     rejected: dict[Id, str] = field(default_factory=dict)
     busy: list[Id] = field(default_factory=list)
     """Turned away for load; the searcher sends these again."""
+    busy_reason: str = "no reason given"
 
 
 @dataclass(slots=True)
@@ -89,6 +91,8 @@ class Driver(ABC, Generic[IndexT]):
     engine: ClassVar[str]
     """The name in `engine_options` and in `describe()`."""
     url_options: ClassVar[frozenset[str]] = frozenset()
+    several_hosts: ClassVar[bool] = False
+    """Whether the URL may list hosts with commas, which are then in `url.hosts`."""
     index_lifetime: ClassVar[float] = 30.0
     """Seconds for which the result of `inspect` is trusted."""
     batch_documents: ClassVar[int] = 1_000
@@ -100,6 +104,8 @@ class Driver(ABC, Generic[IndexT]):
     """Natively fused scores this close, relatively, are one tie. The default suits float32 arithmetic."""
 
     def __init__(self, target: Target) -> None:
+        if target.url.other_hosts and not self.several_hosts:
+            raise UnsupportedError(f"The {self.engine} driver takes one host. Put a load balancer in front of several.")
         self.target = target
 
     @abstractmethod
@@ -156,7 +162,10 @@ class Driver(ABC, Generic[IndexT]):
         raise self._lacks("drop an index")
 
     def write(self, index: IndexT, documents: Sequence[Document]) -> Steps[WriteReply]:
-        """Durably replace whole documents, whose ids are distinct. This must never create the index."""
+        """Durably replace whole documents, whose ids are distinct. This must never create the index.
+
+        After `RequestTooLargeError` the searcher sends the documents again, in two halves.
+        """
         raise self._lacks("write")
 
     def row_check(self, index: IndexT) -> Callable[[Document], object] | None:

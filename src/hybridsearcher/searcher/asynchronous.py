@@ -107,7 +107,9 @@ class AsyncHybridSearcher(AnySearcher):
 
     async def _run(self, operation: Operation[T]) -> T:
         with span(self._session, operation.name) as record:
-            result = await self._runner.arun(operation.steps, Deadline(operation.timeout or self._timeout))
+            result = await self._runner.arun(
+                operation.steps, Deadline(operation.timeout or self._timeout, operation.name)
+            )
             record(result)
             return result
 

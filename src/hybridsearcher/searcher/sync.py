@@ -121,7 +121,7 @@ class HybridSearcher(AnySearcher):
 
     def _run(self, operation: Operation[T]) -> T:
         with span(self._session, operation.name) as record:
-            result = self._runner.run(operation.steps, Deadline(operation.timeout or self._timeout))
+            result = self._runner.run(operation.steps, Deadline(operation.timeout or self._timeout, operation.name))
             record(result)
             return result
 

@@ -10,7 +10,14 @@ from typing import Any
 
 from hybridsearcher.documents import DocumentChecker
 from hybridsearcher.drivers.steps import Backoff, Compute, Join, NextBatch, Spawn, Steps
-from hybridsearcher.errors import EngineUnavailableError, InvalidDocumentError, InvalidInputError, WriteError, shown
+from hybridsearcher.errors import (
+    EngineUnavailableError,
+    InvalidDocumentError,
+    InvalidInputError,
+    RequestTooLargeError,
+    WriteError,
+    shown,
+)
 from hybridsearcher.filters import Filter, Test, together
 from hybridsearcher.limits import INT64, MAX_ID_BYTES
 from hybridsearcher.results import OnError, Progress, WriteResult
@@ -56,6 +63,7 @@ class Upsert:
         self._session, self._documents, self._wait, self._progress = session, documents, wait, progress
         self._stops = on_error == "raise"
         self._result = WriteResult()
+        self._batch_bytes = session.driver.batch_bytes
         self._in_flight: deque[tuple[_Batch, Any]] = deque()
 
     def steps(self) -> Steps[WriteResult]:
@@ -103,7 +111,7 @@ class Upsert:
 
     def _read_batch(self, source: Iterator[Mapping[str, Any]], check: DocumentChecker, read: int) -> _Batch:
         batch, driver = _Batch(read=read), self._session.driver
-        end, room = read + driver.batch_documents, driver.batch_bytes
+        end, room = read + driver.batch_documents, self._batch_bytes
         for given in source:
             batch.read += 1
             try:
@@ -122,15 +130,29 @@ class Upsert:
         return batch
 
     def _write(self, index: Index, batch: _Batch) -> Steps[dict[Id, str]]:
+        return self._send(index, list(batch.documents.values()))
+
+    def _send(self, index: Index, waiting: list[Document]) -> Steps[dict[Id, str]]:
+        """Write the documents, and give the reason for each that the engine refuses."""
         rejected: dict[Id, str] = {}
-        waiting, attempt = list(batch.documents.values()), 0
+        attempt = 0
         while waiting:
-            reply = yield from self._session.driver.write(index.info, waiting)
+            try:
+                reply = yield from self._session.driver.write(index.info, waiting)
+            except RequestTooLargeError as error:
+                if not (half := len(waiting) // 2):
+                    return rejected | {waiting[0]["id"]: str(error)}
+                # So that later batches fit at once.
+                self._batch_bytes = min(self._batch_bytes, sum(_size(sent.values()) for sent in waiting) // 2)
+                for part in (waiting[:half], waiting[half:]):
+                    rejected |= yield from self._send(index, part)
+                return rejected
             rejected |= reply.rejected
             attempt = attempt + 1 if len(reply.busy) == len(waiting) else 1
-            if waiting := [batch.documents[key] for key in reply.busy]:
-                message = f"The engine is overloaded, and keeps turning away {len(waiting):,} documents."
-                yield Backoff(attempt, EngineUnavailableError(message, transient=True))
+            busy = set(reply.busy)
+            if waiting := [document for document in waiting if document["id"] in busy]:
+                message = f"The engine is overloaded, and turns away {len(waiting):,} documents ({reply.busy_reason})."
+                yield Backoff(attempt, EngineUnavailableError(message, throttled=True))
         return rejected
 
     def _settle_oldest(self) -> Steps[None]:

@@ -92,3 +92,34 @@ def test_failures_of_a_write(proxy, docs):
     proxy.reject_bulk_item_next(0)
     docs.delete(["x", "y", "z"])
     assert docs.count() == 2
+
+
+def test_only_the_search_that_was_turned_away_is_sent_again(proxy, docs):
+    proxy.edit_next("_msearch", lambda reply: reply["responses"].__setitem__(1, error("rejected", "queue full", 429)))
+    assert docs.search("pear", vector=[1, 1], mode="client", window=2).ids == ["a", "b"]
+    first, second = proxy.seen("_msearch")[:2]
+    assert second.body == first.body[2:]
+
+
+def test_a_request_that_is_too_large_is_split(proxy, docs):
+    def is_large(request):
+        return request.endpoint in ("_bulk", "_msearch") and len(request.body) > 2
+
+    proxy.reply_next(is_large, status=413, body=b"", times=100)
+    assert docs.upsert([{"id": key, "spot": [2, 2]} for key in "xyz"]).written == 3
+    assert docs.search("pear", vector=[0, 0], mode="client", limit=2).ids == ["a", "b"]
+    assert docs.count() == 5
+
+
+def test_a_full_disk_is_named_and_not_waited_for(proxy, docs, server, index_name):
+    server.call("PUT", f"/{index_name}/_settings", {"index.blocks.read_only_allow_delete": True})
+    sent = len(proxy.seen("_bulk"))
+    with pytest.raises(EngineUnavailableError, match=r"disk has room.*flood-stage") as raised:
+        docs.upsert([{"id": "x", "spot": [2, 2]}])
+    assert not raised.value.transient and len(proxy.seen("_bulk")) == sent + 1
+
+
+def test_a_gateways_own_reason_is_shown(proxy, docs):
+    proxy.reply_next("_search", status=403, body={"Message": "User: anonymous is not authorized"})
+    with pytest.raises(AuthError, match="anonymous is not authorized"):
+        docs.count()

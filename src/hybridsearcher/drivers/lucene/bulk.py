@@ -38,9 +38,11 @@ def write(index: LuceneIndex, documents: Sequence[Document], unusable_aliases: s
     for key, item in zip(keys, items, strict=True):
         if "error" not in item:
             continue
-        if item["status"] in BUSY:
+        error = error_for(item["status"], item["error"])
+        if isinstance(error, EngineUnavailableError) and error.transient:
             reply.busy.append(key)
-        elif isinstance(error := error_for(item["status"], item["error"]), InvalidInputError):
+            reply.busy_reason = reason_of(item["error"])
+        elif isinstance(error, InvalidInputError):
             reply.rejected[key] = f"The engine refused it ({reason_of(item['error'])})."
         else:
             raise error

@@ -14,6 +14,7 @@ from hybridsearcher.errors import (
     HybridSearchError,
     IndexNotFoundError,
     InvalidInputError,
+    RequestTooLargeError,
     UnsupportedError,
 )
 
@@ -26,6 +27,8 @@ _NO_MODULE = re.compile(
     re.IGNORECASE,
 )
 _CLAUSE_CAP = re.compile(r"maxClauseCount is set to (\d+)")
+_DISK_FULL = re.compile(r"flood-stage watermark|index read-only / allow delete")
+_MULTI_ACTION = re.compile(r"no permissions for \[indices:data/(read/mget|read/msearch|write/bulk)\]")
 _EXPIRED = ("search_context_missing_exception", "No search context found")
 
 
@@ -77,7 +80,9 @@ def error_for(status: int, error: Any, retry_after: float | None = None) -> Hybr
             "Each word counts once a field, as does each sparse dimension and each test of a filter."
         )
     if status == 413:
-        return InvalidInputError("The request is past the engine's size limit (http.max_content_length).")
+        return RequestTooLargeError("The request is past the engine's size limit (http.max_content_length).")
+    if _DISK_FULL.search(everything):  # It comes as a 429, but waiting does not cure it.
+        return EngineUnavailableError(f"The engine takes no writes until its disk has room ({reason}).")
     if any(sign in everything for sign in _EXPIRED):
         return SnapshotExpiredError("The cursor has expired: the engine no longer holds its snapshot. Scan again.")
     if status == 404 and "index_not_found_exception" in everything:
@@ -88,7 +93,10 @@ def error_for(status: int, error: Any, retry_after: float | None = None) -> Hybr
         return UnsupportedError(f"The index is closed or blocked ({reason}).")
     if status in (401, 403):
         what = "The login was refused" if status == 401 else "The login lacks a privilege"
-        return AuthError(f"{what} (HTTP {status}, {reason}).")
+        hint = (
+            " Give its role the cluster permission cluster_composite_ops." if _MULTI_ACTION.search(everything) else ""
+        )
+        return AuthError(f"{what} (HTTP {status}, {reason}).{hint}")
     if status in (400, 409):
         refused = RefusedError(f"The engine refused the request ({reason}).")
         refused.detail = error
@@ -98,16 +106,13 @@ def error_for(status: int, error: Any, retry_after: float | None = None) -> Hybr
     return EngineUnavailableError(
         f"The engine {'is overloaded or not ready' if status in BUSY else 'failed'} (HTTP {status}, {reason}).",
         transient=status in (408, *BUSY),
+        throttled=status == 429,
         retry_after=retry_after,
     )
 
 
 def check_whole(reply: Json) -> None:
-    """Raise for a failure that came inside an HTTP 200: of a shard, of one search of many, or of one document."""
-    for part in reply.get("responses", ()):
-        if "error" in part:
-            raise error_for(part.get("status", 500), part["error"])
-        check_whole(part)
+    """Raise for a failure that came inside an HTTP 200: of a shard, or of one document."""
     for document in reply.get("docs", ()):
         if "error" in document:
             raise error_for(_status_of(document["error"]), document["error"])

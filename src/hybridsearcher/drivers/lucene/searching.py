@@ -11,11 +11,12 @@ from typing import TypeVar
 
 from hybridsearcher.drivers.contract import IndexChangedError
 from hybridsearcher.drivers.lucene.filters import OPEN_ENDED, clauses, matching, none_of
-from hybridsearcher.drivers.lucene.http import Http, Json, encode, encode_lines
+from hybridsearcher.drivers.lucene.http import Http, Json, encode
 from hybridsearcher.drivers.lucene.index import LuceneIndex
+from hybridsearcher.drivers.lucene.multisearch import multi_search
 from hybridsearcher.drivers.lucene.sources import vectors_in
 from hybridsearcher.drivers.steps import Steps, gather
-from hybridsearcher.errors import EngineUnavailableError, IndexNotFoundError, UnsupportedError, shown
+from hybridsearcher.errors import IndexNotFoundError, UnsupportedError, shown
 from hybridsearcher.filters import Filter
 
 T = TypeVar("T")
@@ -79,12 +80,7 @@ def _send_searches(index: LuceneIndex, bodies: Sequence[Json]) -> Steps[list[Jso
     header = {"allow_partial_search_results": False, "preference": preference}
     found = []
     for start in range(0, len(bodies), _SEARCHES_A_REQUEST):
-        batch = bodies[start : start + _SEARCHES_A_REQUEST]
-        lines = encode_lines(line for body in batch for line in (header, body))
-        replies = (yield Http("POST", f"{index.path}/_msearch", lines, lines=True)).get("responses", ())
-        if len(replies) != len(batch):
-            raise EngineUnavailableError(f"The engine answered {len(replies)} of {len(batch)} searches.")
-        found += replies
+        found += yield from multi_search(index.path, header, bodies[start : start + _SEARCHES_A_REQUEST])
     return found
 
 

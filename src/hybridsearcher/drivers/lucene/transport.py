@@ -70,7 +70,9 @@ class _Exchange:
             return None
         reply = parse(data, request.vectors)
         if status >= 300:
-            error = reply.get("error", reply.get("message")) if isinstance(reply, dict) else None
+            error = (
+                reply.get("error") or reply.get("message") or reply.get("Message") if isinstance(reply, dict) else None
+            )
             raise self._scrubbed(error_for(status, error, _retry_after(headers)))
         if not isinstance(reply, dict):
             raise EngineUnavailableError(
