@@ -42,7 +42,7 @@ def test_translated_sql_can_be_pasted_and_is_what_search_sends(server, docs, sql
     [statement] = docs.translate("music\n\0'; --", **arguments).requests
     assert sql(statement) == [(key, pytest.approx(score)) for key, score in FUSED.items()]
     docs.search("music\n\0'; --", **arguments)
-    assert server.statements[-2] + ";" == statement
+    assert server.statements[-2].endswith(statement.removesuffix(";"))
     assert "\0" not in statement
 
 

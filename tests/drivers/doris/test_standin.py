@@ -83,7 +83,7 @@ def run():
         pytest.param(f"DELETE FROM t WHERE id IN {tuple(range(1025))}", "more than 1024", id="long-delete"),
         ("SELECT id FROM missing", "does not exist"),
         ("SELECT nothing FROM t", "Unknown column"),
-        ("SELECT 1; DROP TABLE t", "mismatched input"),
+        ("SELECT [CAST('1' AS DOUBLE)]", "mismatched input"),
         ("SET no_such_setting = 1", "Unknown system variable"),
     ],
 )
@@ -180,3 +180,15 @@ def test_logins_and_planned_faults():
                 client.query("SELECT 2")
             client.query("SELECT 2")
         assert server.statements[-3:] == ["SELECT 1", "SELECT 2", "SELECT 2"]
+
+
+def test_every_statement_of_a_query_runs(run):
+    assert run("SELECT 1; SELECT ';'") == [(";",)]
+
+
+def test_one_value_of_another_type_fails_a_json_extraction_under_strict_casts(run):
+    query = """SELECT json_extract_bigint(CAST('{"year": "n/a"}' AS JSON), '$.year')"""
+    assert run(query) == [(None,)]
+    run("SET enable_strict_cast = true")
+    with pytest.raises(pymysql.MySQLError, match="strict mode"):
+        run(query)

@@ -1,12 +1,14 @@
 """Table models, safe writes, and tables that somebody else made."""
 
 import base64
+import json
 from datetime import UTC, datetime
 
 import pytest
 
 from hybridsearcher import DenseField, F, HybridSearcher, Schema, TextField
-from hybridsearcher.errors import EngineUnavailableError, InvalidInputError, UnsupportedError
+from hybridsearcher.drivers.doris import DorisDriver, scans
+from hybridsearcher.errors import EngineUnavailableError, HybridSearchError, InvalidInputError, UnsupportedError
 from tests.standins.doris import DorisStandIn
 
 SCHEMA = Schema({"body": TextField(), "vec": DenseField(2, metric="l2")})
@@ -88,12 +90,100 @@ def test_an_insert_whose_reply_was_lost_is_repeated_only_where_that_is_harmless(
     assert sql("SELECT COUNT(*) FROM u") == sql("SELECT COUNT(*) FROM d") == [(1,)]
 
 
-def test_a_write_that_is_not_yet_visible_is_not_taken_for_done(server, searcher):
-    docs = searcher()
+@pytest.mark.parametrize("borrowed", [False, True])
+def test_a_write_waits_until_it_is_visible(server, searcher, connect, borrowed):
+    client = connect(server)
+    docs = searcher(client=client if borrowed else None)
     docs.create(SCHEMA)
-    server.fail_next("INSERT", how="committed")
+    server.publish_ms = 100_000
     docs.upsert([doc("a")])
-    assert sum(statement.startswith("INSERT") for statement in server.statements) == 2
+    assert docs.get(["a"]) == [doc("a")]
+    cursor = client.cursor()
+    cursor.execute("SELECT @@insert_visible_timeout_ms, @@enable_strict_cast")
+    assert cursor.fetchall() == ((60_000, 0),)
+
+
+@pytest.mark.parametrize("borrowed", [False, True])
+def test_a_table_that_another_program_made_again_is_described_afresh(server, searcher, connect, borrowed):
+    docs, other = searcher(client=connect(server) if borrowed else None), searcher()
+
+    def remake(metric, value):
+        if other.exists():
+            other.drop()
+        other.create(Schema({"vec": DenseField(2, metric=metric), "year": type(value)}))
+        other.upsert([{"id": "a", "vec": [3, 4], "year": value}])
+
+    remake("l2", 2024)
+    assert docs.search(vector=[3, 0])[0].score == -4
+    remake("ip", 2024)
+    assert docs.search(vector=[3, 0])[0].score == 9
+    remake("ip", "n/a")
+    assert docs.get(["a"], fields=["year"]) == [{"id": "a", "year": "n/a"}]
+    remake("ip", 2024)
+    with pytest.raises(HybridSearchError):
+        docs.upsert([{"id": "a", "vec": [3, 4], "year": "7"}])
+    assert other.get(["a"])[0]["year"] == 2024
+
+
+@pytest.mark.parametrize("options", [None, DUPLICATE])
+def test_writes_slow_down_while_compaction_is_behind(server, searcher, monkeypatch, options):
+    monkeypatch.setattr("hybridsearcher.searcher.deadline._FIRST_PAUSE", 0.0001)
+    docs = searcher()
+    docs.create(SCHEMA, engine_options=options)
+    for _ in range(8):
+        server.fail_next("INSERT", "(10.0.0.1)[E-235]failed to init rowset builder. version count: 2001, exceed limit")
+    assert docs.upsert([doc("a")]).written == docs.count() == 1
+
+
+def test_floats_reach_an_array_that_is_no_vector(sql, searcher):
+    sql(f"CREATE TABLE t (doc_no INT, sizes ARRAY<DOUBLE>) UNIQUE KEY(doc_no) {TAIL}")
+    document = {"id": 1, "sizes": [0.1 + 0.2, -1e-300, 2]}
+    searcher("t").upsert([document])
+    assert searcher("t").get([1]) == [document]
+
+
+def test_a_value_of_another_type_inside_json_does_not_match(sql, searcher):
+    sql(f"CREATE TABLE t (doc_no INT, meta STRING) UNIQUE KEY(doc_no) {TAIL}")
+    years = ["2020", '"n/a"', '"2020"', "true", "[2020]", "not JSON"]
+    sql("INSERT INTO t VALUES " + ", ".join(f"""({n}, '{{"year": {year}}}')""" for n, year in enumerate(years)))
+    for kind, value, found in [(int, 2020, 0), (float, 2020, 0), (str, "2020", 2), (bool, True, 3)]:
+        docs = searcher("t", schema=Schema({"meta": {"year": kind}}, id_type=int))
+        assert [document["id"] for document in docs.scan(F("meta.year") == value)] == [found]
+
+
+def test_a_page_of_large_documents_is_short(server, searcher, monkeypatch):
+    monkeypatch.setattr(scans, "PAGE_BYTES", 10_000)
+    docs = searcher()
+    docs.create(Schema({"body": str}, id_type=int))
+    documents = [{"id": key, "body": "x" * size} for key, size in enumerate([1] * 30 + [4_000] * 9 + [20_000, 1])]
+    docs.upsert(documents)
+    driver, pages = DorisDriver.scan, []
+
+    def scan(*arguments):
+        pages.append((yield from driver(*arguments)))
+        return pages[-1]
+
+    monkeypatch.setattr(DorisDriver, "scan", scan)
+    assert list(docs.scan()) == documents
+    assert [len(page.documents) for page in pages] == [32, 2, 2, 2, 1, 1, 1]
+
+
+def test_a_scan_gives_every_row_of_a_repeated_id_from_any_cursor(sql, searcher, monkeypatch):
+    monkeypatch.setattr(scans, "PAGE_ROWS", 4)
+    sql(f"CREATE TABLE t (doc_no INT, part INT) DUPLICATE KEY(doc_no) {TAIL}")
+    rows = [(key, part // 2) for key, repeats in enumerate([3, 2, 11, 1, 4, 4]) for part in range(repeats)]
+    sql("INSERT INTO t VALUES " + ", ".join(map(str, rows)))
+    scan, read = searcher("t").scan(), []
+    for document in scan:
+        read.append(document)
+        rest = searcher("t").scan(cursor=json.loads(json.dumps(scan.cursor)))
+        assert [(row["id"], row["part"]) for row in (*read, *rest)] == rows
+    assert len(read) == len(rows)
+
+
+def test_a_write_keeps_a_column_that_no_field_can_name(theirs, sql):
+    theirs.upsert({"id": key, "shelf": "new", "vec": [0, 0]} for key in (1, 3))
+    assert sql("SELECT `id`, shelf FROM theirs ORDER BY doc_no") == [("x", "new"), ("y", "low"), (None, "new")]
 
 
 def test_text_that_is_too_long_is_refused_by_id(searcher):

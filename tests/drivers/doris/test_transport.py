@@ -15,12 +15,13 @@ import pytest
 import trustme
 
 from hybridsearcher.drivers.doris.requests import Sql
-from hybridsearcher.drivers.doris.transport import DorisTransport
+from hybridsearcher.drivers.doris.transport import BorrowedTransport, PooledTransport
 from hybridsearcher.drivers.interrupts import CURRENT, Cancellation, Cancelled
 from hybridsearcher.errors import (
     AuthError,
     DeadlineError,
     EngineUnavailableError,
+    HybridSearchError,
     IndexNotFoundError,
     InvalidInputError,
 )
@@ -35,7 +36,8 @@ LONG = Sql(f"SELECT '{'x' * 20_000}'")  # Trickled, its reply outlasts the suite
 @pytest.fixture
 def transport(stack):
     def transport(port, *, login="root", options="", client=None, size=4):
-        made = DorisTransport(Url.parse(f"doris://{login}@127.0.0.1:{port}/test/t{options}"), port, client, size)
+        url = Url.parse(f"doris://{login}@127.0.0.1:{port}/test/t{options}")
+        made = PooledTransport(url, port, size) if client is None else BorrowedTransport(url, port, client)
         stack.callback(made.close)
         return made
 
@@ -162,14 +164,35 @@ def test_the_callers_connection_keeps_its_settings_and_stays_open(server, transp
     assert server.statements == ["SELECT 1"]
 
 
-def test_a_trickle_on_the_callers_connection_ends_too(server, transport, connect):
+def test_a_late_reply_on_the_callers_connection_ends_the_call_and_is_not_taken_for_the_next(server, transport, connect):
     borrowed = transport(server.port, client=connect(server))
-    server.fail_next("xxx", how="trickle")
-    with pytest.raises(DeadlineError):
-        borrowed.send(LONG, 0.2)
-    assert not any(isinstance(thread, threading.Timer) for thread in threading.enumerate())
+    server.fail_next("SELECT 2", how="trickle")
+    for late in (Sql("SELECT 2"), Sql("SELECT 3")):
+        with pytest.raises(DeadlineError):
+            borrowed.send(late, 0.05)
+    assert borrowed.send(ONE, 60) == ((1,),)
+    assert "SELECT 3" not in server.statements
+    server.disconnect_all()
     with pytest.raises(EngineUnavailableError, match="reconnect it"):
         borrowed.send(ONE, 10)
+
+
+def test_the_callers_connection_needs_no_thread_for_each_request(server, transport, connect, monkeypatch):
+    borrowed = transport(server.port, client=connect(server))
+    borrowed.send(ONE, 10)
+    monkeypatch.setattr(threading.Thread, "start", None)
+    assert borrowed.send(ONE, 10) == ((1,),)
+
+
+def test_a_renamed_vendor_method_is_no_outage(server, searcher, monkeypatch):
+    docs = searcher()
+    docs.exists()
+    monkeypatch.delattr(pymysql.cursors.Cursor, "fetchall")
+    server.statements.clear()
+    with pytest.raises(HybridSearchError, match="AttributeError") as raised:
+        docs.exists()
+    assert not getattr(raised.value, "transient", False)
+    assert len(server.statements) == 1
 
 
 def test_something_else_as_client_is_refused(server, transport):

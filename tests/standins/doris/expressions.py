@@ -10,8 +10,9 @@ from decimal import Decimal
 
 import numpy as np
 
+from tests.standins.doris.syntax import Node
 from tests.standins.doris.text import TextIndex
-from tests.standins.doris.values import Refused, cast, compact, divide
+from tests.standins.doris.values import Json, Refused, Type, cast, compact, divide
 
 AGGREGATES = {"min": min, "max": max, "sum": sum, "count": len}
 DISTANCES = ("l2_distance", "inner_product", "cosine_distance", "l2_distance_approximate", "inner_product_approximate")
@@ -42,6 +43,13 @@ def _extract(convert, json_null=None):
     return extract
 
 
+def _json_type(value):
+    if type(value) is int:
+        return "int" if abs(value) < 2**31 else "bigint" if -(2**63) <= value < 2**63 else "largeint"
+    return {bool: "bool", float: "double", str: "string", list: "array", dict: "object"}[type(value)]
+
+
+_CASTS_OF_JSON = {"json_extract_bigint": "bigint", "json_extract_double": "double", "json_extract_bool": "boolean"}
 _FUNCTIONS = {  # Each gives NULL for a NULL argument.
     "array_contains": lambda items, item: item in items,
     "array_distinct": lambda items: list(dict.fromkeys(items)),
@@ -49,11 +57,11 @@ _FUNCTIONS = {  # Each gives NULL for a NULL argument.
     "crc32": lambda text: zlib.crc32(text.encode()),
     "format": lambda pattern, value: pattern.format(value),
     "json_extract_string": _extract(lambda v: v if isinstance(v, str) else compact(v), json_null="null"),
-    "json_extract_isnull": _extract(lambda _: False, json_null=True),
+    "json_extract": _extract(lambda v: Json(compact(v)), json_null=Json("null")),
+    "json_type": _extract(_json_type, json_null="null"),
+    "length": lambda text: len(text.encode()),
+    "array_size": len,
     "concat": lambda *parts: "".join(parts),
-    "json_extract_bigint": _extract(lambda v: v if type(v) is int else None),
-    "json_extract_double": _extract(lambda v: float(v) if type(v) in (int, float) else None),
-    "json_extract_bool": _extract(lambda v: v if type(v) is bool else None),
 }
 
 
@@ -113,8 +121,10 @@ class Frame:
         return [self.variables[node.value]] * len(self.positions)
 
     def _cast(self, node):
-        options = {"strict": self.variables["enable_strict_cast"], "short_floats": self.short_floats}
-        return [cast(value, node.value, **options) for value in self.column(node.args[0])]
+        strict = self.variables["enable_strict_cast"] and node.op == "cast"
+        return [cast(v, node.value, strict=strict, short_floats=self.short_floats) for v in self.column(node.args[0])]
+
+    _try_cast = _cast
 
     def _arithmetic(self, node):
         return self._each(lambda left, right: _SIGNS[node.value](*_alike(left, right)), node.args)
@@ -175,6 +185,8 @@ class Frame:
         name = node.value
         if name == "score":
             return list(self.scores[self.positions])
+        if name in _CASTS_OF_JSON:
+            return self._cast(Node("cast", (replace(node, value="json_extract"),), Type(_CASTS_OF_JSON[name])))
         if name in DISTANCES:
             return self._distances(name, *node.args)
         if name in AGGREGATES:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from tests.standins.doris import wire
 from tests.standins.doris.queries import Result
 from tests.standins.doris.session import Session
+from tests.standins.doris.syntax import statements_of
 from tests.standins.doris.values import Refused
 
 _QUIT, _USE, _QUERY = 1, 2, 3
@@ -32,8 +33,9 @@ class _Fault:
 class DorisStandIn:
     """A stand-in for one Doris frontend with the database `test`, and `root` with no password.
 
-    `statements` holds every statement received, `connections` counts logins, and `ann_searches` counts the scans whose
-    shape would have used an ANN index. `tls` is a server-side SSLContext; `variables` are global settings.
+    `statements` holds every query received, `connections` counts logins, and `ann_searches` counts the scans whose
+    shape would have used an ANN index. `tls` is a server-side SSLContext; `variables` are global settings. With
+    `publish_ms`, a load takes that long to become visible, and one that would not wait stays invisible.
     """
 
     host = "127.0.0.1"
@@ -44,7 +46,7 @@ class DorisStandIn:
         self.logins = {"root": Login(), **(logins or {})}
         self.databases = {"test": {}}
         self.statements = []
-        self.connections = self.ann_searches = 0
+        self.connections = self.ann_searches = self.publish_ms = 0
         self.stalled = threading.Event()  # Set when a statement meets a planned stall.
         self._faults = []
         self._clients = {}
@@ -72,10 +74,9 @@ class DorisStandIn:
         """Spoil the next statement that the regular expression finds.
 
         Without running it: "error" answers with the message, "reset" hangs up, and "stall" never answers.
-        After running it: "cut" sends half of the reply, "trickle" sends a byte every 50 ms, and "committed" reports a
-        load as stored but not yet visible.
+        After running it: "cut" sends half of the reply, and "trickle" sends a byte every 50 ms.
         """
-        assert how in ("error", "reset", "stall", "cut", "trickle", "committed")
+        assert how in ("error", "reset", "stall", "cut", "trickle")
         self._faults.append(_Fault(pattern, how, Refused(message, code)))
 
     def disconnect_all(self):
@@ -120,6 +121,7 @@ class DorisStandIn:
         if int.from_bytes(packet[:4], "little") & wire.SSL and self.tls:
             channel.sock = self.tls.wrap_socket(channel.sock, server_side=True)
             packet = channel.read()
+        channel.multi_statements = bool(int.from_bytes(packet[:4], "little") & wire.MULTI_STATEMENTS)
         user, proof, database = wire.login(packet)
         if user not in self.logins or proof != wire.proof(self.logins[user].password, salt):
             return channel.send(wire.error(Refused(f"Access denied for user '{user}@{self.host}'", 1045)))
@@ -137,7 +139,9 @@ class DorisStandIn:
                 self._faults.remove(fault)
             how = fault and fault.how
             if how not in ("reset", "stall"):
-                reply = channel.framed([wire.error(fault.refusal)] if how == "error" else self._run(session, sql, how))
+                reply = channel.framed(
+                    [wire.error(fault.refusal)] if how == "error" else self._run_all(channel, session, sql)
+                )
         if how == "stall":
             self.stalled.set()
             channel.sock.recv(1)  # Returns when the client gives up.
@@ -152,7 +156,17 @@ class DorisStandIn:
         if how in ("reset", "stall", "cut"):
             raise ConnectionError
 
-    def _run(self, session, sql, how):
+    def _run_all(self, channel, session, query):
+        """Doris runs every statement of a query, and gives only the last reply to a client that did not ask for all."""
+        *earlier, last = statements_of(query)
+        packets = []
+        for sql in earlier:
+            if (reply := self._run(session, sql))[0][0] == 0xFF:
+                return packets + reply
+            packets += wire.more_follow(reply) * channel.multi_statements
+        return packets + self._run(session, last)
+
+    def _run(self, session, sql):
         try:
             if len(sql.encode()) > _MAX_PACKET:
                 raise Refused("Got a packet bigger than 'max_allowed_packet' bytes", 1153)
@@ -161,6 +175,4 @@ class DorisStandIn:
             return [wire.error(refusal)]
         if isinstance(outcome, Result):
             return wire.result_set(outcome, short_floats=self.release < (4, 1, 4))
-        status = "COMMITTED" if how == "committed" else "VISIBLE"
-        loaded = sql.lstrip()[:6].upper() in ("INSERT", "DELETE")
-        return [wire.ok(outcome, f"{{'label':'standin', 'status':'{status}', 'txnId':'1'}}" if loaded else "")]
+        return [wire.ok(outcome)]

@@ -13,10 +13,12 @@ _DEFAULTS = {
     "enable_parallel_scan": True,
     "enable_sql_cache": True,
     "enable_strict_cast": False,
+    "enable_strong_consistency_read": False,
     "enable_unique_key_partial_update": False,
     "group_commit": "off_mode",
     "hnsw_ef_search": 32,
     "insert_timeout": 14400,
+    "insert_visible_timeout_ms": 60_000,
     "query_timeout": 900,
     "sql_mode": "",
 }
@@ -82,7 +84,7 @@ class Session:
     def _show(self, parser):
         if parser.take("TABLES"):
             return Result(["Tables"], [(name,) for name in self._tables(parser.take("FROM") and parser.name())])
-        if not (definition := parser.take("CREATE", "TABLE")):
+        if not (definition := parser.take("CREATE", "TABLE")) and not (partitions := parser.take("PARTITIONS", "FROM")):
             parser.need("INDEX", "FROM")
         database, name = parser.table()
         parser.end()
@@ -90,6 +92,8 @@ class Session:
             raise Refused(f"Unknown table '{name}'", 1051)
         if definition:
             return Result(["Table", "Create Table"], [(name, table.definition())])
+        if partitions:
+            return Result(["PartitionId", "PartitionName"], [(str(table.partition_id), name)])
         rows = [
             (name, "", i.name, "", i.column, *[""] * 5, i.kind, "", listed(i.properties) if i.properties else "")
             for i in table.indexes
@@ -137,6 +141,8 @@ class Session:
             rows = [[one_row.column(node)[0] for node in row] for row in nodes]
         else:
             rows = self._select(parser).rows
+        if self.server.publish_ms > self.variables["insert_visible_timeout_ms"]:
+            return len(rows)
         return table.load(names, rows, self.variables)
 
     def _delete(self, parser):

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from decimal import Decimal
 
-from tests.standins.doris.values import INTEGER_BITS, OTHERS, STRINGS, Refused, Type
+from tests.standins.doris.values import DEFAULT, INTEGER_BITS, OTHERS, STRINGS, Refused, Type
 
 _TOKEN = re.compile(
     r"""\s*+(?:
@@ -19,6 +19,11 @@ _TOKEN = re.compile(
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r", "b": "\b", "0": "\0", "Z": "\x1a", "%": "\\%", "_": "\\_"}
 _CLAUSES = {"FROM", "WHERE", "GROUP", "ORDER", "LIMIT", "UNION", "SELECT", "JOIN", "AS", "AND", "OR"}
 _TYPE_ALIASES = {"string": "text", "integer": "int", "jsonb": "json", "datetimev2": "datetime"}
+
+
+def statements_of(query):
+    ends = [found.end() for found in _TOKEN.finditer(query) if found["mark"] == ";"] if ";" in query else []
+    return [part for start, end in zip([0, *ends], [*ends, None], strict=True) if (part := query[start:end]).strip()]
 
 
 @dataclass
@@ -221,8 +226,12 @@ class Parser:
             return Node("literal", value=[])
         if self.take("["):
             items = self.series(self.unary)
+            if any(item.op != "literal" for item in items):  # The grammar has only constants in brackets.
+                raise Refused("mismatched input '('")
             self.need("]")
             return Node("literal", value=[item.value for item in items])
+        if self.take("DEFAULT"):
+            return Node("literal", value=DEFAULT)
         if self.take("*"):
             return Node("star")
         if text.startswith("@@"):
@@ -232,10 +241,11 @@ class Parser:
     def compound(self):
         if self.take("("):
             node = self.expression()
-        elif self.take("CAST", "("):
+        elif op := self.one_of("CAST", "TRY_CAST"):
+            self.need("(")
             operand = self.expression()
             self.need("AS")
-            node = Node("cast", (operand,), self.type())
+            node = Node(op.lower(), (operand,), self.type())
         elif self.take("CASE", "WHEN"):
             test = self.expression()
             self.need("THEN")

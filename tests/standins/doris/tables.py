@@ -1,10 +1,11 @@
 """The stand-in's tables: what CREATE TABLE accepts, and what a load stores."""
 
+import itertools
 import re
 from dataclasses import dataclass, field
 
 from tests.standins.doris.text import PARSERS
-from tests.standins.doris.values import STRINGS, Refused, Type, cast
+from tests.standins.doris.values import DEFAULT, STRINGS, Refused, Type, cast
 
 DELETE_SIGN = "__doris_delete_sign__"
 _DESCRIBED = {
@@ -17,6 +18,7 @@ _DESCRIBED = {
     "variant": "unknown",
 }
 _COLUMN_NAME = re.compile(r"[.\w+\-/?@#$%^&*\"\s,:]{1,256}")
+_IDS = itertools.count(10_001)
 
 
 @dataclass
@@ -52,6 +54,7 @@ class Table:
     properties: dict = field(default_factory=dict)
     rows: dict = field(default_factory=dict)  # By key, or by arrival on DUPLICATE KEY.
     hidden: set = field(default_factory=set)  # Rows of a DUPLICATE KEY table under a DELETE predicate.
+    partition_id: int = field(default_factory=_IDS.__next__)
     derived: dict = field(default_factory=dict)  # Columns, matrices and text indexes; a write drops them.
 
     @property
@@ -82,7 +85,7 @@ class Table:
                 raise Refused(f"Column has no default value, column={column.name}")
         if any(len(row) != len(names) for row in rows):
             raise Refused("Column count doesn't match value count")
-        given = [dict(zip(names, row, strict=True)) for row in rows]
+        given = [{name: cell for name, cell in zip(names, row, strict=True) if cell is not DEFAULT} for row in rows]
         fitted = [{n: self._fit(c, row.get(n, c.default), variables) for n, c in self.columns.items()} for row in given]
         for original, row in zip(given, fitted, strict=True):
             key = tuple(row[name.lower()] for name in self.keys) if self.model != "DUPLICATE" else len(self.rows)

@@ -12,6 +12,7 @@ INTEGER_BITS = {"tinyint": 8, "smallint": 16, "int": 32, "bigint": 64, "largeint
 STRINGS = ("text", "varchar", "char")
 OTHERS = ("boolean", "float", "double", "decimal", "date", "datetime", "json", "variant", "array")
 STRING_BYTES = 1 << 20
+DEFAULT = object()
 
 
 class Refused(Exception):
@@ -48,13 +49,17 @@ def cast(value, to, *, strict, short_floats=False):
         return None
     try:
         return _convert(value, to, short_floats)
-    except (ValueError, TypeError, ArithmeticError):
+    except (ValueError, KeyError, TypeError, ArithmeticError):
         if strict:
             raise Refused(f"[INVALID_ARGUMENT]{str(value)[:40]} can't cast to {to} in strict mode.") from None
         return None
 
 
 def _convert(value, to, short_floats):
+    if isinstance(value, Json) and to.name not in (*STRINGS, "json", "variant", "array"):
+        value = json.loads(value)
+        if value is None:
+            return None
     if to.name in STRINGS:
         return str(printed(value, short_floats))
     if to.name in INTEGER_BITS:

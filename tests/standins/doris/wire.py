@@ -6,6 +6,7 @@ from hashlib import sha1
 from tests.standins.doris.values import printed, wire_type
 
 SSL = 0x800
+MULTI_STATEMENTS = 0x10000
 _WITH_DATABASE = 0x8
 _CAPABILITIES = 0x1 | 0x4 | _WITH_DATABASE | 0x200 | 0x8000 | 0x80000  # Protocol 4.1 with authentication plugins.
 _AUTOCOMMIT = struct.pack("<H", 2)
@@ -17,6 +18,7 @@ class Channel:
     def __init__(self, sock):
         self.sock = sock
         self.sequence = 0
+        self.multi_statements = False
 
     def _exactly(self, size):
         data = bytearray()
@@ -73,8 +75,14 @@ def proof(password, salt):
     return bytes(a ^ b for a, b in zip(once, mask, strict=True)) if password else b""
 
 
-def ok(affected=0, info=""):
-    return b"\0" + _number(affected) + b"\0" + _AUTOCOMMIT + b"\0\0" + (_text(info) if info else b"")
+def more_follow(packets):
+    """The reply to a statement that is not the last of its query."""
+    assert packets[-1] == _EOF, "the stand-in takes several statements only if the earlier ones give rows"
+    return [*packets[:-1], b"\xfe\0\0" + struct.pack("<H", 2 | 8)]
+
+
+def ok(affected=0):
+    return b"\0" + _number(affected) + b"\0" + _AUTOCOMMIT + b"\0\0"
 
 
 def error(refusal):

@@ -54,6 +54,8 @@ class Table:
     one_tablet: bool
     text_indexes: Mapping[str, Mapping[str, str]]  # Tokenised inverted indexes: properties by column.
     ann_indexes: Mapping[str, Mapping[str, str]]
+    partitioned: bool = False  # Or a view, which has no partition of its own either.
+    shape: str = ""
 
 
 def release_of(text: str) -> Release | None:
@@ -62,13 +64,29 @@ def release_of(text: str) -> Release | None:
     return tuple(map(int, found.groups())) if found and found[0] != "0.0.0" else None
 
 
+def shape_of(ddl: str) -> str:
+    """The columns, indexes, keys and comment of a CREATE TABLE. What follows them changes as partitions come and go."""
+    return re.split(r"^(?:(?:AUTO )?PARTITION BY|DISTRIBUTED BY)", ddl, maxsplit=1, flags=re.M)[0]
+
+
+def creation_query(database: str, table: str, found: Table) -> str:
+    """Its first cell differs once the table is made again. Only an administrator may read a table's own id."""
+    if found.partitioned:
+        return f"SELECT CREATE_TIME FROM information_schema.tables {_about(database, table)}"
+    return f"SHOW PARTITIONS FROM {name(database)}.{name(table)}"
+
+
+def _about(database: str, table: str) -> str:
+    return f"WHERE TABLE_SCHEMA = {literal(database)} AND TABLE_NAME = {literal(table)}"
+
+
 def table_queries(database: str, table: str) -> list[str]:
     path = f"{name(database)}.{name(table)}"
     return [
         f"SHOW CREATE TABLE {path}",
         f"SHOW INDEX FROM {path}",
         "SELECT COLUMN_NAME, COLUMN_TYPE, IS_NULLABLE FROM information_schema.columns "
-        f"WHERE TABLE_SCHEMA = {literal(database)} AND TABLE_NAME = {literal(table)} ORDER BY ORDINAL_POSITION",
+        f"{_about(database, table)} ORDER BY ORDINAL_POSITION",
     ]
 
 
@@ -101,6 +119,8 @@ def read_table(definition: Rows, indexes: Rows, columns: Rows) -> Table:
         one_tablet="PARTITION BY" not in tail and bool(re.search(r"BUCKETS 1$", tail, re.M)),
         text_indexes=text_indexes,
         ann_indexes=ann_indexes,
+        partitioned=not model or "PARTITION BY" in tail,
+        shape=shape_of(ddl),
     )
 
 

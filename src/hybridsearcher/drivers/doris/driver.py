@@ -14,9 +14,10 @@ from hybridsearcher.drivers.doris.catalog import Release, Table, read_table, rel
 from hybridsearcher.drivers.doris.filters import conditions, where_clause
 from hybridsearcher.drivers.doris.index import DorisIndex, attach
 from hybridsearcher.drivers.doris.legs import notes_on, scan_of
-from hybridsearcher.drivers.doris.quoting import literal, name
+from hybridsearcher.drivers.doris.quoting import name
 from hybridsearcher.drivers.doris.requests import Sql
 from hybridsearcher.drivers.doris.rows import RowReader, RowWriter, read_id
+from hybridsearcher.drivers.doris.scans import Scanner
 from hybridsearcher.drivers.doris.schema import create_table, design_table
 from hybridsearcher.drivers.searches import EngineLeg, NativeSearch, Refusal
 from hybridsearcher.drivers.steps import Steps, gather
@@ -25,10 +26,8 @@ from hybridsearcher.filters import Filter
 from hybridsearcher.fusion import MAX_LEGS, RRF, Ranked
 from hybridsearcher.fusion.rrf import RRF_TOLERANCE
 from hybridsearcher.schema import Document, Id, Schema
-from hybridsearcher.values import as_int, as_str
 
 _OLDEST = (4, 0, 0)
-_SCAN_PAGE = 1_000
 _TABLE_NAME = re.compile(r"[^\W\d_][\w-]{0,63}")
 _TOO_FEW_BACKENDS = re.compile(r"replication num should be less than(?:.*available backend num is (\d+))?")
 
@@ -51,11 +50,14 @@ class DorisDriver(Driver[DorisIndex]):
         if not re.fullmatch(r"[1-9][0-9]{0,2}", pool_size := url.options.get("pool_size", "16")):
             raise InvalidInputError("The URL option pool_size is a number of connections from 1 to 999.")
         self._pool_size = int(pool_size)
+        self._scanner = Scanner()
 
     def connect(self) -> Transport:
-        from hybridsearcher.drivers.doris.transport import DorisTransport
+        from hybridsearcher.drivers.doris.transport import BorrowedTransport, PooledTransport
 
-        return DorisTransport(self.target.url, self._port, self.target.client, self._pool_size)
+        if self.target.client is None:
+            return PooledTransport(self.target.url, self._port, self._pool_size)
+        return BorrowedTransport(self.target.url, self._port, self.target.client)
 
     def inspect(self) -> Steps[DorisIndex]:
         version, release = yield from self._version()
@@ -84,25 +86,18 @@ class DorisDriver(Driver[DorisIndex]):
         self, index: DorisIndex, ids: Sequence[Id], fields: Projection, where: Filter | None
     ) -> Steps[list[Document]]:
         reader = RowReader(index, fields)
-        rows = yield Sql(reader.select + where_clause([writes.has_id(index, ids), *conditions(index, where)]))
+        rows = yield index.read(reader.select + where_clause([writes.has_id(index, ids), *conditions(index, where)]))
         return reader.documents(rows)
 
     def count(self, index: DorisIndex, where: Filter | None) -> Steps[int]:
         source, key = index.path + where_clause(conditions(index, where)), name(index.key.name)
         if not index.unique_ids:
             source = f"(SELECT {key} FROM {source} GROUP BY {key}) ids"
-        rows = yield Sql(f"SELECT COUNT(*) FROM {source}")
+        rows = yield index.read(f"SELECT COUNT(*) FROM {source}")
         return int(rows[0][0])
 
     def scan(self, index: DorisIndex, where: Filter | None, fields: Projection, position: Any) -> Steps[Page]:
-        reader, key, parts = RowReader(index, fields), name(index.key.name), conditions(index, where)
-        if position is not None:
-            checked = (as_int if index.schema.id_type is int else as_str)("The cursor's position", position)
-            parts.append(f"{key} > {literal(checked)}")
-        rows = yield Sql(f"{reader.select}{where_clause(parts)} ORDER BY {key} LIMIT {_SCAN_PAGE}")
-        # In a table of ours, a repeat is one document that two writers added. In another, it may be other data.
-        documents = reader.documents(rows, every_row=index.stored is None)
-        return Page(documents, [document["id"] for document in documents], more=len(rows) == _SCAN_PAGE)
+        return self._scanner.page(index, where, fields, position)
 
     def preview(self, schema: Schema, options: Mapping[str, Any]) -> Steps[DorisIndex]:
         if not _TABLE_NAME.fullmatch(self._table):
@@ -168,7 +163,7 @@ class DorisDriver(Driver[DorisIndex]):
 
 def _run_legs(index: DorisIndex, scans: Sequence[ranking.Scan]) -> Steps[list[Ranked]]:
     found: list[list[tuple[int, Any, float]]] = [[] for _ in scans]
-    for leg, key, rank, score in (yield Sql(ranking.separate(scans))):
+    for leg, key, rank, score in (yield index.read(ranking.separate(scans))):
         found[leg].append((rank, key, score))
     return [
         Ranked(
@@ -183,5 +178,5 @@ def _run_legs(index: DorisIndex, scans: Sequence[ranking.Scan]) -> Steps[list[Ra
 def _run_fused(index: DorisIndex, search: NativeSearch) -> Steps[Ranked]:
     assert isinstance(search.fusion, RRF)
     scans = [scan_of(index, leg) for leg in search.legs]
-    rows = yield Sql(ranking.fused(scans, [leg.weight for leg in search.legs], search.fusion.k))
+    rows = yield index.read(ranking.fused(scans, [leg.weight for leg in search.legs], search.fusion.k))
     return Ranked([read_id(index, key) for key, _ in rows], [score for _, score in rows])

@@ -29,9 +29,11 @@ _BAD_INPUT = re.compile(
 _TIMED_OUT = re.compile(r"query time ?out|\[TIMEOUT\]", re.I)
 _BUSY = re.compile(
     r"no queryable replicas|No (?:available|alive) backend|No backend available|not alive|RpcException"
-    r"|Reach limit of connections|Too many connections|queue is full|\[E-23[05]\]|too many versions",
+    r"|Reach limit of connections|Too many connections|\[E-230\]",
     re.I,
 )
+# Loads have outrun compaction (-235), or a queue is full. Doris has stored nothing.
+_THROTTLED = re.compile(r"\[E-235\]|TOO_MANY_VERSION|too many versions|queue is full", re.I)
 
 
 def explain(code: int, message: str) -> HybridSearchError:
@@ -50,4 +52,6 @@ def explain(code: int, message: str) -> HybridSearchError:
         return InvalidInputError(said)
     if _TIMED_OUT.search(detail):
         return DeadlineError(said)
+    if _THROTTLED.search(detail):
+        return EngineUnavailableError(said, throttled=True)
     return EngineUnavailableError(said, transient=bool(_BUSY.search(detail)))

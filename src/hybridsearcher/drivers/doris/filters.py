@@ -7,13 +7,18 @@ where it can ask for nulls outright. None of this may use MATCH, which would add
 from __future__ import annotations
 
 from hybridsearcher.drivers.doris.index import DorisIndex
-from hybridsearcher.drivers.doris.quoting import literal, name
+from hybridsearcher.drivers.doris.quoting import literal, literals, name
 from hybridsearcher.drivers.doris.schema import REST
 from hybridsearcher.errors import UnsupportedError, shown
 from hybridsearcher.filters import And, Filter, Not, Or, Test
 
 _SIGNS = {"eq": "=", "lt": "<", "lte": "<=", "gt": ">", "gte": ">="}
-_EXTRACTORS = {"str": "string", "int": "bigint", "float": "double", "bool": "bool"}
+_JSON_TYPES = {
+    "str": ("STRING", ["string"]),
+    "int": ("BIGINT", ["int", "bigint"]),
+    "float": ("DOUBLE", ["int", "bigint", "largeint", "double"]),
+    "bool": ("BOOLEAN", ["bool"]),
+}
 
 
 def conditions(index: DorisIndex, where: Filter | None) -> list[str]:
@@ -63,8 +68,10 @@ def _inside_json(index: DorisIndex, path: str) -> str:
     steps = path.split(".")
     holder = REST if index.stored else index.columns[steps.pop(0)].name
     kind = index.schema.leaf(path).kind
-    if kind not in _EXTRACTORS or any(mark in step for step in steps for mark in '"\\'):
+    if kind not in _JSON_TYPES or any(mark in step for step in steps for mark in '"\\'):
         raise UnsupportedError(f"Doris cannot filter on the {kind} field {shown(path)}, which lies inside JSON.")
-    arguments = f"CAST({name(holder)} AS JSON), " + literal("$" + "".join(f'."{step}"' for step in steps))
-    # As a string, JSON's null would be the word.
-    return f"IF(json_extract_isnull({arguments}), NULL, json_extract_{_EXTRACTORS[kind]}({arguments}))"
+    arguments = f"TRY_CAST({name(holder)} AS JSON), " + literal("$" + "".join(f'."{step}"' for step in steps))
+    target, types = _JSON_TYPES[kind]
+    # Under strict casts, json_extract_bigint and its like fail the whole statement on one row of another type.
+    value = f"json_extract_string({arguments})" if kind == "str" else f"TRY_CAST(json_extract({arguments}) AS {target})"
+    return f"IF(json_type({arguments}) IN ({literals(types)}), {value}, NULL)"

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from hybridsearcher.drivers.contract import Target
 from hybridsearcher.drivers.declared import left_out, reconcile
 from hybridsearcher.drivers.doris.catalog import Release, Table, TableColumn, analyser_of
+from hybridsearcher.drivers.doris.requests import Guard, Sql
 from hybridsearcher.drivers.doris.schema import ANN_ON_UNIQUE_KEY, column_names, schema_in, terms_column, unit_column
 from hybridsearcher.drivers.doris.terms import analyser_name
 from hybridsearcher.errors import InvalidInputError, UnsupportedError, shown
@@ -43,12 +45,28 @@ class DorisIndex(IndexInfo):
     table: Table
     key: TableColumn
     columns: Mapping[str, TableColumn]
-    """By path. In somebody else's table, an object is one column of JSON."""
+    """By path, with those that `schema=` hides. In somebody else's table, an object is one column of JSON."""
     stored: Schema | None
     """The schema that we created the table with."""
 
     languages: Mapping[str, str | None]
     """The text fields that we analyse ourselves."""
+
+    @cached_property
+    def nameless(self) -> list[TableColumn]:
+        """The columns of somebody else's table whose names no field can have."""
+        named = {self.key, *self.columns.values()}
+        return [] if self.stored else [column for column in self.table.columns.values() if column not in named]
+
+    def read(self, statement: str) -> Sql:
+        return Sql(statement, guard=self._guard)
+
+    def load(self, statement: str, *, idempotent: bool = True) -> Sql:
+        return Sql(statement, idempotent, self._guard, loads=True)
+
+    @cached_property
+    def _guard(self) -> Guard:
+        return Guard(f"SHOW CREATE TABLE {self.path}", self.table.shape)
 
 
 def attach(table: Table, target: Target, *, path: str, version: str, release: Release, identity: str) -> DorisIndex:
@@ -70,16 +88,14 @@ def attach(table: Table, target: Target, *, path: str, version: str, release: Re
         for field in schema.leaves.keys() - stored.leaves.keys():
             if schema.leaves[field].kind in ("datetime", "dense", "sparse"):
                 raise InvalidInputError(f"schema= declares {field!r}, which this table keeps as plain JSON.")
-    else:
-        columns = {name: column for name, column in columns.items() if name in schema.tree}
     languages = {
         field: text.language
         for field, text in (stored.of_type(TextField) if stored else {}).items()
         if terms_column(columns[field].name) in table.columns
     }
     losses = left_out(found, schema)
-    if key.name != "id" and "id" in table.columns:
-        losses.append('The key is presented as "id", which hides the column of that name.')
+    if not stored and (nameless := [name for name in table.columns if name != key.name and name not in columns]):
+        losses.append(f"The columns {shown(nameless)} cannot be fields under their names, and are not read.")
     return DorisIndex(
         engine="doris",
         version=version,
@@ -99,7 +115,7 @@ def attach(table: Table, target: Target, *, path: str, version: str, release: Re
         filterable_text=frozenset(() if stored else schema.of_type(TextField)),
         unique_ids=_is_unique(table, key),
         read_only=_why_read_only(table, key),
-        notes=(*_notes(table, key, schema, columns, release, ours=stored is not None), *losses),
+        notes=(*_notes(table, key, schema, columns, release), *losses),
         losses=frozenset(losses),
         path=path,
         release=release,
@@ -178,7 +194,7 @@ def _check_declared(declared: Schema, found: Schema, columns: Mapping[str, Table
 
 
 def _notes(
-    table: Table, key: TableColumn, schema: Schema, columns: Mapping[str, TableColumn], release: Release, *, ours: bool
+    table: Table, key: TableColumn, schema: Schema, columns: Mapping[str, TableColumn], release: Release
 ) -> Iterator[str]:
     if table.model == "DUPLICATE":
         yield (
@@ -194,5 +210,3 @@ def _notes(
             yield f"{field!r} has no ANN index, so its search is exact and reads every vector.{why if early else ''}"
     if table.text_indexes and not table.one_tablet:
         yield "Doris computes BM25 statistics for each tablet, and this table may have several."
-    if not ours and (hidden := [name for name in table.columns if name != key.name and name not in columns]):
-        yield f"The columns {shown(hidden)} are not part of the schema; an upsert resets them to their defaults."

@@ -39,6 +39,8 @@ def literal(value: object) -> str:
         digits = orjson.dumps(np.ascontiguousarray(value), option=orjson.OPT_SERIALIZE_NUMPY).decode()
         return f"CAST('{digits}' AS ARRAY<FLOAT>)"
     if isinstance(value, list | tuple):
+        if any(isinstance(item, float) for item in value):  # Brackets take only constants, and so no CAST.
+            return f"CAST('{orjson.dumps(value).decode()}' AS ARRAY<DOUBLE>)"
         return f"[{literals(value)}]"
     raise TypeError(f"{type(value).__name__} has no SQL literal")
 

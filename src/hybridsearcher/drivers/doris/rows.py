@@ -47,9 +47,14 @@ class RowReader:
         self._index = index
         plans = {path: _reading(index, path, column) for path, column in index.columns.items() if fields.wants(path)}
         self._decoders = [(path, decode) for path, (_, decode) in plans.items()]
+        # Written back, an absent value would take the column's default.
+        self._nulls = dict.fromkeys(() if index.stored else plans.keys() - index.schema.tree.keys())
         self._has_rest = index.stored is not None and fields.include != ()
         selected = [name(index.key.name), *(sql for sql, _ in plans.values()), *[name(REST)] * self._has_rest]
         self.select = f"SELECT {', '.join(selected)} FROM {index.path}"
+        sizes = [_size(index.columns[path]) for path in plans] + [_size(TableColumn(REST, "string"))] * self._has_rest
+        self.size = " + ".join(filter(None, sizes)) or "0"
+        """SQL for about how many bytes a row has, where that can be many."""
 
     def documents(self, rows: Sequence[Sequence[Any]], *, every_row: bool = False) -> list[Document]:
         """In a table that repeats ids, the first row of each, unless `every_row` is wanted."""
@@ -62,13 +67,24 @@ class RowReader:
                 if value is not None
             }
             document = join(read_id(self._index, key), columns, orjson.loads(rest) if rest else {})
+            document = {**self._nulls, **document}
             documents.setdefault(place if every_row else key, document)
         return list(documents.values())
 
 
+def _size(column: TableColumn) -> str | None:
+    if column.family in ("array<float>", "array<double>"):
+        return f"COALESCE(array_size({name(column.name)}), 0) * 16"
+    if column.family == "string" or column.family.startswith(("array", "json", "variant", "map", "struct")):
+        return f"COALESCE(length(CAST({name(column.name)} AS STRING)), 0)"
+    return None
+
+
 def _reading(index: DorisIndex, path: str, column: TableColumn) -> tuple[str, _Decode]:
     sql, family, short_floats = name(column.name), column.family, index.release < _FULL_FLOATS
-    if path in index.schema.vectors or (index.stored and family == "array<float>"):
+    if path in index.schema.vectors or (
+        family == "array<float>" and (index.stored or column.name in index.table.ann_indexes)
+    ):
         return f"CAST({sql} AS ARRAY<DOUBLE>)" if short_floats else sql, _vector
     if family in _JSON_ITEMS:  # As they are, Doris prints the strings in an array without escaping them.
         return f"CAST({sql} AS JSON)", json.loads
@@ -107,6 +123,24 @@ def _json_reader(index: DorisIndex, field: str) -> _Decode:
     return read
 
 
+class NamelessReader:
+    """What a write must put back into the columns that are no fields."""
+
+    def __init__(self, index: DorisIndex) -> None:
+        self._index = index
+        self._plans = [_reading(index, "", column) for column in index.nameless]
+        self.select = f"SELECT {', '.join([name(index.key.name), *(sql for sql, _ in self._plans)])} FROM {index.path}"
+
+    def cells(self, rows: Sequence[Sequence[Any]]) -> dict[Id, list[str]]:
+        return {
+            read_id(self._index, key): [
+                literal(value if value is None or column.family in ("json", "variant") else decode(value))
+                for column, (_, decode), value in zip(self._index.nameless, self._plans, values, strict=True)
+            ]
+            for key, *values in rows
+        }
+
+
 class RowWriter:
     """The head of an INSERT, and each document's row for it."""
 
@@ -119,19 +153,29 @@ class RowWriter:
         }
         names = [index.key.name, *(column.name for column in index.columns.values()), *self._units.values()]
         names += [terms_column(index.columns[path].name) for path in index.languages]
+        names += [column.name for column in index.nameless]
         self.head = f"INSERT INTO {index.path} ({', '.join(map(name, names + [REST] * bool(index.stored)))}) VALUES "
 
-    def row(self, document: Document) -> str:
-        """Raises `InvalidInputError` for a document that Doris would refuse or alter."""
+    def row(self, document: Document, nameless: Sequence[str] = ()) -> str:
+        """Raises `InvalidInputError` for a document that Doris would refuse or alter.
+
+        `nameless` has the stored row's cells for the columns of that kind.
+        """
         index = self._index
         values, rest = split(index.stored, document) if index.stored else (document, {})
         cells = [self._cell("id", index.key, document["id"])]
-        cells += [self._cell(path, column, values.get(path)) for path, column in index.columns.items()]
+        cells += [
+            self._cell(path, column, values.get(path))
+            if index.stored or path in values or path in index.schema.tree
+            else "DEFAULT"
+            for path, column in index.columns.items()
+        ]
         cells += [literal(unit(values[path])) for path in self._units]
         for path, language in index.languages.items():
             analysed = terms(language, values.get(path, ""))
             check_text(f"The field {path!r}, once analysed,", analysed, STRING_BYTES)
             cells.append(literal(analysed or None))
+        cells += nameless or ["DEFAULT"] * len(index.nameless)
         if index.stored:
             cells.append(_json_cell("The JSON of the undeclared keys", rest, STRING_BYTES) if rest else "NULL")
         row = f"({', '.join(cells)})"

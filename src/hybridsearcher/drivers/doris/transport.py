@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import socket
 import ssl
+import struct
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from hybridsearcher.drivers import sockets
 from hybridsearcher.drivers.doris.catalog import Rows
 from hybridsearcher.drivers.doris.failures import explain
 from hybridsearcher.drivers.doris.pool import Pool
+from hybridsearcher.drivers.doris.quoting import literal
 from hybridsearcher.drivers.doris.requests import MAX_STATEMENT_BYTES, Sql
+from hybridsearcher.drivers.interrupts import Cancelled, interruptible
 from hybridsearcher.errors import DeadlineError, EngineUnavailableError, HybridSearchError, InvalidInputError
 from hybridsearcher.extras import needs_extra
 from hybridsearcher.limits import past_limit
@@ -22,49 +26,85 @@ from hybridsearcher.url import Url
 
 with needs_extra("doris"):
     import pymysql
+    from pymysql.constants import CLIENT
 
-# Whatever the global settings are: backslashes escape, nothing is cut to fit, and an INSERT replaces whole rows and
-# answers only once they are stored.
-_SESSION = (
-    "SET sql_mode = '', enable_strict_cast = true, enable_insert_strict = true, "
-    "enable_unique_key_partial_update = false, group_commit = 'off_mode'"
-)
+# Whatever the global settings are: nothing is cut to fit, and an INSERT replaces whole rows and answers only once
+# they can be read. Our own deadline ends that wait.
+_FOR_LOADS = {
+    "enable_strict_cast": True,
+    "enable_insert_strict": True,
+    "enable_unique_key_partial_update": False,
+    "group_commit": "off_mode",
+    "insert_visible_timeout_ms": 86_400_000,
+}
+# Backslashes escape, and a read through one frontend sees a write through another.
+_FOR_SESSIONS = {"sql_mode": "", "enable_strong_consistency_read": True, **_FOR_LOADS}
 _CLIENT_CODES = range(2000, 3000)
 _TLS_NOT_OFFERED = 2026
+# What pymysql raises for a broken connection, or as it parses bytes that are not MySQL's. The rest are bugs.
+_FAILURES = (pymysql.MySQLError, OSError, struct.error, IndexError, ValueError)
 
 
-class DorisTransport:
-    def __init__(self, url: Url, port: int, client: Any, pool_size: int) -> None:
+class _Pooled(NamedTuple):
+    connection: Any
+    probe: socket.socket
+    """A second handle on its socket, to see whether the server has hung up."""
+
+
+class _Transport:
+    def __init__(self, url: Url, port: int) -> None:
         self._url, self._port = url, port
-        self._tls = sockets.tls_context(url.ca) if url.tls and client is None else None
-        self._connections: Pool[Any] | _Borrowed = (
-            Pool(connect=self._connect, usable=_usable, discard=_discard, size=pool_size)
-            if client is None
-            else _Borrowed(client)
-        )
+        self._where = f"Doris at {url.host}:{port}"
 
     def send(self, request: Sql, timeout: float) -> Rows:
-        statement = request.text.encode()
-        if len(statement) > MAX_STATEMENT_BYTES:
-            raise past_limit("The SQL statement for Doris", len(statement), MAX_STATEMENT_BYTES, " bytes")
+        if (size := len(request.text.encode())) > MAX_STATEMENT_BYTES:
+            raise past_limit("The SQL statement for Doris", size, MAX_STATEMENT_BYTES, " bytes")
         token = sockets.deadline.set(time.monotonic() + timeout)
         try:
-            with self._connections.lend() as connection:
-                outcome = _execute(connection, statement)
-            if isinstance(outcome, pymysql.MySQLError):
-                raise outcome
+            return self._send(request)
         except HybridSearchError:
             raise
-        except Exception as error:  # A reply that is not MySQL's makes pymysql raise all sorts.
-            raise self._explain(error) from error
+        except _FAILURES as error:
+            if _is_answer(error):
+                raise explain(error.args[0], error.args[1]) from error
+            cause = getattr(error, "original_exception", error)
+            if isinstance(cause, TimeoutError) or time.monotonic() >= sockets.deadline.get():
+                raise DeadlineError(f"{self._where} did not answer in time.") from error
+            raise self._broken(error, cause) from error
         finally:
             sockets.deadline.reset(token)
-        return outcome
+
+    def _send(self, request: Sql) -> Rows:
+        raise NotImplementedError
+
+    def _broken(self, error: Exception, cause: Exception) -> HybridSearchError:
+        raise NotImplementedError
+
+
+class PooledTransport(_Transport):
+    """Connections of our own, on sockets that keep the deadline."""
+
+    def __init__(self, url: Url, port: int, pool_size: int) -> None:
+        super().__init__(url, port)
+        self._tls = sockets.tls_context(url.ca) if url.tls else None
+        self._pool = Pool(
+            connect=self._connect, usable=lambda own: sockets.is_idle(own.probe), discard=_discard, size=pool_size
+        )
 
     def close(self) -> None:
-        self._connections.close()
+        self._pool.close()
 
-    def _connect(self) -> Any:
+    def _send(self, request: Sql) -> Rows:
+        with self._pool.lend() as (connection, _):
+            try:
+                return _execute(connection.cursor(), request, together=not request.loads)
+            except (pymysql.MySQLError, HybridSearchError) as error:
+                if isinstance(error, pymysql.MySQLError) and not _is_answer(error):
+                    raise
+                refusal = error  # Raised outside the block, since the connection is still sound.
+        raise refusal
+
+    def _connect(self) -> _Pooled:
         connection = pymysql.connect(
             host=self._url.host,
             port=self._port,
@@ -72,83 +112,112 @@ class DorisTransport:
             password=(self._url.password or "").encode(),  # pymysql would encode a str as Latin-1.
             charset="utf8mb4",
             autocommit=True,
-            init_command=_SESSION,
+            client_flag=CLIENT.MULTI_STATEMENTS,
+            init_command=_set(_FOR_SESSIONS),
             ssl=self._tls,
             ssl_disabled=self._tls is None,
             defer_connect=True,
         )
-        connection.connect(sockets.connect(connection.host, self._port))
-        return connection
+        sock = sockets.connect(connection.host, self._port)
+        probe = sock.dup()
+        try:
+            connection.connect(sock)
+        except BaseException:
+            probe.close()
+            raise
+        return _Pooled(connection, probe)
 
-    def _explain(self, error: Exception) -> HybridSearchError:
-        where = f"Doris at {self._url.host}:{self._port}"
-        if _is_answer(error):
-            return explain(error.args[0], error.args[1])
-        cause = getattr(error, "original_exception", error)
-        if isinstance(cause, TimeoutError) or time.monotonic() >= sockets.deadline.get():
-            return DeadlineError(f"{where} did not answer in time.")
+    def _broken(self, error: Exception, cause: Exception) -> HybridSearchError:
         if (isinstance(cause, ssl.SSLError) and cause is not error) or error.args[:1] == (_TLS_NOT_OFFERED,):
             return EngineUnavailableError(
-                f"The TLS handshake with {where} failed: {cause}. "
+                f"The TLS handshake with {self._where} failed: {cause}. "
                 "Give its authority's certificate with ?ca=FILE, or use ?tls=false if it has no TLS."
             )
-        if isinstance(self._connections, _Borrowed):
-            return EngineUnavailableError(f"The connection given as client= is broken; reconnect it. {error!r}")
         if isinstance(error, OSError | pymysql.OperationalError):
-            return EngineUnavailableError(f"The connection to {where} failed: {cause}", transient=True)
-        return EngineUnavailableError(f"{where} sent a reply that is not MySQL's. Is this its query port (9030)?")
+            return EngineUnavailableError(f"The connection to {self._where} failed: {cause}", transient=True)
+        return EngineUnavailableError(f"{self._where} sent a reply that is not MySQL's. Is this its query port (9030)?")
 
 
-class _Borrowed:
-    """The caller's connection, lent to one request at a time."""
+_turns: WeakKeyDictionary[Any, threading.Lock] = WeakKeyDictionary()
+"""By the caller's connection, since several searchers may be given the same one."""
 
-    def __init__(self, connection: Any) -> None:
+
+class BorrowedTransport(_Transport):
+    """The caller's connection. pymysql cannot interrupt it, so a worker waits for the reply and we for the worker."""
+
+    def __init__(self, url: Url, port: int, connection: Any) -> None:
         if not isinstance(connection, pymysql.connections.Connection):
             raise InvalidInputError(f"client= for Doris is a pymysql connection, not {type(connection).__name__}.")
         if connection.charset not in ("utf8", "utf8mb4") or not connection.use_unicode:
             raise InvalidInputError('The connection given as client= needs charset="utf8mb4" and use_unicode=True.')
-        self._connection = connection
-        # Kept on the connection, since several searchers may be given the same one.
-        self._turn: threading.Lock = vars(connection).setdefault("_hybridsearcher_turn", threading.Lock())
-
-    @contextmanager
-    def lend(self) -> Iterator[Any]:
-        if not self._turn.acquire(timeout=sockets.time_left()):
-            raise TimeoutError("the connection stayed busy")
-        try:
-            # Its socket is not one of ours, so a timer interrupts a late reply. A cancelled call lets the reply
-            # arrive, since interrupting would break the connection.
-            timer = threading.Timer(sockets.time_left(), self._interrupt)
-            timer.start()
-            try:
-                yield self._connection
-            finally:
-                timer.cancel()
-                timer.join()
-        finally:
-            self._turn.release()
+        super().__init__(url, port)
+        self._connection, self._turn = connection, _turns.setdefault(connection, threading.Lock())
+        self._worker = ThreadPoolExecutor(1, "hybridsearcher-doris")
 
     def close(self) -> None:
-        """It is the caller's to close."""
+        """The connection is the caller's to close."""
+        self._worker.shutdown(wait=False)
 
-    def _interrupt(self) -> None:
-        if sock := _socket(self._connection):
-            sockets.shut_down(sock)
+    def _send(self, request: Sql) -> Rows:
+        ended, abandoned = threading.Event(), threading.Event()
+        work = self._worker.submit(self._take_turn, request, abandoned)
+        work.add_done_callback(lambda _: ended.set())
+        try:
+            with interruptible(ended.set):
+                in_time = ended.wait(sockets.time_left())
+        finally:
+            abandoned.set()
+        if not work.done():
+            raise Cancelled if in_time else TimeoutError
+        return work.result()
+
+    def _take_turn(self, request: Sql, abandoned: threading.Event) -> Rows:
+        with self._turn:
+            if abandoned.is_set():  # A write must not start after its caller was told that it failed.
+                raise TimeoutError
+            cursor = self._connection.cursor(pymysql.cursors.Cursor)
+            if not request.loads:
+                return _execute(cursor, request, together=False)
+            cursor.execute(f"SELECT {', '.join(f'@@{setting}' for setting in _FOR_LOADS)}")
+            theirs = {
+                setting: bool(value) if isinstance(ours, bool) else value
+                for (setting, ours), value in zip(_FOR_LOADS.items(), cursor.fetchone(), strict=True)
+            }
+            cursor.execute(_set(_FOR_LOADS))
+            try:
+                return _execute(cursor, request, together=False)
+            finally:
+                if self._connection.open:
+                    cursor.execute(_set(theirs))
+
+    def _broken(self, error: Exception, cause: Exception) -> HybridSearchError:
+        return EngineUnavailableError(f"The connection given as client= is broken; reconnect it. {error!r}")
 
 
-def _execute(connection: Any, statement: bytes) -> Rows | pymysql.MySQLError:
-    """An error that Doris answered with is returned, because the connection is still sound."""
-    cursor = connection.cursor(pymysql.cursors.Cursor)
-    try:
-        cursor.execute(statement)
-    except pymysql.MySQLError as error:
-        if not _is_answer(error):
+def _execute(cursor: Any, request: Sql, *, together: bool) -> Rows:
+    """`together` sends the guard's query and the statement in one round trip."""
+    if (guard := request.guard) is None:
+        cursor.execute(request.text)
+    elif together:
+        cursor.execute(f"{guard.query}; {request.text}")
+        definition = cursor.fetchall()
+        try:
+            cursor.nextset()
+        except pymysql.MySQLError as error:
+            if _is_answer(error):  # A changed table says more than the error that it caused.
+                guard.check(definition)
             raise
-        return error
-    if b"'status':'committed'" in (cursor._result.message or b"").lower():
-        raise EngineUnavailableError("Doris stored the write but has not yet made it visible.", transient=True)
+        guard.check(definition)
+    else:
+        cursor.execute(guard.query)
+        guard.check(cursor.fetchall())
+        cursor.execute(request.text)
     rows: Rows = cursor.fetchall()
     return rows
+
+
+def _set(settings: Mapping[str, object]) -> str:
+    return "SET " + ", ".join(f"{setting} = {literal(value)}" for setting, value in settings.items())
 
 
 def _is_answer(error: Exception) -> bool:
@@ -157,18 +226,10 @@ def _is_answer(error: Exception) -> bool:
     return isinstance(error.args[0], int) and error.args[0] > 0 and error.args[0] not in _CLIENT_CODES
 
 
-def _socket(connection: Any) -> socket.socket | None:
-    sock: socket.socket | None = connection._sock  # pymysql has no public way to it.
-    return sock
-
-
-def _usable(connection: Any) -> bool:
-    return (sock := _socket(connection)) is not None and sockets.is_idle(sock)
-
-
-def _discard(connection: Any) -> None:
+def _discard(own: _Pooled) -> None:
     # With no time left, pymysql skips its goodbye, which a stalled server might never take and which, after a fork,
     # would end the parent's session.
     token = sockets.deadline.set(0.0)
-    connection.close()
+    own.connection.close()
+    own.probe.close()
     sockets.deadline.reset(token)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -11,8 +11,7 @@ from hybridsearcher.drivers.contract import WriteReply
 from hybridsearcher.drivers.doris.catalog import TableColumn
 from hybridsearcher.drivers.doris.index import DorisIndex
 from hybridsearcher.drivers.doris.quoting import literal, literals, name
-from hybridsearcher.drivers.doris.requests import Sql
-from hybridsearcher.drivers.doris.rows import RowWriter, read_id
+from hybridsearcher.drivers.doris.rows import NamelessReader, RowWriter, read_id
 from hybridsearcher.drivers.steps import Compute, Steps
 from hybridsearcher.errors import InvalidInputError, UnsupportedError
 from hybridsearcher.schema import Document, Id
@@ -28,26 +27,32 @@ def write(index: DorisIndex, documents: Sequence[Document]) -> Steps[WriteReply]
     _check_writable(index)
     reply = WriteReply()
     if not index.unique_ids:
-        rows = yield Sql(f"SELECT {name(index.key.name)} FROM {index.path} WHERE {has_id(index, _ids(documents))}")
+        rows = yield index.read(
+            f"SELECT {name(index.key.name)} FROM {index.path} WHERE {has_id(index, _ids(documents))}"
+        )
         reply.rejected = {read_id(index, key): _CANNOT_REPLACE for (key,) in rows}
-    for statement in (yield Compute(partial(_inserts, index, documents, reply.rejected))):
-        yield Sql(statement, idempotent=index.unique_ids)
+    kept = {}
+    if index.nameless and index.unique_ids:
+        reader = NamelessReader(index)
+        kept = reader.cells((yield index.read(f"{reader.select} WHERE {has_id(index, _ids(documents))}")))
+    for statement in (yield Compute(partial(_inserts, index, documents, kept, reply.rejected))):
+        yield index.load(statement, idempotent=index.unique_ids)
     return reply
 
 
 def delete(index: DorisIndex, ids: Sequence[Id]) -> Steps[None]:
     _check_writable(index)
     if not (index.table.merge_on_write and index.table.ann_indexes):
-        yield Sql(f"DELETE FROM {index.path} WHERE {has_id(index, ids)}")
+        yield index.load(f"DELETE FROM {index.path} WHERE {has_id(index, ids)}")
         return
     # DELETE would load rows with empty vectors, which an ANN index refuses. These rows have whole ones.
-    rows = yield Sql(f"SELECT {name(index.key.name)} FROM {index.path} WHERE {has_id(index, ids)}")
+    rows = yield index.read(f"SELECT {name(index.key.name)} FROM {index.path} WHERE {has_id(index, ids)}")
     required = [column for column in index.table.columns.values() if column.required and column != index.key]
     names = ", ".join(name(column.name) for column in (index.key, *required))
     fillers = ", ".join(_filler(index, column) for column in required)
     head = f"INSERT INTO {index.path} ({names}, __DORIS_DELETE_SIGN__) VALUES "
     for statement in _packed(head, (f"({literal(read_id(index, key))}, {fillers}, 1)" for (key,) in rows)):
-        yield Sql(statement)
+        yield index.load(statement)
 
 
 def has_id(index: DorisIndex, ids: Iterable[Id]) -> str:
@@ -63,13 +68,15 @@ def _check_writable(index: DorisIndex) -> None:
         raise UnsupportedError(f"This Doris table is read-only here: {index.read_only}.")
 
 
-def _inserts(index: DorisIndex, documents: Sequence[Document], rejected: dict[Id, str]) -> list[str]:
+def _inserts(
+    index: DorisIndex, documents: Sequence[Document], kept: Mapping[Id, Sequence[str]], rejected: dict[Id, str]
+) -> list[str]:
     writer = RowWriter(index)
     rows = []
     for document in documents:
         if document["id"] not in rejected:
             try:
-                rows.append(writer.row(document))
+                rows.append(writer.row(document, kept.get(document["id"], ())))
             except InvalidInputError as error:
                 rejected[document["id"]] = str(error)
     return list(_packed(writer.head, rows))

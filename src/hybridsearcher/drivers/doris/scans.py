@@ -1,0 +1,78 @@
+"""Reading a whole table by id, in pages of bounded size."""
+
+from __future__ import annotations
+
+from itertools import accumulate, pairwise, takewhile
+from typing import Any
+
+from hybridsearcher.documents import Projection
+from hybridsearcher.drivers.contract import Page
+from hybridsearcher.drivers.doris.filters import conditions, where_clause
+from hybridsearcher.drivers.doris.index import DorisIndex
+from hybridsearcher.drivers.doris.quoting import literal, name
+from hybridsearcher.drivers.doris.rows import RowReader, read_id
+from hybridsearcher.drivers.steps import Steps
+from hybridsearcher.errors import InvalidInputError
+from hybridsearcher.filters import Filter
+from hybridsearcher.schema import Id
+from hybridsearcher.values import as_int, as_str
+
+PAGE_ROWS = 1_000
+PAGE_BYTES = 8 * 2**20
+
+
+class Scanner:
+    """A position is the last id given whole, or `[id, n]` after the first n of the rows that may share an id."""
+
+    def __init__(self) -> None:
+        self._rows = PAGE_ROWS  # How many to measure for the next page. Measuring makes Doris read them.
+
+    def page(self, index: DorisIndex, where: Filter | None, fields: Projection, position: Any) -> Steps[Page]:
+        reader, key, parts = RowReader(index, fields), name(index.key.name), conditions(index, where)
+        if position is None:
+            return (yield from self._read(index, reader, parts, 0))
+        last, given = _checked(index, position)
+        if given:
+            page = yield from self._read(index, reader, [*parts, f"{key} = {literal(last)}"], given)
+            if page.documents:
+                return Page(page.documents, page.positions, more=True)
+        return (yield from self._read(index, reader, [*parts, f"{key} > {literal(last)}"], 0))
+
+    def _read(self, index: DorisIndex, reader: RowReader, parts: list[str], skip: int) -> Steps[Page]:
+        key, asked = name(index.key.name), self._rows
+        # In a table of ours, a repeat is one document that two writers added. In another, it may be other data.
+        repeats = not index.unique_ids and index.stored is None
+        sizes = yield index.read(
+            f"SELECT {key}, {reader.size} FROM {index.path}{where_clause(parts)} "
+            f"ORDER BY {key} LIMIT {asked} OFFSET {skip}"
+        )
+        if not sizes:
+            return Page([], [], more=False)
+        totals = accumulate(int(size) for _, size in sizes)
+        count = max(1, sum(1 for _ in takewhile(lambda total: total <= PAGE_BYTES, totals)))
+        more = count < len(sizes) or count == asked
+        if more:
+            self._rows = min(PAGE_ROWS, 2 * count)
+        # The bound keeps the costly order of repeated ids to this page's rows.
+        bound = f"{key} <= {literal(read_id(index, sizes[count - 1][0]))}"
+        order = [key, *(f"CAST({name(column.name)} AS STRING)" for column in index.columns.values() if repeats)]
+        source = reader.select + where_clause([*parts, bound])
+        rows = yield index.read(f"{source} ORDER BY {', '.join(order)} LIMIT {count + 1} OFFSET {skip}")
+        if not rows:  # They were deleted in between.
+            return (yield from self._read(index, reader, parts, skip))
+        documents = reader.documents(rows[:count], every_row=repeats)
+        positions: list[Any] = [document["id"] for document in documents]
+        if repeats:
+            given = skip
+            for place, (row, following) in enumerate(pairwise(rows)):
+                given = given + 1 if row[0] == following[0] else 0
+                if given:
+                    positions[place] = [positions[place], given]
+        return Page(documents, positions, more=more or len(rows) > count)
+
+
+def _checked(index: DorisIndex, position: Any) -> tuple[Id, int]:
+    key, given = position if isinstance(position, list) and len(position) == 2 else (position, 0)
+    if as_int("The cursor's position", given) < 0:
+        raise InvalidInputError("That is not a scan's cursor. Pass the value of .cursor unchanged.")
+    return (as_int if index.schema.id_type is int else as_str)("The cursor's position", key), given
