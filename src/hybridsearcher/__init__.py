@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 from hybridsearcher.errors import (
     AuthError,
     DeadlineError,
+    EmbeddingError,
     EngineUnavailableError,
     HybridSearchError,
     IndexNotFoundError,
@@ -44,6 +45,7 @@ __all__ = [
     "DenseField",
     "Description",
     "Embedder",
+    "EmbeddingError",
     "EngineUnavailableError",
     "F",
     "Filter",

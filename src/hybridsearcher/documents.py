@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, TypeAlias
@@ -185,3 +185,16 @@ class Projection:
 
 
 ONLY_IDS = Projection(include=())
+
+
+def size_of(values: Iterable[Any]) -> int:
+    """About how many bytes the values take, at four for each float of an array."""
+    size = 0
+    for value in values:
+        if (kind := type(value)) is str:
+            size += len(value) if value.isascii() else 3 * len(value)
+        elif kind is dict:
+            size += size_of(value) + size_of(value.values())
+        else:
+            size += size_of(value) if kind is list else getattr(value, "nbytes", 8)
+    return size

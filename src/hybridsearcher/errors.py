@@ -71,3 +71,7 @@ class WriteError(HybridSearchError):
 
 class InvalidDocumentError(WriteError, InvalidInputError):
     """A write stopped at a document that does not fit the schema."""
+
+
+class EmbeddingError(WriteError):
+    """The embedder failed, and its exception is the cause. In a write, `rejected` has the ids that it was given."""

@@ -27,7 +27,7 @@ class Limits:
     """UTF-8 bytes by field path: of the text, or of each item of a list."""
     list_items: Mapping[str, int] = field(default_factory=dict)
     sparse_vectors: bool = True
-    """False where the engine has none at all."""
+    """False has the same effect as leaving "sparse" out of the driver's capabilities."""
     sparse_bits: int = 24
     """The significant bits with which a sparse weight is searched. A float32 has 24."""
 

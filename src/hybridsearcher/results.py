@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from typing import Any, Literal, TypeAlias
 
+from hybridsearcher.capabilities import Capability
 from hybridsearcher.limits import Limits
 from hybridsearcher.schema import Document, Id, Schema
 
@@ -85,6 +86,8 @@ class WriteResult:
 
 
 OnError: TypeAlias = Literal["raise", "collect"]
+Vectors: TypeAlias = Literal["auto", "given", "embed"]
+"""What a write does with a vector that is made from text. See `HybridSearcher.upsert`."""
 Progress: TypeAlias = Callable[[int, WriteResult], object]
 """Called with how many of a write's documents the engine has dealt with, and the result so far."""
 
@@ -109,6 +112,12 @@ class IndexInfo:
     schema: Schema
     identity: str = ""
     """Equal for two URLs exactly when they reach the same stored index. Holds no secret."""
+    created: str = ""
+    """The creation mark: it stays while the index lives, and differs once that is made again. Empty if unknown."""
+    lacks: Mapping[Capability, str] = field(default_factory=dict)
+    """What this index or its server cannot do, with the reason as a sentence."""
+    hidden: frozenset[str] = frozenset()
+    """The top-level fields that the index is known to hold and that the caller's `schema=` leaves out."""
     analyzers: Mapping[str, str] = field(default_factory=dict)
     """How each text field is split into terms, by path."""
     limits: Limits = field(default_factory=Limits)
@@ -130,6 +139,8 @@ class IndexInfo:
 class Description(IndexInfo):
     """An index as users see it. `fusions` has the plan that each kind of fusion would get."""
 
+    capabilities: frozenset[Capability] = frozenset()
+    """What this index can do. `lacks` has every other capability."""
     fusions: Mapping[str, Plan] = field(default_factory=dict)
     engine_check: Callable[[Document], object] | None = field(default=None, compare=False, repr=False)
     """Raises `InvalidInputError` for a document that fits the schema and `limits`, and that a write would reject."""
@@ -139,6 +150,8 @@ class Description(IndexInfo):
             "engine": self.engine,
             "version": self.version,
             "schema": self.schema.to_dict(),
+            "capabilities": sorted(self.capabilities),
+            "lacks": dict(self.lacks),
             "analyzers": dict(self.analyzers),
             "fusions": {name: plan.to_dict() for name, plan in self.fusions.items()},
             "limits": asdict(self.limits),

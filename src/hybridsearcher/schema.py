@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterator, Mapping, Sequence
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, asdict, dataclass, field
+from dataclasses import fields as dataclass_fields
 from datetime import datetime
 from functools import cached_property
-from typing import Any, ClassVar, Literal, TypeAlias, TypeVar, get_args
+from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias, TypeVar, get_args
 
 from hybridsearcher.errors import InvalidInputError, shown
 from hybridsearcher.limits import MAX_OBJECT_DEPTH, check_count, check_text, past_limit
@@ -44,8 +46,13 @@ class _Field:
     def __post_init__(self) -> None:
         check_engine_options(self.engine_options)
 
+    def _settings(self) -> dict[str, Any]:
+        """Those that are not at their defaults. A metric is always stated."""
+        defaults = {item.name: item.default for item in dataclass_fields(self)} | {"engine_options": {}, "metric": None}
+        return {name: value for name, value in asdict(self).items() if value != defaults[name]}
+
     def __repr__(self) -> str:
-        settings = ", ".join(f"{name}={value!r}" for name, value in asdict(self).items() if value)
+        settings = ", ".join(f"{name}={value!r}" for name, value in self._settings().items())
         return f"{type(self).__name__}({settings})"
 
 
@@ -62,15 +69,55 @@ class TextField(_Field):
             raise InvalidInputError(f'language is a code such as "en", not {shown(self.language)}.')
 
 
+MODEL_SETTINGS = ("query_prompt", "document_prompt", "max_tokens", "base_model")
+"""What shapes a model's vectors besides its name and the text."""
+
+
+class Origin(NamedTuple):
+    """All that shapes a field's vectors. `model` is None for an embedder that did not say what it is."""
+
+    model: str | None
+    source: tuple[str, ...]
+    query_prompt: str | None
+    document_prompt: str | None
+    max_tokens: int | None
+    base_model: str | None
+
+
+def same_model(one: str, other: str) -> bool:
+    """A folder is known by its own name, so that it can be moved, or stand in for the hub's copy."""
+    if os.path.isdir(one) or os.path.isdir(other) or os.path.isabs(one) or os.path.isabs(other):
+        return os.path.basename(os.path.abspath(one)) == os.path.basename(os.path.abspath(other))
+    return one == other
+
+
 @dataclass(frozen=True, repr=False)
 class DenseField(_Field):
-    """A vector of `dim` floats. With `source` (text fields) and a `model` or an embedder, it is made for the caller."""
+    """A vector of floats, which is made for the caller if it has a `source` and a `model` or an embedder.
+
+    Args:
+        dim: How many floats it has.
+        metric: How vectors are compared: "cosine", "l2" or "ip".
+        source: The text fields that it is made from.
+        model: A Hugging Face name or a folder; with a searcher's `embedder`, any name for what that runs.
+        query_prompt: Put before each query. `create` records this and the next three from the model or the embedder.
+        document_prompt: Put before each document.
+        max_tokens: How much of a text the model reads.
+        base_model: The model whose settings stand in for those that an export leaves out; "" for none.
+        engine_options: Settings of the field for single engines, by engine name.
+    """
 
     kind: ClassVar[Literal["dense"]] = "dense"
     dim: int
     metric: Metric = "cosine"
     source: str | Sequence[str] | None = None
     model: str | None = None
+    _: KW_ONLY
+    # Not compared, so that the schema which `create` completed equals the one that it was given. `origin` has them.
+    query_prompt: str | None = field(default=None, compare=False)
+    document_prompt: str | None = field(default=None, compare=False)
+    max_tokens: int | None = field(default=None, compare=False)
+    base_model: str | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -81,8 +128,33 @@ class DenseField(_Field):
         if not isinstance(names, Sequence) or not all(isinstance(name, str) for name in names):
             raise InvalidInputError(f"source names text fields, not {shown(self.source)}.")
         object.__setattr__(self, "source", tuple(names) or None)
-        if self.model is not None and not isinstance(self.model, str):
-            raise InvalidInputError(f"model is a model's name or folder as a str, not {shown(self.model)}.")
+        for name in ("model", "query_prompt", "document_prompt", "base_model"):
+            if not isinstance(value := getattr(self, name), str | None):
+                raise InvalidInputError(f"{name} must be a str, not {shown(value)}.")
+        if self.max_tokens is not None:
+            check_count("max_tokens", self.max_tokens, most=10_000_000)
+
+    @property
+    def origin(self) -> Origin | None:
+        """What shapes these vectors, or None if they are plain numbers that the caller gives."""
+        if not self.source and not self.model:
+            return None
+        return Origin(self.model, tuple(self.source or ()), *(getattr(self, name) for name in MODEL_SETTINGS))
+
+    @property
+    def model_settings(self) -> dict[str, Any]:
+        """Those of the prompts, the length and the base model that are stated."""
+        return {name: value for name in MODEL_SETTINGS if (value := getattr(self, name)) is not None}
+
+    def fits(self, other: DenseField) -> bool:
+        """Whether the two have one shape, and agree in all that both state about their origin."""
+        ours, theirs = self.model_settings, other.model_settings
+        return (
+            (self.dim, self.metric) == (other.dim, other.metric)
+            and (not self.model or not other.model or same_model(self.model, other.model))
+            and (not self.source or not other.source or self.source == other.source)
+            and all(ours[name] == theirs[name] for name in ours.keys() & theirs.keys())
+        )
 
     def is_embedded(self, embedder: object) -> bool:
         """Whether a searcher with this embedder, or with None, makes the vector from text."""
@@ -152,6 +224,17 @@ class Schema:
     def vectors(self) -> tuple[str, ...]:
         """The paths of the dense and sparse fields."""
         return tuple(path for path, leaf in self.leaves.items() if leaf.kind in ("dense", "sparse"))
+
+    def with_leaves(self, change: Callable[[str, Field], Field]) -> Schema:
+        """The schema with `change(path, field)` in the place of each field."""
+
+        def changed(tree: Tree, prefix: str) -> Tree:
+            return {
+                name: changed(node, f"{prefix}{name}.") if isinstance(node, dict) else change(prefix + name, node)
+                for name, node in tree.items()
+            }
+
+        return Schema(changed(self.tree, ""), self.id_type)
 
     def leaf(self, path: str) -> Field:
         try:
@@ -250,10 +333,13 @@ def _object_to_dict(tree: Tree) -> dict[str, Any]:
     return {
         name: {"kind": "object", "fields": _object_to_dict(node)}
         if isinstance(node, dict)
-        else {"kind": node.kind}
-        | {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(node).items() if value}
+        else {"kind": node.kind} | {key: _as_json(value) for key, value in node._settings().items()}
         for name, node in tree.items()
     }
+
+
+def _as_json(setting: Any) -> Any:
+    return [_as_json(item) for item in setting] if isinstance(setting, tuple) else setting
 
 
 def _object_from_dict(data: Mapping[str, Any]) -> dict[str, Any]:

@@ -62,7 +62,7 @@ def test_a_stored_schema_of_format_1_opens_and_a_newer_one_is_refused():
     assert read_stored_schema(FORMAT_1) == read_stored_schema(stored_schema(SCHEMA)) == Schema(SCHEMA.fields) == SCHEMA
     assert eval(repr(SCHEMA)) == SCHEMA
     with pytest.raises(UnsupportedError, match="Upgrade"):
-        read_stored_schema(FORMAT_1.replace('"format":1', '"format":2'))
+        read_stored_schema(FORMAT_1.replace('"format":1', '"format":3'))
 
 
 def test_a_declared_schema_may_refine_but_not_contradict():

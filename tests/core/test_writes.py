@@ -100,9 +100,9 @@ def test_a_vector_that_cannot_be_stored_refuses_only_its_document(connect):
         embed_query = None
 
         def embed_documents(self, texts):
-            return [[len(text), 0] for text in texts]
+            return [[len(text) - 2, 0] for text in texts]
 
-    script, given = Script(), [{"id": "a", "body": "x"}, {"id": "b", "body": ""}, {"id": "c", "body": "y"}]
+    script, given = Script(), [{"id": "a", "body": "x"}, {"id": "b", "body": "no"}, {"id": "c", "body": "y"}]
     docs = connect(script, embedder=Lengths())
     result = docs.upsert(given, on_error="collect")
     assert (result.written, list(result.rejected), batches(script)) == (2, ["b"], [["a", "c"]])

@@ -5,7 +5,7 @@ from hybridsearcher.testing import Conformance
 
 class TestSqlite(Conformance):
     native = ("rrf", "rrf_k", "rrf_weights")
-    lacks = ("sparse", "cjk")
+    lacks = ("cjk",)
 
     @pytest.fixture(scope="class")
     @classmethod

@@ -1,1 +1,85 @@
-"""The contract that a driver meets, the helpers that drivers share, and one folder an engine."""
+"""Everything that a driver needs beyond the names in `hybridsearcher`. The built-in drivers are the folders here."""
+
+from hybridsearcher.capabilities import BASIC_CAPABILITIES, CAPABILITIES, Capability
+from hybridsearcher.documents import Projection, put_at, value_at
+from hybridsearcher.drivers.columns import from_microseconds, join, split, to_microseconds
+from hybridsearcher.drivers.contract import (
+    AsyncTransport,
+    Driver,
+    IndexChangedError,
+    Page,
+    Target,
+    Transport,
+    WriteReply,
+)
+from hybridsearcher.drivers.declared import left_out, read_stored, read_stored_schema, reconcile, stored_schema
+from hybridsearcher.drivers.interrupts import interruptible
+from hybridsearcher.drivers.searches import (
+    DenseLeg,
+    EngineLeg,
+    FusionRefusedError,
+    NativeSearch,
+    Refusal,
+    SparseLeg,
+    TextLeg,
+)
+from hybridsearcher.drivers.steps import Compute, NextBatch, Request, Steps, done, gather
+from hybridsearcher.errors import RequestTooLargeError, shown
+from hybridsearcher.extras import needs_extra
+from hybridsearcher.filters import And, Not, Or, Test
+from hybridsearcher.limits import Limits
+from hybridsearcher.results import IndexInfo
+from hybridsearcher.schema import Document, Field, Id
+from hybridsearcher.url import Url
+
+__all__ = [
+    "BASIC_CAPABILITIES",
+    "CAPABILITIES",
+    "And",
+    "AsyncTransport",
+    "Capability",
+    "Compute",
+    "DenseLeg",
+    "Document",
+    "Driver",
+    "EngineLeg",
+    "Field",
+    "FusionRefusedError",
+    "Id",
+    "IndexChangedError",
+    "IndexInfo",
+    "Limits",
+    "NativeSearch",
+    "NextBatch",
+    "Not",
+    "Or",
+    "Page",
+    "Projection",
+    "Refusal",
+    "Request",
+    "RequestTooLargeError",
+    "SparseLeg",
+    "Steps",
+    "Target",
+    "Test",
+    "TextLeg",
+    "Transport",
+    "Url",
+    "WriteReply",
+    "done",
+    "from_microseconds",
+    "gather",
+    "interruptible",
+    "join",
+    "left_out",
+    "needs_extra",
+    "put_at",
+    "read_stored",
+    "read_stored_schema",
+    "reconcile",
+    "shown",
+    "split",
+    "stored_schema",
+    "to_microseconds",
+    "value_at",
+]

@@ -7,8 +7,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
+from hybridsearcher.capabilities import BASIC_CAPABILITIES, CAPABILITIES, Capability
 from hybridsearcher.documents import ONLY_IDS, Projection
-from hybridsearcher.drivers.searches import EngineLeg, NativeSearch, Refusal
+from hybridsearcher.drivers.searches import DenseLeg, EngineLeg, NativeSearch, Refusal
 from hybridsearcher.drivers.steps import NextBatch, Steps, done
 from hybridsearcher.errors import HybridSearchError, UnsupportedError
 from hybridsearcher.filters import Filter
@@ -90,6 +91,8 @@ class Driver(ABC, Generic[IndexT]):
 
     engine: ClassVar[str]
     """The name in `engine_options` and in `describe()`."""
+    capabilities: ClassVar[frozenset[Capability]] = BASIC_CAPABILITIES
+    """All that the engine can do. `IndexInfo.lacks` takes away what one index or server cannot."""
     url_options: ClassVar[frozenset[str]] = frozenset()
     several_hosts: ClassVar[bool] = False
     """Whether the URL may list hosts with commas, which are then in `url.hosts`."""
@@ -102,6 +105,11 @@ class Driver(ABC, Generic[IndexT]):
     """How many batches may be on their way at once. They never share an id."""
     tie_tolerance: ClassVar[float] = 4e-7
     """Natively fused scores this close, relatively, are one tie. The default suits float32 arithmetic."""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if unknown := cls.capabilities - CAPABILITIES.keys():
+            raise TypeError(f"{cls.__name__}.capabilities names {sorted(unknown)}, which are not in CAPABILITIES.")
 
     def __init__(self, target: Target) -> None:
         if target.url.other_hosts and not self.several_hosts:
@@ -134,6 +142,17 @@ class Driver(ABC, Generic[IndexT]):
     def notes(self, index: IndexT, legs: Sequence[EngineLeg]) -> Sequence[str]:
         """Where the engine can only come near to what these legs ask, for `plan.notes`."""
         return ()
+
+    def widen(self, index: IndexT, leg: DenseLeg) -> DenseLeg | None:
+        """The most thorough form of a leg whose approximate search can come back short; None for any other leg.
+
+        The searcher runs that in its place when `count_findable` shows that the leg missed documents.
+        """
+        return None
+
+    def count_findable(self, index: IndexT, legs: Sequence[DenseLeg]) -> Steps[list[int]]:
+        """How many documents each leg could find. Counting may stop at the leg's window."""
+        raise self._lacks("count what a leg could find")
 
     def refuse_fusion(self, index: IndexT, search: NativeSearch) -> Refusal | None:
         """Why the engine's fusion of this search would not equal local fusion of its legs, or None if it would."""

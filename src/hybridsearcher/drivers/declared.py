@@ -3,12 +3,20 @@
 from __future__ import annotations
 
 import json
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 from hybridsearcher.errors import InvalidInputError, UnsupportedError
 from hybridsearcher.schema import DenseField, Field, Schema
 
-SCHEMA_FORMAT = 1
+SCHEMA_FORMAT = 2
+
+
+class Stored(NamedTuple):
+    """What was kept beside an index. Its `format` also says how the driver laid the index out."""
+
+    schema: Schema
+    format: int
 
 
 def stored_schema(schema: Schema) -> str:
@@ -20,16 +28,27 @@ def stored_schema(schema: Schema) -> str:
 
 
 def read_stored_schema(stored: str) -> Schema:
+    return read_stored(stored).schema
+
+
+def read_stored(stored: str) -> Stored:
     try:
         data: dict[str, Any] = json.loads(stored)
         version = data["format"]
     except (ValueError, KeyError, TypeError) as error:
         raise UnsupportedError("The schema that hybridsearcher stored with this index is damaged.") from error
-    if version != SCHEMA_FORMAT:
+    if version not in range(1, SCHEMA_FORMAT + 1):
         raise UnsupportedError(
-            f"This index has schema format {version!r}; this release reads {SCHEMA_FORMAT}. Upgrade hybridsearcher."
+            f"This index has schema format {version!r}; this release reads up to {SCHEMA_FORMAT}. "
+            "Upgrade hybridsearcher."
         )
-    return Schema.from_dict(data)
+    schema = Schema.from_dict(data)
+    return Stored(schema.with_leaves(_embedded_by_export_alone) if version == 1 else schema, version)
+
+
+def _embedded_by_export_alone(path: str, leaf: Field) -> Field:
+    """The vectors of a format 1 index were made without the settings of any base model, and new ones must match."""
+    return replace(leaf, base_model="") if isinstance(leaf, DenseField) and leaf.origin else leaf
 
 
 def reconcile(found: Schema, declared: Schema | None) -> Schema:
@@ -42,7 +61,15 @@ def reconcile(found: Schema, declared: Schema | None) -> Schema:
     for path, leaf in declared.leaves.items():
         if path in found.leaves and not _can_be_read_as(found.leaves[path], leaf):
             raise InvalidInputError(f"schema= declares {path!r} as {leaf!r}, but the index has {found.leaves[path]!r}.")
-    return declared
+    origins = {path: leaf for path, leaf in found.of_type(DenseField).items() if leaf.origin}
+
+    def with_origin(path: str, leaf: Field) -> Field:
+        if not isinstance(leaf, DenseField) or (stored := origins.get(path)) is None:
+            return leaf
+        source = leaf.source or (stored.source if declared.leaves.keys() >= set(stored.source or ()) else None)
+        return replace(leaf, source=source, model=leaf.model or stored.model, **stored.model_settings)
+
+    return declared.with_leaves(with_origin) if origins.keys() & declared.leaves.keys() else declared
 
 
 def left_out(found: Schema, declared: Schema) -> list[str]:
@@ -53,6 +80,6 @@ def left_out(found: Schema, declared: Schema) -> list[str]:
 
 def _can_be_read_as(found: Field, declared: Field) -> bool:
     if isinstance(found, DenseField) and isinstance(declared, DenseField):
-        return (found.dim, found.metric) == (declared.dim, declared.metric)
+        return found.fits(declared)
     kinds = {found.kind, declared.kind}
     return len(kinds) == 1 or "opaque" in kinds or kinds <= {"text", "str", "list[str]"} or kinds == {"int", "datetime"}

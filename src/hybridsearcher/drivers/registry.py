@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
 from hybridsearcher.drivers.contract import Driver
-from hybridsearcher.errors import InvalidInputError, UnsupportedError
+from hybridsearcher.errors import InvalidInputError, UnsupportedError, shown
+from hybridsearcher.schema import EngineOptions
 
 GROUP = "hybridsearcher.drivers"
 
@@ -28,3 +30,26 @@ def driver_class(scheme: str) -> type[Driver[Any]]:
     except (ImportError, AttributeError) as error:
         raise UnsupportedError(f"The driver {name} for {scheme}:// cannot be loaded: {error}.") from error
     return loaded
+
+
+def own_options(options: EngineOptions, engine: str) -> Mapping[str, Any]:
+    """One engine's entry of `engine_options`. A name that no installed driver has is an error, not another engine."""
+    for name in options:
+        if name != engine and name not in (known := _engines()):
+            raise InvalidInputError(
+                f"engine_options names {shown(name)}, which no installed driver serves. Use {', '.join(sorted(known))}."
+            )
+    return options.get(engine, {})
+
+
+@cache
+def _engines() -> frozenset[str]:
+    from importlib.metadata import entry_points
+
+    names = set()
+    for scheme in entry_points(group=GROUP).names:
+        try:
+            names.add(driver_class(scheme).engine)
+        except UnsupportedError:  # A driver that cannot be loaded must not stop the others.
+            names.add(scheme)
+    return frozenset(names)

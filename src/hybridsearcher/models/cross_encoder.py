@@ -32,6 +32,7 @@ class CrossEncoder:
         folder = ModelFolder(name_or_folder)
         self.name = folder.name
         self.fields = [fields] if isinstance(fields, str) else fields
+        self._max_tokens = folder.max_tokens()
         self._network = Network(folder, threads)
         self._score([("", "")])  # A model of the wrong kind fails here, not in the first search.
 
@@ -54,7 +55,9 @@ class CrossEncoder:
         return " ".join(value for value in values if value and isinstance(value, str))
 
     def _score(self, pairs: Sequence[tuple[str, str]]) -> list[float]:
-        scores: list[float] = self._network.run(pairs, self._network.outputs[0], self._relevance).tolist()
+        scores: list[float] = self._network.run(
+            pairs, self._network.outputs[0], self._relevance, self._max_tokens
+        ).tolist()
         return scores
 
     def _relevance(self, logits: Floats, mask: Mask) -> Floats:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 import threading
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from hybridsearcher.errors import InvalidInputError, UnsupportedError
 from hybridsearcher.models.folder import ModelFolder, ModelName, stable_name
+from hybridsearcher.schema import MODEL_SETTINGS
 
 if TYPE_CHECKING:
     from hybridsearcher.models.network import Floats, Mask
@@ -24,7 +26,19 @@ _WHOLE_TEXT_OUTPUT = "sentence_embedding"
 
 
 class OnnxEmbedder:
-    """An embedder for one model. `load_embedder` shares one; make your own to set prompts or limit its threads."""
+    """An embedder for one model. `load_embedder` shares one; make your own to change a setting.
+
+    An index records the settings when it is created, and they apply there wherever one is left out here.
+
+    Args:
+        name_or_folder: A Hugging Face name, or a folder with ONNX weights.
+        query_prompt: Put before each query. By default, the model's own.
+        document_prompt: Put before each document. By default, the model's own.
+        max_tokens: How much of a text is read. By default, the model's own length.
+        base_model: Whose settings stand in for those that an export leaves out. By default, the model that it was
+            exported from; "" for none.
+        threads: How many the model may use. By default, one for each core.
+    """
 
     def __init__(
         self,
@@ -32,17 +46,35 @@ class OnnxEmbedder:
         *,
         query_prompt: str | None = None,
         document_prompt: str | None = None,
+        max_tokens: int | None = None,
+        base_model: str | None = None,
         threads: int | None = None,
     ) -> None:
         from hybridsearcher.models.network import Network
 
-        folder = ModelFolder(name_or_folder)
+        given = dict(zip(MODEL_SETTINGS, (query_prompt, document_prompt, max_tokens, base_model), strict=True))
+        self.chosen = {name: value for name, value in given.items() if value is not None}
+        folder = ModelFolder(name_or_folder, base_model)
         self.name = folder.name
         self._network = Network(folder, threads)
-        self._query_prompt = _prompt(folder, "query") if query_prompt is None else query_prompt
-        self._document_prompt = (
-            _prompt(folder, "document", "passage", "corpus") if document_prompt is None else document_prompt
-        )
+        self._variants: dict[tuple[Any, ...], OnnxEmbedder] = {}
+        self._configure(folder, self.chosen)
+        self.dim = len(self.embed_query("size"))
+        if self.dim == 1:
+            raise InvalidInputError(f"The model {self.name} gives one score, not an embedding. Is it a cross-encoder?")
+
+    def configured(self, **settings: Any) -> OnnxEmbedder:
+        """An embedder with these prompts, `max_tokens` or `base_model`, which shares this one's loaded model."""
+        if settings.items() <= self.settings.items():
+            return self
+        if (key := tuple(settings.items())) not in self._variants:
+            variant, chosen = copy.copy(self), self.chosen | settings
+            variant._configure(ModelFolder(self.name, chosen.get("base_model")), chosen)
+            self._variants[key] = variant
+        return self._variants[key]
+
+    def _configure(self, folder: ModelFolder, chosen: dict[str, Any]) -> None:
+        self.settings = folder.embedding_settings() | chosen | {"base_model": folder.base_model}
         steps = {step["type"].rpartition(".")[2]: step["path"] for step in folder.settings("modules.json")}
         self._normalise = "Normalize" in steps or not steps
         if _WHOLE_TEXT_OUTPUT in self._network.outputs:
@@ -55,9 +87,6 @@ class OnnxEmbedder:
         else:
             self._output = self._network.outputs[0]
         self._pooling = folder.settings(f"{steps.get('Pooling', '1_Pooling')}/config.json")
-        self.dim = len(self.embed_query("size"))
-        if self.dim == 1:
-            raise InvalidInputError(f"The model {self.name} gives one score, not an embedding. Is it a cross-encoder?")
 
     def __repr__(self) -> str:
         return f"OnnxEmbedder({self.name!r})"
@@ -66,10 +95,10 @@ class OnnxEmbedder:
         """A float32 matrix with one row a text. A text longer than the model takes is embedded by its beginning."""
         if isinstance(texts, str):
             raise InvalidInputError("embed_documents takes a list of texts, not one text.")
-        return self._embed(texts, self._document_prompt) if len(texts) else self._embed([""], "")[:0]
+        return self._embed(texts, self.settings["document_prompt"]) if len(texts) else self._embed([""], "")[:0]
 
     def embed_query(self, text: str) -> Floats:
-        vector: Floats = self._embed([text], self._query_prompt)[0]
+        vector: Floats = self._embed([text], self.settings["query_prompt"])[0]
         return vector
 
     def _embed(self, texts: Sequence[str], prompt: str) -> Floats:
@@ -80,7 +109,7 @@ class OnnxEmbedder:
         def pool(output: Floats, mask: Mask) -> Floats:
             return output if output.ndim == 2 else self._pooler()(output[:, skipped:], mask[:, skipped:])
 
-        vectors = self._network.run([prompt + text for text in texts], self._output, pool)
+        vectors = self._network.run([prompt + text for text in texts], self._output, pool, self.settings["max_tokens"])
         if self._normalise:
             vectors /= ((vectors * vectors).sum(axis=1, keepdims=True) ** 0.5).clip(min=1e-12)
         return vectors
@@ -96,21 +125,18 @@ class OnnxEmbedder:
         return _POOLINGS[mode]
 
 
-def _prompt(folder: ModelFolder, *names: str) -> str:
-    settings = folder.settings("config_sentence_transformers.json")
-    prompts = settings.get("prompts") or {}
-    return next((str(prompts[name]) for name in (*names, settings.get("default_prompt_name")) if prompts.get(name)), "")
-
-
-_loaded: dict[str, OnnxEmbedder] = {}
+_loaded: dict[tuple[str, str | None], OnnxEmbedder] = {}
 _loading = threading.Lock()
 
 
-def load_embedder(name_or_folder: ModelName) -> OnnxEmbedder:
-    """The process's one embedder for this model, loaded on first use."""
+def load_embedder(name_or_folder: ModelName, *, base_model: str | None = None) -> OnnxEmbedder:
+    """The process's one embedder for this model, loaded on first use. The arguments are those of `OnnxEmbedder`."""
     name = stable_name(name_or_folder)
-    if name not in _loaded:
+    if (name, base_model) not in _loaded:
         with _loading:
-            if name not in _loaded:
-                _loaded[name] = OnnxEmbedder(name)
-    return _loaded[name]
+            if loaded := next((embedder for key, embedder in _loaded.items() if key[0] == name), None):
+                base = ModelFolder(name, None).base_model if base_model is None else base_model
+                _loaded[name, base_model] = loaded.configured(base_model=base)
+            else:
+                _loaded[name, base_model] = OnnxEmbedder(name, base_model=base_model)
+    return _loaded[name, base_model]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import ctypes
+import gc
 import os
 import weakref
 from collections.abc import Callable, Iterator, Sequence
@@ -33,8 +33,9 @@ _sessions: weakref.WeakSet[object] = weakref.WeakSet()
 
 def _never_free_inherited_sessions() -> None:
     """A session still runs after a fork, but freeing it waits for ever for threads that the child does not have."""
-    for session in _sessions:
-        ctypes.pythonapi.Py_IncRef(ctypes.py_object(session))
+    if kept := list(_sessions):
+        kept.append(kept)  # Only the collector could free a cycle, and it never looks at what is frozen.
+        gc.freeze()
 
 
 if hasattr(os, "register_at_fork"):
@@ -49,7 +50,6 @@ class Network:
         # Spinning threads would take the cores that the search itself needs.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         self._name = folder.name
-        self._truncation = tokenizers.Truncation(max_length=folder.max_tokens())
         self._pad_id = folder.settings("config.json").get("pad_token_id") or 0
         try:
             self._tokenizer = tokenizers.Tokenizer.from_file(str(folder.tokenizer)).compile()
@@ -61,18 +61,23 @@ class Network:
         self.outputs: list[str] = [node.name for node in self._session.get_outputs()]
 
     def count_tokens(self, text: str) -> int:
-        return len(self._tokenizer.encode(text, padding=None, truncation=self._truncation))
+        return len(self._tokenizer.encode(text, padding=None, truncation=None))
 
     def run(
-        self, texts: Sequence[str] | Sequence[tuple[str, str]], output: str, reduce: Callable[[Floats, Mask], Floats]
+        self,
+        texts: Sequence[str] | Sequence[tuple[str, str]],
+        output: str,
+        reduce: Callable[[Floats, Mask], Floats],
+        max_tokens: int,
     ) -> Floats:
         """One row for each of the texts (at least one), in their order: `reduce` of the output and attention mask."""
         places: list[int] = []
         rows = []
+        truncation = tokenizers.Truncation(max_length=max_tokens)
         for start in range(0, len(texts), _TEXTS_PER_SORT):
             try:
                 encodings = self._tokenizer.encode_batch(
-                    texts[start : start + _TEXTS_PER_SORT], padding=None, truncation=self._truncation
+                    texts[start : start + _TEXTS_PER_SORT], padding=None, truncation=truncation
                 )
             except (TypeError, ValueError) as error:
                 raise InvalidInputError(f"The model {self._name} takes valid Unicode text only: {error}") from error

@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar, Unpack
 from hybridsearcher.filters import Where
 from hybridsearcher.fusion import Ranked
 from hybridsearcher.query import Query, QueryOptions
-from hybridsearcher.results import Description, Hits, OnError, Progress, Translation, Verification, WriteResult
+from hybridsearcher.results import Description, Hits, OnError, Progress, Translation, Vectors, Verification, WriteResult
 from hybridsearcher.schema import Document, EngineOptions, Id, Schema
 from hybridsearcher.searcher.async_runner import AsyncRunner
 from hybridsearcher.searcher.deadline import Deadline
@@ -51,10 +51,11 @@ class AsyncHybridSearcher(AnySearcher):
         wait: bool = True,
         on_error: OnError = "raise",
         progress: Progress | None = None,
+        vectors: Vectors = "auto",
     ) -> WriteResult:
         """`docs` may also be an async stream. A plain one is read, and `progress` called, on a worker thread."""
         docs = _pulled(docs) if isinstance(docs, AsyncIterable) else docs
-        return await self._run(self._upsert(docs, wait, on_error, progress))
+        return await self._run(self._upsert(docs, wait, on_error, progress, vectors))
 
     async def delete(self, ids: Iterable[Id] | None = None, *, where: Where | None = None, wait: bool = True) -> None:
         await self._run(self._delete(ids, where, wait))

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from hybridsearcher.documents import Projection
+from hybridsearcher.drivers.registry import own_options
 from hybridsearcher.drivers.searches import BoundLeg, DenseLeg, EngineLeg, SparseLeg, TextLeg
-from hybridsearcher.errors import InvalidInputError, UnsupportedError, shown
+from hybridsearcher.errors import InvalidInputError, shown
 from hybridsearcher.filters import Filter
 from hybridsearcher.legs import Dense, Leg, Ranking, Sparse, Text
 from hybridsearcher.limits import past_limit
@@ -66,7 +67,7 @@ def bind_query(session: Session, index: Index, scope: Filter | None, query: Quer
             "weight": float(leg.weight),
             "window": leg.window or window,
             "where": both(where, bind_filter(index.info, leg.where)),
-            "options": leg.engine_options.get(index.info.engine, {}),
+            "options": own_options(leg.engine_options, index.info.engine),
         }
         if common["window"] > index.info.limits.window:
             raise past_limit(
@@ -87,24 +88,33 @@ def bind_query(session: Session, index: Index, scope: Filter | None, query: Quer
 def _bind_leg(index: Index, bound: BoundQuery, leg: Leg, common: dict[str, Any]) -> EngineLeg | RankingLeg:
     if isinstance(leg, Text):
         bound.text = leg.query if bound.text is None else bound.text
-        return TextLeg(text=leg.query, boosts=_boosts(index, leg), match=leg.match, **common)
+        boosts = _boosts(index, leg)
+        if leg.match == "all":
+            index.support.require("match_all", 'match="all"')
+        if leg.fields is not None and set(boosts.values()) != {1.0}:
+            index.support.require("boosts", "A boost")
+        return TextLeg(text=leg.query, boosts=boosts, match=leg.match, **common)
     if isinstance(leg, Ranking):
         ids = list(dict.fromkeys(as_id(key, index.schema.id_type) for key in leg.ids))
         return RankingLeg(ids=ids, only_found=leg.only_found, **common)
     if isinstance(leg, Sparse):
-        if not index.info.limits.sparse_vectors:
-            raise UnsupportedError(f"The {index.info.engine} engine has no sparse vectors.")
+        index.support.require("sparse", "A sparse leg")
         path = _vector_path(index, "sparse", index.schema.of_type(SparseField), leg.field)
         return SparseLeg(path=path, weights=leg.weights, **common)
     assert isinstance(leg, Dense)
     path = _vector_path(index, "dense", index.dense, leg.field)
     field = index.dense[path]
+    if leg.exact:
+        index.support.require("exact", "exact=True")
     vector: Any = None if isinstance(leg.vector, str) else as_dense("The query vector", leg.vector, field)
     candidates = leg.candidates and max(leg.candidates, common["window"])
     dense = DenseLeg(path=path, vector=vector, metric=field.metric, candidates=candidates, exact=leg.exact, **common)
     if isinstance(leg.vector, str):
         bound.text = leg.vector if bound.text is None else bound.text
-        bound.unembedded.append((dense, leg.vector))
+        if leg.vector.strip():
+            bound.unembedded.append((dense, leg.vector))
+        else:
+            dense.where = NEVER  # Blank text has no vector, so the leg is empty.
     return dense
 
 

@@ -1,17 +1,18 @@
-"""Making the vectors that the caller left to us."""
+"""Making the vectors that the caller left to us, so that each belongs to its document's text."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from hybridsearcher.documents import put_at, value_at
+from hybridsearcher.documents import put_at, remove_at, value_at
 from hybridsearcher.drivers.steps import Call, Compute, NextBatch, Steps
-from hybridsearcher.errors import InvalidInputError
+from hybridsearcher.errors import EmbeddingError, HybridSearchError, InvalidInputError
 from hybridsearcher.schema import DenseField, Document, Id
 from hybridsearcher.searcher.binding import BoundQuery
-from hybridsearcher.searcher.session import Embedder, Index, Session
+from hybridsearcher.searcher.origins import embedder_for
+from hybridsearcher.searcher.session import Index, Session
 from hybridsearcher.values import as_dense
 
 # Small enough for a model on a slow processor to finish well inside one timeout.
@@ -19,55 +20,96 @@ _TEXTS_A_CALL = 64
 
 
 def embedded_paths(session: Session, index: Index) -> list[str]:
-    """The vectors that a document may leave out."""
+    """The vectors that this searcher can make from a document's text."""
     return [path for path, field in index.dense.items() if field.is_embedded(session.embedder)]
+
+
+def source_text(document: Mapping[str, Any], field: DenseField) -> str:
+    values = (value_at(document, path) for path in field.source or ())
+    return " ".join(filter(None, (" ".join(value) if isinstance(value, list) else value for value in values)))
 
 
 def embed_queries(session: Session, index: Index, queries: Sequence[BoundQuery]) -> Steps[None]:
     for bound in queries:
         for leg, text in bound.unembedded:
-            field = index.dense[leg.path]
-            vector = yield Call(partial(_embed_query, session, leg.path, field, text), "embedding the query")
-            leg.vector = as_dense("The embedder's vector for the query", vector, field)
+            vector = yield from _called(partial(_embed_query, session, index, leg.path, text), "embedding the query")
+            leg.vector = as_dense("The embedder's vector for the query", vector, index.dense[leg.path])
 
 
-def embed_documents(session: Session, index: Index, documents: Sequence[Document]) -> Steps[dict[Id, str]]:
-    """Fills in the missing vectors, and gives the reason for each document whose vector cannot be stored."""
+def match_vectors_to_text(index: Index, documents: Sequence[Document], stored: Mapping[Id, Document]) -> None:
+    """Reuse a stored vector whose text is unchanged, and drop one that came back beside another text."""
+    for path, field in index.derived.items():
+        for document in documents:
+            if (old := stored.get(document["id"])) is None or (vector := value_at(old, path)) is None:
+                continue
+            given, unchanged = value_at(document, path), source_text(old, field) == source_text(document, field)
+            if given is None and unchanged:
+                put_at(document, path, vector)
+            elif given is not None and not unchanged and (given == vector).all():
+                remove_at(document, path)
+
+
+def embed_documents(
+    session: Session, index: Index, documents: Sequence[Document], failures: list[EmbeddingError], *, stop: bool
+) -> Steps[dict[Id, str]]:
+    """Fill in the missing vectors, and give the reason for each document that cannot have one that it needs.
+
+    The embedder's own failures are added to `failures`. With `stop`, it is not called again after one.
+    """
     unusable: dict[Id, str] = {}
-    for path in embedded_paths(session, index):
-        field = index.dense[path]
-        waiting = [(_source_text(doc, field), doc) for doc in documents if value_at(doc, path) is None]
+    for path, field in index.derived.items():
+        waiting = []
+        for document in documents:
+            if value_at(document, path) is not None:
+                continue
+            if not (text := source_text(document, field)).strip():
+                unusable[document["id"]] = f"The vector {path!r} is required, and the text to make it from is blank."
+            elif field.is_embedded(session.embedder):
+                waiting.append((text, document))
+            else:
+                unusable[document["id"]] = (
+                    f"The text of {path!r} changed and the vector did not. Give the new text's vector, or an embedder."
+                )
         if not waiting:
             continue
         waiting.sort(key=lambda pair: len(pair[0]))  # Texts of like length need little padding.
-        embedder = yield Compute(partial(_embedder, session, path, field))
+        embedder = yield Compute(partial(embedder_for, session, index, path))
         for start in range(0, len(waiting), _TEXTS_A_CALL):
             part = waiting[start : start + _TEXTS_A_CALL]
-            yield NextBatch()
-            vectors = yield Call(partial(embedder.embed_documents, [text for text, _ in part]), "embedding documents")
-            if not hasattr(vectors, "__len__") or len(vectors) != len(part):
-                raise InvalidInputError(f"The embedder must return one vector for each of the {len(part)} texts.")
-            for (_, document), vector in zip(part, vectors, strict=True):
-                try:
-                    put_at(document, path, as_dense(f"The embedder's vector for {path!r}", vector, field))
-                except InvalidInputError as error:
-                    unusable[document["id"]] = str(error)
+            try:
+                if stop and failures:
+                    raise failures[-1]
+                unusable |= yield from _embed_part(embedder.embed_documents, path, field, part)
+            except EmbeddingError as error:
+                failures[:] = [error]
+                unusable |= {document["id"]: str(error) for _, document in part}
     return unusable
 
 
-def _source_text(document: Document, field: DenseField) -> str:
-    return " ".join(filter(None, (value_at(document, path) for path in field.source or ())))
+def _embed_part(
+    embed: Callable[[list[str]], Any], path: str, field: DenseField, part: Sequence[tuple[str, Document]]
+) -> Steps[dict[Id, str]]:
+    yield NextBatch()
+    vectors = yield from _called(partial(embed, [text for text, _ in part]), "embedding documents")
+    if not hasattr(vectors, "__len__") or len(vectors) != len(part):
+        raise InvalidInputError(f"The embedder must return one vector for each of the {len(part)} texts.")
+    unusable = {}
+    for (_, document), vector in zip(part, vectors, strict=True):
+        try:
+            put_at(document, path, as_dense(f"The embedder's vector for {path!r}", vector, field))
+        except InvalidInputError as error:
+            unusable[document["id"]] = str(error)
+    return unusable
 
 
-def _embed_query(session: Session, path: str, field: DenseField, text: str) -> Any:
-    return _embedder(session, path, field).embed_query(text)
+def _called(function: Callable[[], Any], purpose: str) -> Steps[Any]:
+    try:
+        return (yield Call(function, purpose))
+    except HybridSearchError:
+        raise
+    except Exception as error:
+        raise EmbeddingError(f"The embedder failed with {type(error).__name__}: {str(error)[:300]}") from error
 
 
-def _embedder(session: Session, path: str, field: DenseField) -> Embedder:
-    if session.embedder is not None:
-        return session.embedder
-    if field.model is None:
-        raise InvalidInputError(f"Text cannot be embedded for {path!r}: it has no model, and there is no embedder.")
-    from hybridsearcher.models import load_embedder
-
-    return load_embedder(field.model)
+def _embed_query(session: Session, index: Index, path: str, text: str) -> Any:
+    return embedder_for(session, index, path).embed_query(text)

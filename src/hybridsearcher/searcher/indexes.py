@@ -6,24 +6,26 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from hybridsearcher.drivers.steps import Compute, Steps
+from hybridsearcher.capabilities import CAPABILITIES, needs_of_schema
+from hybridsearcher.drivers.registry import own_options
+from hybridsearcher.drivers.steps import Steps
 from hybridsearcher.errors import IndexNotFoundError, InvalidInputError
 from hybridsearcher.fusion import EXAMPLE_FUSIONS, RRF
 from hybridsearcher.legs import Dense, Leg, Sparse, Text
 from hybridsearcher.query import Query
 from hybridsearcher.results import Description, IndexInfo, Plan
-from hybridsearcher.schema import DenseField, EngineOptions, Schema, SparseField, TextField, Tree, check_engine_options
+from hybridsearcher.schema import DenseField, EngineOptions, Field, Schema, SparseField, TextField, check_engine_options
 from hybridsearcher.searcher.binding import bind_query
+from hybridsearcher.searcher.origins import with_origins
 from hybridsearcher.searcher.planner import plan_search
 from hybridsearcher.searcher.session import Index, Session
+from hybridsearcher.searcher.support import Support
 from hybridsearcher.values import wrong_type
 
 
 def create(session: Session, schema: Schema, exist_ok: bool, engine_options: EngineOptions | None) -> Steps[None]:
     options = _own_options(session, schema, engine_options)
-    if any(field.model for field in schema.of_type(DenseField).values()):
-        schema = Schema((yield Compute(lambda: _with_stable_models(schema.tree))), schema.id_type)
-    created = yield from session.driver.create(schema, options)
+    created = yield from session.driver.create((yield from with_origins(session, schema)), options)
     session.forget()
     if created:
         return
@@ -33,13 +35,14 @@ def create(session: Session, schema: Schema, exist_ok: bool, engine_options: Eng
     if found.id_type is not schema.id_type:
         raise InvalidInputError(f"The index at {session.url} exists, and its ids are {found.id_type.__name__}.")
     for path, leaf in schema.leaves.items():
-        if path not in found.leaves or _meaning(found.leaves[path]) != _meaning(leaf):
+        if path not in found.leaves or not _is_as_asked(found.leaves[path], leaf):
             has = repr(found.leaves[path]) if path in found.leaves else "missing"
             raise InvalidInputError(f"The index at {session.url} exists, and there {path!r} is {has}, not {leaf!r}.")
 
 
 def preview(session: Session, schema: Schema, engine_options: EngineOptions | None) -> Steps[Description]:
-    info = yield from session.driver.preview(schema, _own_options(session, schema, engine_options))
+    options = _own_options(session, schema, engine_options)
+    info = yield from session.driver.preview((yield from with_origins(session, schema)), options)
     return _description(session, info, {})
 
 
@@ -68,6 +71,8 @@ def describe(session: Session) -> Steps[Description]:
 
 def _description(session: Session, info: IndexInfo, fusions: Mapping[str, Plan]) -> Description:
     common = {item.name: getattr(info, item.name) for item in dataclasses.fields(IndexInfo)}
+    common["lacks"] = lacks = Support(session.driver, info).lacks
+    common["capabilities"] = frozenset(CAPABILITIES.keys() - lacks.keys())
     return Description(fusions=fusions, engine_check=session.driver.row_check(info), **common)
 
 
@@ -92,22 +97,17 @@ def _own_options(session: Session, schema: Schema, engine_options: EngineOptions
     if not isinstance(schema, Schema):
         raise wrong_type("The schema", "a Schema", schema)
     check_engine_options(engine_options or {})
-    return (engine_options or {}).get(session.driver.engine, {})
+    support = Support(session.driver)
+    support.require("create", "create")
+    for capability, path in needs_of_schema(schema):
+        support.require(capability, f"The field {path!r}")
+    for leaf in schema.leaves.values():
+        own_options(leaf.engine_options, session.driver.engine)
+    return own_options(engine_options or {}, session.driver.engine)
 
 
-def _meaning(leaf: Any) -> tuple[object, ...]:
-    return leaf.kind, *(getattr(leaf, name, None) for name in ("dim", "metric", "language", "model"))
-
-
-def _with_stable_models(tree: Tree) -> Tree:
-    """The index remembers its model, so a folder's path must not depend on the working directory."""
-    from hybridsearcher.models import stable_name
-
-    return {
-        name: _with_stable_models(node)
-        if isinstance(node, dict)
-        else dataclasses.replace(node, model=stable_name(node.model))
-        if isinstance(node, DenseField) and node.model
-        else node
-        for name, node in tree.items()
-    }
+def _is_as_asked(found: Field, asked: Field) -> bool:
+    """Whether an existing field means what a new one would. It may have recorded more of its vectors' origin."""
+    if isinstance(found, DenseField) and isinstance(asked, DenseField):
+        return found.fits(asked) and (found.model is not None or asked.model is None)
+    return found.kind == asked.kind and getattr(found, "language", None) == getattr(asked, "language", None)

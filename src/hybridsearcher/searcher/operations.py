@@ -13,7 +13,7 @@ from hybridsearcher.errors import InvalidInputError, UnsupportedError
 from hybridsearcher.filters import Filter, Where, as_filter
 from hybridsearcher.fusion import Ranked
 from hybridsearcher.query import Query, QueryOptions, as_queries, as_query, check_timeout
-from hybridsearcher.results import Description, Hits, OnError, Progress, Translation, Verification, WriteResult
+from hybridsearcher.results import Description, Hits, OnError, Progress, Translation, Vectors, Verification, WriteResult
 from hybridsearcher.schema import Document, EngineOptions, Id, Schema
 from hybridsearcher.searcher import indexes, reads, search, verification, writes
 from hybridsearcher.searcher.conditions import both
@@ -95,9 +95,15 @@ class AnySearcher:
         return Operation("describe", indexes.describe(self._session))
 
     def _upsert(
-        self, docs: Iterable[Mapping[str, Any]], wait: bool, on_error: OnError, progress: Progress | None
+        self,
+        docs: Iterable[Mapping[str, Any]],
+        wait: bool,
+        on_error: OnError,
+        progress: Progress | None,
+        vectors: Vectors,
     ) -> Operation[WriteResult]:
-        return Operation("upsert", writes.Upsert(self._unscoped("upsert"), docs, wait, on_error, progress).steps())
+        upsert = writes.Upsert(self._unscoped("upsert"), docs, wait, on_error, progress, vectors)
+        return Operation("upsert", upsert.steps())
 
     def _delete(self, ids: Iterable[Id] | None, where: Where | None, wait: bool) -> Operation[None]:
         if ids is None and where is None:

@@ -16,6 +16,7 @@ from hybridsearcher.searcher.binding import BoundQuery, RankingLeg, finds_nothin
 from hybridsearcher.searcher.planner import FUSED_LIST_CUT, fall_back, native_search
 from hybridsearcher.searcher.reads import fetch
 from hybridsearcher.searcher.session import Index, Session
+from hybridsearcher.searcher.short_legs import filled_legs, refuse_short_legs
 
 _NOTHING = Ranked((), ())
 
@@ -55,7 +56,7 @@ def fetch_legs(session: Session, index: Index, searches: Sequence[Search]) -> St
     rankings = [leg for leg in legs if isinstance(leg, RankingLeg)]
     operations = [_existing(session, index, leg) for leg in rankings]
     if asked:
-        operations.insert(0, session.driver.search(index.info, asked))
+        operations.insert(0, filled_legs(session, index, asked))
     replies = yield from gather(operations)
     found = dict(zip(map(id, [*asked, *rankings]), (leg for reply in replies for leg in reply), strict=True))
     for search in searches:
@@ -92,6 +93,7 @@ def _fuse_natively(session: Session, index: Index, searches: Sequence[Search]) -
     requests = [_native_request(search) for search in searches]
     try:
         replies = yield from session.driver.search_fused(index.info, requests)
+        replies = yield from refuse_short_legs(session, index, requests, replies)
     except FusionRefusedError as error:
         session.remember_refusal(requests[0].fusion, error.refusal)
         replies = [error.refusal] * len(searches)

@@ -49,6 +49,7 @@ def get(
 
 
 def count(session: Session, where: Filter | None, index: Index) -> Steps[int]:
+    index.support.require("count", "count")
     bound = bind_filter(index.info, where)
     return 0 if bound is NEVER else (yield from session.driver.count(index.info, bound))
 
@@ -115,6 +116,7 @@ class ScanState:
         return self._session.with_index(partial(self._read, self._position))
 
     def _read(self, position: Any, index: Index) -> Steps[tuple[Iterable[tuple[Document, Any]], bool]]:
+        index.support.require("scan", "scan")
         fields = _projection(index, self._fields, self._arrays)
         if (where := bind_filter(index.info, self._where)) is NEVER:
             return [], False

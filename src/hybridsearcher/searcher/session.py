@@ -20,6 +20,7 @@ from hybridsearcher.fusion import Fusion
 from hybridsearcher.legs import default_text_fields
 from hybridsearcher.results import IndexInfo, Plan
 from hybridsearcher.schema import DenseField, Document, Schema
+from hybridsearcher.searcher.support import Support
 from hybridsearcher.url import Url
 from hybridsearcher.values import as_str, wrong_type
 
@@ -44,10 +45,13 @@ class Embedder(Protocol):
 class Index:
     """A driver's description, with what every search would otherwise work out again."""
 
-    def __init__(self, info: IndexInfo, declared: bool) -> None:
+    def __init__(self, driver: Driver[Any], info: IndexInfo) -> None:
         self.info = info
+        self.support = Support(driver, info)
+        self.declared = declared = driver.target.schema is not None
         self.schema = info.schema
         self.dense = self.schema.of_type(DenseField)
+        self.derived = {path: field for path, field in self.dense.items() if field.source}
         self.default_boosts = dict.fromkeys(default_text_fields(self.schema), 1.0)
         # The caller's schema says which fields matter; otherwise a document is all that the engine holds.
         self.whole = Projection(tuple(self.schema.tree) if declared else None, tuple(info.unreadable))
@@ -122,7 +126,7 @@ class Session:
         except BaseException:
             self.forget()
             raise
-        index = known[0] if known and known[0].info is info else Index(info, self.driver.target.schema is not None)
+        index = known[0] if known and known[0].info is info else Index(self.driver, info)
         self._known = index, now
         return index
 

@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar, Unpack
 from hybridsearcher.filters import Where
 from hybridsearcher.fusion import Ranked
 from hybridsearcher.query import Query, QueryOptions
-from hybridsearcher.results import Description, Hits, OnError, Progress, Translation, Verification, WriteResult
+from hybridsearcher.results import Description, Hits, OnError, Progress, Translation, Vectors, Verification, WriteResult
 from hybridsearcher.schema import Document, EngineOptions, Id, Schema
 from hybridsearcher.searcher.deadline import Deadline
 from hybridsearcher.searcher.operations import AnySearcher, Operation
@@ -52,12 +52,20 @@ class HybridSearcher(AnySearcher):
         wait: bool = True,
         on_error: OnError = "raise",
         progress: Progress | None = None,
+        vectors: Vectors = "auto",
     ) -> WriteResult:
-        """Store whole documents from a list or stream. With `wait`, the next search sees them.
+        """Store whole documents, in the place of any with the same ids.
 
-        `progress(done, result)` is called as the engine acknowledges the first `done` documents.
+        Args:
+            docs: A list or stream of documents.
+            wait: Whether the next search must see them.
+            on_error: "raise" stops at a document that is refused; "collect" goes on, and lists it in the result.
+            progress: Called as `progress(done, result)` when the engine has acknowledged the first `done` documents.
+            vectors: For vectors that have a `source`. "auto" embeds new and changed text, unless the document brings
+                a new vector; "given" stores a document's own vector without reading the stored one; "embed" embeds
+                every text afresh.
         """
-        return self._run(self._upsert(docs, wait, on_error, progress))
+        return self._run(self._upsert(docs, wait, on_error, progress, vectors))
 
     def delete(self, ids: Iterable[Id] | None = None, *, where: Where | None = None, wait: bool = True) -> None:
         """Delete by id, by filter, or those of the ids that pass the filter. Absent ids are no error."""

@@ -6,11 +6,12 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, get_args
 
-from hybridsearcher.documents import DocumentChecker
+from hybridsearcher.documents import DocumentChecker, remove_at, size_of
 from hybridsearcher.drivers.steps import Backoff, Compute, Join, NextBatch, Spawn, Steps
 from hybridsearcher.errors import (
+    EmbeddingError,
     EngineUnavailableError,
     InvalidDocumentError,
     InvalidInputError,
@@ -20,10 +21,11 @@ from hybridsearcher.errors import (
 )
 from hybridsearcher.filters import Filter, Test, together
 from hybridsearcher.limits import INT64, MAX_ID_BYTES
-from hybridsearcher.results import OnError, Progress, WriteResult
+from hybridsearcher.results import OnError, Progress, Vectors, WriteResult
 from hybridsearcher.schema import Document, Id
 from hybridsearcher.searcher.conditions import NEVER, bind_filter, both
 from hybridsearcher.searcher.embedding import embed_documents, embedded_paths
+from hybridsearcher.searcher.keeping import keep_from_stored
 from hybridsearcher.searcher.reads import IDS_A_REQUEST
 from hybridsearcher.searcher.session import Index, Session
 from hybridsearcher.values import as_id, wrong_type
@@ -55,11 +57,16 @@ class Upsert:
         wait: bool,
         on_error: OnError,
         progress: Progress | None,
+        vectors: Vectors,
     ) -> None:
         if isinstance(documents, str | bytes | Mapping) or not isinstance(documents, Iterable):
             raise wrong_type("The documents", "a list or stream of dicts", documents)
         if on_error not in ("raise", "collect"):
             raise InvalidInputError(f'on_error is "raise" or "collect", not {shown(on_error)}.')
+        if vectors not in get_args(Vectors):
+            raise InvalidInputError(f'vectors is "auto", "given" or "embed", not {shown(vectors)}.')
+        self._vectors = vectors
+        self._failures: list[EmbeddingError] = []
         self._session, self._documents, self._wait, self._progress = session, documents, wait, progress
         self._stops = on_error == "raise"
         self._result = WriteResult()
@@ -70,6 +77,7 @@ class Upsert:
         return self._session.with_index(self._run, repeatable=False)
 
     def _run(self, index: Index) -> Steps[WriteResult]:
+        index.support.require("write", "upsert")
         check = DocumentChecker(index.schema, index.info.limits, embedded_paths(self._session, index))
         source, batch = iter(self._documents), _Batch()
         # A short list is no stream: describing the index, writing and refreshing share the call's one deadline.
@@ -77,7 +85,7 @@ class Upsert:
         while not batch.last and not self._failed():
             batch = yield Compute(partial(self._read_batch, source, check, batch.read))
             stream = stream or not batch.last
-            if unusable := (yield from embed_documents(self._session, index, list(batch.documents.values()))):
+            if unusable := (yield from self._complete(index, list(batch.documents.values()), stream)):
                 batch.refuse(unusable)
                 batch.last |= self._stops
             while self._in_flight and self._must_wait(batch):
@@ -97,8 +105,22 @@ class Upsert:
                 yield NextBatch()
             yield from self._session.driver.refresh(index.info)
         if self._failed():
-            raise self._error(misfit=bool(batch.misfits) and self._result.rejected.keys() <= batch.misfits.keys())
+            if self._failures:
+                raise self._error(EmbeddingError) from self._failures[0].__cause__
+            misfit = self._result.rejected.keys() <= batch.misfits.keys()
+            raise self._error(InvalidDocumentError if misfit else WriteError)
         return self._result
+
+    def _complete(self, index: Index, documents: Sequence[Document], stream: bool) -> Steps[dict[Id, str]]:
+        """Add what the caller left out. Gives the reason for each document that cannot be completed."""
+        if stream:
+            yield NextBatch()
+        if self._vectors == "embed":
+            for path in embedded_paths(self._session, index):
+                for document in documents:
+                    remove_at(document, path)
+        yield from keep_from_stored(self._session, index, documents, vectors=self._vectors == "auto")
+        return (yield from embed_documents(self._session, index, documents, self._failures, stop=self._stops))
 
     def _failed(self) -> bool:
         return self._stops and bool(self._result.rejected)
@@ -123,7 +145,7 @@ class Upsert:
             else:
                 batch.documents[document["id"]] = document
                 batch.accepted.append(document["id"])
-                room -= _size(document.values())
+                room -= size_of(document.values())
             if batch.read >= end or room <= 0:
                 return batch
         batch.last = True
@@ -165,12 +187,12 @@ class Upsert:
         if self._progress is not None:
             yield Compute(partial(self._progress, batch.read, self._result))
 
-    def _error(self, misfit: bool) -> WriteError:
+    def _error(self, kind: type[WriteError]) -> WriteError:
         written, rejected = self._result.written, self._result.rejected
         key, reason = next(iter(rejected.items()))
         others = f" So were {len(rejected) - 1:,} more." if len(rejected) > 1 else ""
         message = f"The document {shown(key)} was refused: {reason}{others} Written before stopping: {written:,}."
-        return (InvalidDocumentError if misfit else WriteError)(message, written=written, rejected=rejected)
+        return kind(message, written=written, rejected=rejected)
 
 
 def _label(document: object, position: int) -> Id:
@@ -182,21 +204,10 @@ def _label(document: object, position: int) -> Id:
     return key if type(key) is int and key in INT64 else f"#{position}"
 
 
-def _size(values: Iterable[Any]) -> int:
-    size = 0
-    for value in values:
-        if (kind := type(value)) is str:
-            size += len(value) if value.isascii() else 3 * len(value)
-        elif kind is dict:
-            size += _size(value) + _size(value.values())
-        else:
-            size += _size(value) if kind is list else getattr(value, "nbytes", 8)
-    return size
-
-
 def delete(
     session: Session, scope: Filter | None, ids: Sequence[Id] | None, where: Filter | None, wait: bool, index: Index
 ) -> Steps[None]:
+    index.support.require("delete", "delete")
     driver = session.driver
     bound = bind_filter(index.info, both(scope, where))
     keys = list(dict.fromkeys(as_id(key, index.schema.id_type) for key in ids or ()))

@@ -11,8 +11,9 @@ from typing import Any, ClassVar, Literal, TypeAlias, cast, get_args
 
 import pytest
 
+from hybridsearcher.capabilities import CAPABILITIES
 from hybridsearcher.fusion import RRF, Fusion, ScoreFusion
-from hybridsearcher.schema import Document, EngineOptions, Schema
+from hybridsearcher.schema import Document, EngineOptions, Schema, TextField
 from hybridsearcher.searcher import HybridSearcher
 from hybridsearcher.searcher.asynchronous import AsyncHybridSearcher
 from hybridsearcher.testing.blocking import Blocking, background_loop
@@ -21,9 +22,7 @@ from hybridsearcher.testing.corpus import Corpus
 Interface: TypeAlias = Literal["sync", "async"]
 
 NATIVE_FUSIONS = frozenset({"rrf", "rrf_k", "rrf_weights", "score", "opensearch", "milvus", "elasticsearch"})
-CAPABILITIES = frozenset(
-    {"sparse", "cosine", "ip", "english", "cjk", "zh", "ja", "ko", "nul", "odd_names", "boosts", "match_all", "reopen"}
-)
+LANGUAGES = frozenset({"english", "cjk", "zh", "ja", "ko"})
 
 
 class Suite:
@@ -32,7 +31,7 @@ class Suite:
     native: ClassVar[Collection[str]] = frozenset()
     """The `NATIVE_FUSIONS` that must run on the engine. Any other may run on either side, with the same result."""
     lacks: ClassVar[Collection[str]] = frozenset()
-    """The `CAPABILITIES` that the engine does not have. Their tests expect a clear refusal instead."""
+    """What the engine lacks beyond what its driver declares, such as `LANGUAGES`. The tests expect a refusal."""
     gaps: ClassVar[Mapping[str, str]] = {}
     """Tests that are known to fail, by name, with the reason. One that passes fails the run."""
     engine_options: ClassVar[EngineOptions] = {}
@@ -43,7 +42,7 @@ class Suite:
 
     def __init_subclass__(cls) -> None:
         tests = [name for name in dir(cls) if name.startswith("test_")]
-        for setting, known in (("native", NATIVE_FUSIONS), ("lacks", CAPABILITIES), ("gaps", tests)):
+        for setting, known in (("native", NATIVE_FUSIONS), ("lacks", [*CAPABILITIES, *LANGUAGES]), ("gaps", tests)):
             if unknown := {name.partition("[")[0] for name in getattr(cls, setting)} - set(known):
                 raise TypeError(f"{cls.__name__}.{setting} names {sorted(unknown)}; the kit knows {sorted(known)}.")
 
@@ -68,9 +67,12 @@ class Indexes(ExitStack):
     def __init__(self, suite: type[Suite], url_for: Callable[[str], str]) -> None:
         super().__init__()
         self.suite = suite
-        self.corpus = Corpus(suite.seed, suite.lacks)
         self.url_of: dict[HybridSearcher, str] = {}
         self._url_for = url_for
+        with HybridSearcher(self.new_url()) as searcher:
+            declared = searcher.preview(Schema({"body": TextField()}), engine_options=suite.engine_options).lacks
+        self.lacks = frozenset({*suite.lacks, *declared})
+        self.corpus = Corpus(suite.seed, self.lacks)
         self._loop = self.enter_context(background_loop())
         self._urls: dict[object, str] = {}
         self._searchers: dict[tuple[object, Interface], HybridSearcher] = {}
@@ -101,7 +103,7 @@ class Indexes(ExitStack):
                 self.callback(searcher.drop, missing_ok=True)
                 searcher.create(schema, engine_options=self.suite.engine_options)
                 searcher.upsert(documents)
-                if "reopen" not in self.suite.lacks:
+                if "reopen" not in self.lacks:
                     self._urls[key] = url
             self._searchers[key, interface] = searcher
         return self._searchers[key, interface]
@@ -119,7 +121,7 @@ class Kit(ExitStack):
         self.random = Random(f"{self.suite.seed} {test} {interface}")
 
     def has(self, capability: str) -> bool:
-        return capability not in self.suite.lacks
+        return capability not in self._indexes.lacks
 
     def expects_native(self, fusion: Fusion, weighted: bool = False) -> bool:
         if isinstance(fusion, RRF):

@@ -7,12 +7,23 @@ from pathlib import Path
 from typing import Any
 
 from hybridsearcher import RRF, Filter, InvalidInputError, Ranked, Schema, UnsupportedError
-from hybridsearcher.documents import Projection
-from hybridsearcher.drivers.contract import Driver, Page, Target, WriteReply
-from hybridsearcher.drivers.declared import read_stored_schema, stored_schema
-from hybridsearcher.drivers.searches import EngineLeg, NativeSearch, Refusal
-from hybridsearcher.drivers.steps import Steps, done
-from hybridsearcher.schema import Document, Id
+from hybridsearcher.drivers import (
+    BASIC_CAPABILITIES,
+    Document,
+    Driver,
+    EngineLeg,
+    Id,
+    NativeSearch,
+    Page,
+    Projection,
+    Refusal,
+    Steps,
+    Target,
+    WriteReply,
+    done,
+    read_stored_schema,
+    stored_schema,
+)
 from hybridsearcher_sqlite.sql import Builder
 from hybridsearcher_sqlite.table import Table
 from hybridsearcher_sqlite.transport import SqliteTransport, Statement, Transaction
@@ -22,6 +33,7 @@ _PAGE = 500
 
 class SqliteDriver(Driver[Table]):
     engine = "sqlite"
+    capabilities = BASIC_CAPABILITIES - {"sparse"}
     tie_tolerance = 1e-13  # SQLite fuses in float64.
     index_lifetime = 0.0  # Inspecting is cheap here, so an index that was replaced is never misread.
     writes_in_flight = 1

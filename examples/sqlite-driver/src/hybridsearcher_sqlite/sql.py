@@ -7,8 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from hybridsearcher import Filter
-from hybridsearcher.drivers.searches import DenseLeg, EngineLeg, TextLeg
-from hybridsearcher.filters import And, Not, Or, Test
+from hybridsearcher.drivers import And, DenseLeg, EngineLeg, Not, Or, Test, TextLeg
 from hybridsearcher_sqlite.table import Table, encode
 from hybridsearcher_sqlite.transport import Statement
 

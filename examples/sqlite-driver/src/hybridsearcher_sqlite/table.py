@@ -9,11 +9,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from hybridsearcher import Schema, SparseField, TextField, UnsupportedError
-from hybridsearcher.drivers.columns import from_microseconds, join, split, to_microseconds
-from hybridsearcher.limits import Limits
-from hybridsearcher.results import IndexInfo
-from hybridsearcher.schema import Document
+from hybridsearcher import Schema, TextField, UnsupportedError
+from hybridsearcher.drivers import Document, IndexInfo, from_microseconds, join, split, to_microseconds
 
 _TOKENIZERS = {None: "unicode61 remove_diacritics 0", "en": "porter unicode61 remove_diacritics 0"}
 _DECODERS: dict[str, Callable[[Any], Any]] = {
@@ -40,8 +37,6 @@ class Table(IndexInfo):
 
     @classmethod
     def of(cls, schema: Schema, identity: str) -> Table:
-        if schema.of_type(SparseField):
-            raise UnsupportedError("The sqlite driver has no sparse vectors.")
         analyzers = {}
         for path, text in schema.of_type(TextField).items():
             if text.language not in _TOKENIZERS:
@@ -53,7 +48,6 @@ class Table(IndexInfo):
             schema=schema,
             identity=identity,
             analyzers=analyzers,
-            limits=Limits(sparse_vectors=False),
             columns={path: f"c{number}" for number, path in enumerate(schema.leaves)},
         )
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from hybridsearcher import DeadlineError, EngineUnavailableError, IndexNotFoundError, UnsupportedError
-from hybridsearcher.drivers.steps import Request
+from hybridsearcher.drivers import Request
 
 Statement = tuple[str, Sequence[Any]]
 

@@ -87,10 +87,11 @@ class ElasticsearchDriver(LuceneDriver):
                 results.append(next(found))
         return results
 
-    def widest(self, index: LuceneIndex, leg: DenseLeg) -> DenseLeg:
-        if queries.quantisation(index, leg) and not facts(index).scripts:
+    def widen(self, index: LuceneIndex, leg: DenseLeg) -> DenseLeg | None:
+        wider = super().widen(index, leg)
+        if wider and queries.quantisation(index, leg) and not facts(index).scripts:
             return replace(leg, candidates=MAX_CANDIDATES)
-        return super().widest(index, leg)
+        return wider
 
     def notes(self, index: LuceneIndex, legs: Sequence[EngineLeg]) -> Sequence[str]:
         return [

@@ -32,7 +32,6 @@ from hybridsearcher.schema import Document, Id, Schema
 NOT_OFFERED = (400, 401, 403, 404, 405, 410)
 """How a managed service or a login without cluster privileges is told that an endpoint is not for it."""
 _CLUSTER_LIFETIME = 300.0
-_SHORT_LEG = Refusal("short_dense_leg", "The graph search missed documents, so the dense leg is run again, exactly.")
 
 
 class LuceneDriver(Driver[LuceneIndex]):
@@ -103,26 +102,20 @@ class LuceneDriver(Driver[LuceneIndex]):
     def leg_hits(self, index: LuceneIndex, legs: Sequence[EngineLeg]) -> Steps[list[list[Json]]]:
         return searching.search_all(index, [self._leg_body(index, leg) for leg in legs])
 
-    def widest(self, index: LuceneIndex, leg: DenseLeg) -> DenseLeg:
-        """The leg as the most thorough search that the cluster has."""
-        return replace(leg, exact=True)
+    def widen(self, index: LuceneIndex, leg: DenseLeg) -> DenseLeg | None:
+        # Many equal vectors leave parts of a graph unreachable, and an alias filter that is hidden from this login
+        # is applied after the graph search.
+        return replace(leg, exact=True) if should_fill(leg) else None
+
+    def count_findable(self, index: LuceneIndex, legs: Sequence[DenseLeg]) -> Steps[list[int]]:
+        replies = yield from searching.replies_to(index, [count_body(index, leg) for leg in legs])
+        return list(map(searching.total_of, replies))
 
     def _leg_body(self, index: LuceneIndex, leg: EngineLeg) -> Json:
         return {**self.leg_section(index, leg), "size": leg.window, **key_request(index)}
 
     def _run_legs(self, index: LuceneIndex, legs: Sequence[EngineLeg]) -> Steps[list[Ranked]]:
         found = yield from self.leg_hits(index, legs)
-        # Many equal vectors leave parts of a graph unreachable, and an alias filter that is hidden from this login
-        # is applied after the graph search. Either way the list is short although more documents pass.
-        short = {at: leg for at, leg in enumerate(legs) if should_fill(leg) and len(found[at]) < leg.window}
-        counts = yield from searching.replies_to(index, [count_body(index, leg) for leg in short.values()])
-        again = {
-            at: self.widest(index, leg)
-            for (at, leg), count in zip(short.items(), counts, strict=True)
-            if searching.total_of(count) > len(found[at])
-        }
-        for at, hits in zip(again, (yield from self.leg_hits(index, list(again.values()))), strict=True):
-            found[at] = hits
         return [ranked(index, leg, hits) for leg, hits in zip(legs, found, strict=True)]
 
     def notes(self, index: LuceneIndex, legs: Sequence[EngineLeg]) -> Sequence[str]:
@@ -142,25 +135,7 @@ class LuceneDriver(Driver[LuceneIndex]):
             if None in scores or min(scores, default=0) < 0:  # type: ignore[type-var,operator]
                 raise EngineUnavailableError("The engine returned the legs without fusing them.")
             fused.append(Ranked(ranked_keys(index, hits), [hit["_score"] * factor for hit in hits]))
-        short = yield from self._with_a_short_leg(index, searches, fused)
-        return [_SHORT_LEG if at in short else found for at, found in enumerate(fused)]
-
-    def _with_a_short_leg(
-        self, index: LuceneIndex, searches: Sequence[NativeSearch], fused: Sequence[Ranked]
-    ) -> Steps[list[int]]:
-        """The positions of the searches in which a graph search missed documents, as far as the fused lists show."""
-        suspects = [
-            (at, leg)
-            for at, search in enumerate(searches)
-            for leg in search.legs
-            if should_fill(leg) and len(fused[at].ids) < leg.window
-        ]
-        bodies = [body for _, leg in suspects for body in (self._leg_body(index, leg), count_body(index, leg))]
-        replies = yield from searching.replies_to(index, bodies)
-        checks = zip(suspects, replies[::2], replies[1::2], strict=True)
-        return sorted(
-            {at for (at, _), alone, count in checks if searching.total_of(count) > len(searching.hits_of(alone))}
-        )
+        return fused
 
     def get(
         self, index: LuceneIndex, ids: Sequence[Id], fields: Projection, where: Filter | None

@@ -66,7 +66,9 @@ class Writes(Suite):
         kit.create(docs, NUMBERED)
         assert docs.exists()
         assert (docs.count(), list(docs.scan()), docs.search("row", vector=[1, 1])) == (0, [], [])
+        created = docs.describe().created
         docs.upsert([numbered(1)])
+        assert docs.describe().created == kit.reopened(docs).describe().created == created
         with pytest.raises(HybridSearchError, match="exists"):
             kit.create(docs, NUMBERED)
         kit.create(docs, NUMBERED, exist_ok=True)
@@ -78,6 +80,7 @@ class Writes(Suite):
         changed = Schema({"spot": DenseField(3, "l2"), "size": str})
         kit.create(docs, changed)
         assert (docs.describe().schema, docs.count()) == (changed, 0)
+        assert not created or docs.describe().created != created
 
     def test_a_missing_index_raises_and_is_not_created(self, kit: Kit) -> None:
         docs = kit.missing()

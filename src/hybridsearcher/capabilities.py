@@ -1,0 +1,44 @@
+"""What an engine may be able to do, by name. Drivers declare these, and the searcher refuses the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import TypeAlias
+
+from hybridsearcher.schema import DenseField, Schema
+
+Capability: TypeAlias = str
+
+CAPABILITIES: dict[Capability, str] = {
+    "create": "create and drop an index",
+    "write": "write documents",
+    "delete": "delete documents",
+    "count": "count documents",
+    "scan": "scan documents",
+    "reopen": "be reached by a second searcher",
+    "cosine": "compare vectors by cosine",
+    "ip": "compare vectors by inner product",
+    "exact": "search vectors exactly",
+    "sparse": "hold sparse vectors",
+    "boosts": "boost text fields",
+    "match_all": "require every word of a text",
+    "nul": "store NUL in ids and values",
+    "odd_names": "take any field name, such as one with quotes or spaces",
+}
+"""Each name, with words that follow "can" or "cannot"."""
+
+BASIC_CAPABILITIES = frozenset(
+    {"create", "write", "delete", "count", "scan", "reopen", "cosine", "ip", "exact", "sparse", "boosts", "match_all"}
+    | {"nul", "odd_names"}
+)
+"""What a driver has unless it declares otherwise. This never grows, so a driver is never sent an option that is newer
+than it is."""
+
+
+def needs_of_schema(schema: Schema) -> Iterator[tuple[Capability, str]]:
+    """The capabilities that an index with this schema needs, each with the path of a field that needs it."""
+    for path, leaf in schema.leaves.items():
+        if leaf.kind == "sparse":
+            yield "sparse", path
+        if isinstance(leaf, DenseField) and leaf.metric != "l2":
+            yield leaf.metric, path
