@@ -48,7 +48,10 @@ class _Field:
 
     def _settings(self) -> dict[str, Any]:
         """Those that are not at their defaults. A metric is always stated."""
-        defaults = {item.name: item.default for item in dataclass_fields(self)} | {"engine_options": {}, "metric": None}
+        defaults: dict[str, Any] = {item.name: item.default for item in dataclass_fields(self)} | {
+            "engine_options": {},
+            "metric": None,
+        }
         return {name: value for name, value in asdict(self).items() if value != defaults[name]}
 
     def __repr__(self) -> str:

@@ -53,7 +53,7 @@ class OnnxEmbedder:
         from hybridsearcher.models.network import Network
 
         given = dict(zip(MODEL_SETTINGS, (query_prompt, document_prompt, max_tokens, base_model), strict=True))
-        self.chosen = {name: value for name, value in given.items() if value is not None}
+        self.chosen: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
         folder = ModelFolder(name_or_folder, base_model)
         self.name = folder.name
         self._network = Network(folder, threads)
@@ -69,12 +69,12 @@ class OnnxEmbedder:
             return self
         if (key := tuple(settings.items())) not in self._variants:
             variant, chosen = copy.copy(self), self.chosen | settings
-            variant._configure(ModelFolder(self.name, chosen.get("base_model")), chosen)
+            variant._configure(ModelFolder(self.name, settings.get("base_model", self.settings["base_model"])), chosen)
             self._variants[key] = variant
         return self._variants[key]
 
     def _configure(self, folder: ModelFolder, chosen: dict[str, Any]) -> None:
-        self.settings = folder.embedding_settings() | chosen | {"base_model": folder.base_model}
+        self.settings: dict[str, Any] = folder.embedding_settings() | chosen | {"base_model": folder.base_model}
         steps = {step["type"].rpartition(".")[2]: step["path"] for step in folder.settings("modules.json")}
         self._normalise = "Normalize" in steps or not steps
         if _WHOLE_TEXT_OUTPUT in self._network.outputs:
@@ -139,4 +139,5 @@ def load_embedder(name_or_folder: ModelName, *, base_model: str | None = None) -
                 _loaded[name, base_model] = loaded.configured(base_model=base)
             else:
                 _loaded[name, base_model] = OnnxEmbedder(name, base_model=base_model)
+                _loaded[name, base_model].chosen.clear()  # It is shared, so no caller's choice binds it.
     return _loaded[name, base_model]

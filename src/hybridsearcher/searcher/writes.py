@@ -165,7 +165,7 @@ class Upsert:
                 if not (half := len(waiting) // 2):
                     return rejected | {waiting[0]["id"]: str(error)}
                 # So that later batches fit at once.
-                self._batch_bytes = min(self._batch_bytes, sum(_size(sent.values()) for sent in waiting) // 2)
+                self._batch_bytes = min(self._batch_bytes, sum(size_of(sent.values()) for sent in waiting) // 2)
                 for part in (waiting[:half], waiting[half:]):
                     rejected |= yield from self._send(index, part)
                 return rejected
