@@ -178,3 +178,29 @@ def test_json_goes_to_a_stdout_that_takes_only_text(cli):
     with redirect_stdout(io.StringIO()) as out:
         assert main(["load", "./docs", write("a.csv", CSV), "--json"]) == 0
     assert json.loads(out.getvalue())["written"] == 2
+
+
+@pytest.mark.parametrize("key", ["product_id", "objectID"])
+def test_loading_a_changed_product_replaces_it(cli, key):
+    write("a.jsonl", lines(*({key: n, "title": "Tea", "price": n} for n in (1, 2))))
+    assert cli("load", "./docs", "a.jsonl").code == 0
+    assert cli("load", "./docs", write("b.csv", f"{key},title,price\n2,Tea,5\n2,Tea,7\n")).code == 0
+    with HybridSearcher("./docs") as index:
+        assert sorted((each["id"], each[key], each["price"]) for each in index.scan()) == [(1, 1, 1), (2, 2, 7)]
+
+
+def test_a_key_that_repeated_in_the_first_file_is_not_the_id_of_a_later_one(cli):
+    cli("load", "./docs", write("a.csv", "product_id,text\n1,Good\n1,Bad\n"))
+    for review in ("Fine", "Poor"):
+        assert cli("load", "./docs", write("b.csv", f"product_id,text\n1,{review}\n")).code == 0
+    assert stored() == 4
+
+
+def test_the_text_in_a_qdrant_dump_is_searched(cli):
+    points = [{"id": n, "vector": [1, n], "payload": {"page_content": text}} for n, text in enumerate(["Tea", "Jam"])]
+    assert cli("load", "./docs", write("a.jsonl", lines(*points))).code == 0
+    assert [hit["id"] for hit in cli("search", "./docs", "jam", "--json").json["hits"]] == [1]
+    with HybridSearcher("./nested") as index:
+        index.create(Schema({"vector": DenseField(2), "payload": {"page_content": str}}, int))
+        assert cli("load", "./nested", "a.jsonl").code == 0
+        assert index.get([1])[0]["payload"] == {"page_content": "Jam"}

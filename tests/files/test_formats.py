@@ -1,16 +1,24 @@
 """The same books in every format, and saved in the ways that people and their programs save them."""
 
+import bz2
+import gzip
+import io
 import json
+import lzma
 import random
+import tarfile
 import tracemalloc
+import zipfile
 from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import pyarrow
 import pyarrow.parquet
 import pytest
+from xopen import xopen
 
 from hybridsearcher.errors import InvalidInputError
+from hybridsearcher.evaluation import read_qrels, read_queries, read_run
 from hybridsearcher.files import json_rows
 from hybridsearcher.files.data_file import DataFile
 from hybridsearcher.files.layout import Corrections, Layout
@@ -62,6 +70,43 @@ def test_every_way_of_saving_gives_the_same_documents(tmp_path, name):
     assert documents(layout) == BOOKS
 
 
+def zipped(content, *names):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name in names:
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+def zstandard(content):
+    with xopen(buffer := io.BytesIO(), "wb", format="zst", threads=0) as file:
+        file.write(content)
+    return buffer.getvalue()
+
+
+PACKERS = {
+    ".gz": gzip.compress,
+    ".bz2": bz2.compress,
+    ".xz": lzma.compress,
+    ".zst": zstandard,
+    ".zip": lambda content: zipped(content, "books", "__MACOSX/._books"),
+}
+
+
+@pytest.mark.parametrize("suffix", PACKERS)
+def test_a_compressed_file_reads_as_the_plain_one(tmp_path, suffix):
+    for name in ("windows.CSV", "tabs.txt", "clean.jsonl", "wrapped.json"):
+        for saved_as in (name + suffix, "piped"):
+            assert documents(layout_of(tmp_path, saved_as, PACKERS[suffix](SAVED[name].encode()))) == BOOKS
+    for read, name, content in [
+        (read_queries, "q.csv", b"text\npear jam\n"),
+        (read_qrels, "qrels", b"1 0 a 2\n"),
+        (read_run, "run", b"1 Q0 a 1 0.5 x\n"),
+    ]:
+        (tmp_path / name).write_bytes(content)
+        (tmp_path / (name + suffix)).write_bytes(PACKERS[suffix](content))
+        assert read(tmp_path / (name + suffix)) == read(tmp_path / name)
+
+
 BAD = {
     "cut.jsonl": (lines(*ROWS) + '\n{"id": "9", "title": \n', "cut.jsonl, line 4: not valid JSON"),
     "nan.jsonl": (lines(ROWS[0], {"id": "9", "v": [1, float("nan")]}), "line 2: .*NaN"),
@@ -84,7 +129,12 @@ BAD = {
     "latin.csv": (CSV.encode("cp1252"), "not UTF-8"),
     "empty.jsonl": ("", "holds no documents"),
     "header-only.csv": ("id,title\n", "holds no documents"),
-    "book.xlsx": (b"PK\x03\x04", "spreadsheet"),
+    "book.xlsx": (zipped("", "[Content_Types].xml", "xl/workbook.xml"), "spreadsheet"),
+    "two.zip": (zipped(CSV, "a.csv", "b.csv"), "zip archive of 2 files"),
+    "books.tar.gz": (gzip.compress(tarfile.TarInfo("a.csv").tobuf()), "a tar archive"),
+    **{f"cut.csv{suffix}": (pack(CSV.encode())[:-9], "cut short") for suffix, pack in PACKERS.items()},
+    "deep-infinity.jsonl": ('{"id": 1, "a": NaN, "m": {"b c": [Infinity]}}', "line 1: not valid JSON"),
+    "deep-infinity.json": ('{"id": 1, "m": {"b c": [Infinity]}}', "line 1: m .*infinite"),
     "broken.parquet": (b"PAR1 and no more", "cannot be read as Parquet"),
 }
 

@@ -178,3 +178,96 @@ def test_rows_are_read_as_an_existing_index_expects(tmp_path):
     }.items():
         with pytest.raises(InvalidInputError, match=cause):
             layout_of(tmp_path, "a.csv", content, target)
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("link", ["https://example.org/a", "https://example.org/b?c=d"]),
+        ("seen", ["Monday, January 15th, 2024", "Tue Jan 16 10:00:00 UTC 2024"]),
+        ("event", ["page_view", "addToCart"]),
+        ("event_name", ["Page Viewed", "Product Added To Cart", "Page Viewed"]),
+    ],
+)
+def test_urls_dates_and_kinds_of_event_are_exact_values(tmp_path, name, values):
+    assert column(tmp_path, values, name) == ("exact", values)
+    alone = layout_of(tmp_path, "a.jsonl", lines(*({"id": n, name: x, "v": [1, n]} for n, x in enumerate(values))))
+    assert alone.target.kinds[name] == "exact"
+
+
+def test_names_and_titles_that_look_like_codes_are_still_text(tmp_path):
+    assert column(tmp_path, ["Summer Jazz Festival", "May Day Parade"], "event_name")[0] == "text"
+    assert column(tmp_path, ["1984", "2001"], "title")[0] == "text"
+    assert column(tmp_path, ["12 rules for a long life", "3 men in a boat"])[0] == "text"
+
+
+@pytest.mark.parametrize("count", [1705312800, 1705312800.0, 1705312800000, 1705312800000000, 1705312800 * 10**9])
+def test_counts_from_1970_are_dates_when_told(tmp_path, count):
+    for read in (column, cells):
+        dates = [datetime(2024, 1, 15, 10, tzinfo=UTC), datetime(1970, 1, 1, tzinfo=UTC)]
+        assert read(tmp_path, [count, 0], kinds={"x": "date"}) == ("date", dates)
+        assert read(tmp_path, [count])[0] in ("int", "float")
+
+
+def test_a_number_that_could_be_another_date_is_not_guessed(tmp_path):
+    assert column(tmp_path, [20240115], kinds={"x": "date"})[1] == [datetime(2024, 1, 15, tzinfo=UTC)]
+    for values, cause in [([45306], "count of days"), ([1705312800000, 1705312800], "line 2: .*in milliseconds")]:
+        with pytest.raises(InvalidInputError, match=cause):
+            column(tmp_path, values, kinds={"x": "date"})
+
+
+@pytest.mark.parametrize(("name", "shape"), [("a.jsonl", "{}"), ("a.json", "[{}]")])
+def test_pythons_nan_is_null(tmp_path, name, shape):
+    nan = float("nan")
+    row = {"id": 1, "text": "NaN", "title": nan, "price": nan, "m": {"a": nan, "b c": [nan]}}
+    assert documents(layout_of(tmp_path, name, shape.format(lines(row)))) == [
+        {"id": 1, "text": "NaN", "m": {"a": None, "b c": [None]}}
+    ]
+    assert column(tmp_path, [1.5, nan]) == ("float", [1.5, None])
+
+
+@pytest.mark.parametrize("prices", [["$24.5", "-$3"], ["24,50 €", "-3 €"], ["USD 24.50", "-3"], ["24.5", "$-3.00"]])
+def test_prices_in_one_currency_are_numbers(tmp_path, prices):
+    assert cells(tmp_path, prices, "price") == ("float", [24.5, -3])
+
+
+@pytest.mark.parametrize(("good", "odd"), [("$24.5", "€3"), ("24.5", "about 24.5"), ("24.5", "ask us for a quote")])
+def test_the_cell_that_keeps_prices_from_being_numbers_is_named(tmp_path, good, odd):
+    layout = layout_of(tmp_path, "a.csv", f"id,price\n1,{good}\n2,{odd}\n")
+    assert layout.target.kinds == {"price": "exact"}
+    assert f"because of '{odd}' (line 3)" in notes(layout)
+    with pytest.raises(InvalidInputError, match=f"line 3: price is '{odd}'"):
+        cells(tmp_path, [good, odd], "price", kinds={"price": "float"})
+
+
+def test_ids_that_a_table_tool_turned_into_floats(tmp_path):
+    def ids(*cells):
+        layout = layout_of(tmp_path, "a.csv", "id,text\n" + "".join(f"{cell},t\n" for cell in cells))
+        return [document["id"] for document in documents(layout)]
+
+    assert ids("100", "101.0") == ids("100.0", "101.0") == ["100", "101"]
+    assert ids("1.0", "1.1") == ["1.0", "1.1"]
+    for bad, cause in [("100.0", "line 3: the id is '100.0'"), ("1.23457E+11", "line 3: .*spreadsheet has rounded")]:
+        with pytest.raises(InvalidInputError, match=cause):
+            ids("100", bad)
+
+
+@pytest.mark.parametrize(
+    ("header", "key"),
+    [
+        ("Product ID,seller_id,text", "Product ID"),
+        ("text,seller_id,objectID", "objectID"),
+        ("text,category_id,reviewId", "reviewId"),
+        ("text,parent_id,tenant_id", None),
+    ],
+)
+def test_a_key_is_the_id_if_every_row_has_its_own(tmp_path, header, key):
+    assert layout_of(tmp_path, "a.csv", f"{header}\na,b,c\nd,e,f\n").ids.column == key
+    repeated = layout_of(tmp_path, "a.csv", f"{header}\na,b,c\na,b,c\n")
+    assert repeated.ids.column is None
+    assert ("repeats (line 3)" in notes(repeated)) == bool(key)
+
+
+def test_two_possible_keys_are_not_guessed_between(tmp_path):
+    with pytest.raises(InvalidInputError, match="each of order_id, user_id could be the id"):
+        layout_of(tmp_path, "a.csv", "text,order_id,user_id\na,b,c\n")

@@ -117,7 +117,8 @@ def test_the_advice_for_a_bad_vector_works(tmp_path, bad):
     [
         (["12", "7"], ["--type x=int"]),
         (["12", "7.5"], ["--type x=float"]),
-        (["12", "$1,299.00"], []),
+        (["12", "$1,299.00"], ["--type x=int"]),
+        (["12", "13", "12 or so"], []),
         (["1/2/24"], ["--type x=date", "--dates day-first", "--dates month-first"]),
         (["1/2/24", "1/31/24"], ["--type x=date", "--dates month-first"]),
         (["1/2/24", "3 or so"], []),

@@ -9,6 +9,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from itertools import islice
 from pathlib import Path
 
 from hybridsearcher import HybridSearcher, Schema, UnsupportedError
@@ -17,15 +18,20 @@ from hybridsearcher.cli.creating import new_index
 from hybridsearcher.cli.output import print_json, print_line, print_note, progress_bar
 from hybridsearcher.cli.schema_table import print_schema
 from hybridsearcher.files.data_file import DataFile
+from hybridsearcher.files.ids import key_fields
 from hybridsearcher.files.layout import Corrections, Layout
 from hybridsearcher.files.readings import KINDS, Kind
-from hybridsearcher.files.schemas import KIND_OF_TYPE, IndexSettings, schema_of, script_languages, target_of
+from hybridsearcher.files.schemas import KIND_OF_TYPE, IndexSettings, kinds_of, schema_of, script_languages, target_of
 from hybridsearcher.files.text import DEFAULT_ENCODING, open_bytes
+
+_KEY_SAMPLE = 100
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_index(parser)
-    parser.add_argument("file", metavar="FILE", help="JSON Lines, JSON, CSV, TSV or Parquet; - is standard input")
+    parser.add_argument(
+        "file", metavar="FILE", help="JSON Lines, JSON, CSV, TSV or Parquet, compressed or not; - is standard input"
+    )
     parser.add_argument("--dry-run", action="store_true", help="check the file and show the schema; write nothing")
 
     option = parser.add_argument_group("a new index").add_argument
@@ -42,7 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     option("--type", type=_kind, action="append", default=[], metavar="COLUMN=TYPE", help=", ".join(KINDS))
 
     option = parser.add_argument_group("reading the file").add_argument
-    option("--id", metavar="COLUMN", help="the column that identifies a document (default: id or _id)")
+    option("--id", metavar="COLUMN", help="the column that identifies a document (default: id, or a key such as sku)")
     option("--skip", type=names, action="extend", default=[], metavar="COLUMNS", help="columns to leave out")
     option("--dates", choices=["day-first", "month-first"], help="how to read 01/02/2024")
     option("--decimal", choices=["point", "comma"], help="the decimal mark")
@@ -68,10 +74,11 @@ def run(args: argparse.Namespace) -> int:
     )
     settings = IndexSettings(model=args.model, language=args.language, metric=args.metric)
     with open_index(args) as index, _rereadable(args.file) as path:
-        file = DataFile(path, encoding=args.encoding, name="standard input" if args.file == "-" else args.file)
         existing = index.describe().schema if index.exists() else None
+        name = "standard input" if args.file == "-" else args.file
+        file = DataFile(path, encoding=args.encoding, name=name, fields=existing.tree if existing else ())
         with progress_bar("Checking the file") as progress:
-            target = None if existing is None else target_of(existing, settings, corrections)
+            target = None if existing is None else target_of(existing, settings, corrections, _keys(index, existing))
             layout = Layout(
                 file, corrections, target, embedding=bool(args.model), metric=args.metric or "cosine", progress=progress
             )
@@ -99,6 +106,13 @@ def run(args: argparse.Namespace) -> int:
     else:
         print_line(f"Loaded {written:,} documents into {'a new' if existing is None else 'the existing'} index.")
     return 0
+
+
+def _keys(index: HybridSearcher, schema: Schema) -> list[str] | None:
+    """Where earlier loads took their ids from, so that this one replaces the same documents."""
+    fields = [name for name, kind in kinds_of(schema).items() if kind in ("exact", "int", "float") and "." not in name]
+    with index.scan(fields=fields) as scan:
+        return key_fields(islice(scan, _KEY_SAMPLE))
 
 
 def _new_schema(index: HybridSearcher, layout: Layout, settings: IndexSettings) -> tuple[Schema, dict[str, str]]:

@@ -8,7 +8,6 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields
-from pathlib import Path
 from typing import Any
 
 import orjson
@@ -20,6 +19,7 @@ from hybridsearcher.files.csv_rows import csv_rows, find_separator
 from hybridsearcher.files.json_rows import json_rows
 from hybridsearcher.files.names import letters_of
 from hybridsearcher.files.rows import Row, RowError, naming_places
+from hybridsearcher.files.text import format_suffix
 from hybridsearcher.query import Query
 
 QueriesInput = Mapping[Any, Query | str] | Iterable[Query | str] | FilePath
@@ -49,7 +49,7 @@ def read_queries(path: FilePath) -> dict[str, Query]:
     queries: dict[str, Query] = {}
     with_ids = set()
     with naming_places(os.fspath(path)):
-        for line, row in _rows(content, Path(path).suffix.lower()):
+        for line, row in _rows(content, format_suffix(path)):
             name, query = _query(line, row)
             with_ids.add(name is not None)
             if len(with_ids) > 1:

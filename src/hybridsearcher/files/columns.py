@@ -12,11 +12,12 @@ import numpy as np
 
 from hybridsearcher.errors import shown
 from hybridsearcher.files import values
+from hybridsearcher.files.dates import count_unit
 from hybridsearcher.files.names import hints_of
-from hybridsearcher.files.numbers import NotFiniteError, has_too_many_digits
+from hybridsearcher.files.numbers import NotFiniteError, has_too_many_digits, split_currency
 from hybridsearcher.files.readings import Kind, Readings, Spelling
 from hybridsearcher.files.rows import RowError
-from hybridsearcher.files.scripts import script_language, word_count
+from hybridsearcher.files.scripts import WORDS_IN_PROSE, script_language, word_count
 
 _GUESSES: tuple[Kind, ...] = ("bool", "int", "float", "date", "vector", "sparse", "object", "list")
 _NESTED = ("vector", "sparse", "object", "list")
@@ -28,7 +29,15 @@ _LIKE_A_VERSION = re.compile(r"\d{1,4}\.[1-9]\d{0,2}")
 _MOST_VERSIONS = 10_000  # A column with more different values holds measurements.
 _SURELY_A_VECTOR = 16  # This many fractions in a list.
 _LONGEST_EXACT = 1024
-_WORDS_IN_PROSE = 4
+_MOST_CATEGORIES = 64
+_URL = re.compile(r"([a-z][a-z\d+.-]*://|www\.|data:|mailto:|/)\S*|\S+@\S+\.\w+", re.IGNORECASE)
+_IDENTIFIER = re.compile(r"[^\W_]+([_.:/][^\W_]+)+|[a-z]+([A-Z][a-z]+)+", re.ASCII)
+_DATE_WORD = (
+    r"(mon|tues?|wed(nes)?|thu(rs)?|fri|sat(ur)?|sun)(day)?|jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?"
+    r"|aug(ust)?|sep(t|tember)?|oct(ober)?|(nov|dec)(ember)?|st|nd|rd|th|at|of|[ap]m|utc|gmt|[cemp]e?[sd]?t|[tz]"
+)
+# A number, or a date in any spelling.
+_FIGURES = re.compile(rf"(?=.*\d)(?:[\d\W]++|(?:{_DATE_WORD})(?![a-z]))+", re.IGNORECASE)
 
 
 class Column:
@@ -50,7 +59,9 @@ class Column:
         self._named = hints_of(path)
         self._versions: dict[str, str] = {}  # How each was first spelt.
         self._placeholder: tuple[int, str] | None = None
-        self._words = self._longest = self._figures = 0
+        self._words = self._longest = self._figures = self._codes = 0
+        self._categories: set[str] = set()  # The different strings, while they are few.
+        self._units: dict[Kind, str] = {}  # The currency of the numbers, or what the dates count.
         self._only_strings = self._only_number_lists = True  # Lists of strings count as strings.
         self._has_strings = self._has_lists = self._has_fractions = self._has_quoted_vectors = False
 
@@ -64,6 +75,24 @@ class Column:
         return self._longest > _LONGEST_EXACT
 
     @property
+    def holds_words(self) -> bool:
+        """False where most values are URLs, dates, numbers or names such as page_view."""
+        if (
+            self.path.lower().startswith("event")
+            and "prose" not in self._named
+            and len(self._categories) < min(self.filled, _MOST_CATEGORIES)
+        ):
+            return False  # The kinds of event in a log repeat; the names of concerts do not.
+        return 2 * self._codes <= self.filled and not (
+            self._codes and self._named & {"amount", "date"} and not self.is_long
+        )
+
+    @property
+    def _is_spoilt_figures(self) -> bool:
+        """Whether these would be numbers or dates but for some of the values."""
+        return 2 * self._figures > self.filled or (self._figures > 0 and bool(self._named & {"amount", "date"}))
+
+    @property
     def is_uniform(self) -> bool:
         """Whether the settled kind is that of every value, so that none has to be turned into a string or a list."""
         if self.kind in ("text", "exact", "list"):
@@ -73,7 +102,7 @@ class Column:
     def observe(self, place: int, value: Any) -> Any:
         """Take one value into account. Returns it as a mapping while the column may be an object, else `None`."""
         if self._is_blank(value):
-            if value:
+            if isinstance(value, str) and value:
                 self._placeholder = self._placeholder or (place, value)
             return None
         if self.kind is None:
@@ -97,16 +126,20 @@ class Column:
 
     def _is_blank(self, value: Any) -> bool:
         if not isinstance(value, str) or self.kind in ("text", "exact"):
-            return value is None
+            return values.is_missing(value)
         return not value or (self._spelling.all_text and len(value) < 8 and bool(_NO_VALUE.fullmatch(value)))
 
     def _measure(self, place: int, value: Any) -> Any:
         try:
-            text = values.read_string(value) if not self.is_long or isinstance(value, float) else ""
+            text = values.read_string(value) if not self.is_long or isinstance(value, float | str) else ""
         except ValueError as error:
             raise self._misfit(place, value, error) from None
         self._longest = max(self._longest, len(text))
-        self._figures += text.lstrip("-$€£")[:1].isdigit()
+        figures = len(text) < 60 and bool(_FIGURES.fullmatch(split_currency(text)[0].removesuffix("%")))
+        self._figures += figures or text[:1].isdigit()
+        self._codes += figures or (" " not in text and bool(_URL.fullmatch(text) or _IDENTIFIER.fullmatch(text)))
+        if len(self._categories) <= _MOST_CATEGORIES:
+            self._categories.add(text[:_LONGEST_EXACT])
         if self._spelling.all_text and not self._readings.fits.keys().isdisjoint(_NESTED):
             value = values.structured(value)
         if self._only_strings and not isinstance(value, str):
@@ -136,6 +169,7 @@ class Column:
     def _try(self, kind: Kind, place: int, value: Any) -> Any:
         try:
             result = self._readings.read(kind, place, value)
+            self._check_unit(kind, value)
         except ValueError as cause:
             if self.kind or (kind == "vector" and isinstance(cause, NotFiniteError)):
                 raise self._misfit(place, value, cause) from None
@@ -146,10 +180,23 @@ class Column:
         self._readings.rule_out(kind, place, value)
         return None
 
+    def _check_unit(self, kind: Kind, value: Any) -> None:
+        """Dollars beside euros, or seconds beside milliseconds, cannot be compared as the numbers that they show."""
+        if kind == "date":
+            unit = count_unit(value) if value not in (0, "0") else ""
+        else:
+            unit = split_currency(value)[1] if kind in ("int", "float") and isinstance(value, str) else ""
+        if unit and self._units.setdefault(kind, unit) != unit:
+            raise ValueError(f"in {unit}, while an earlier row is in {self._units[kind]}")
+
     def _is_natural(self, kind: Kind, value: Any) -> bool:
         """Whether a value that can be read as `kind` should be, when nobody has said so."""
         if kind == "list":
             return True
+        if kind == "date" and count_unit(value):
+            return False
+        if kind in ("int", "float") and isinstance(value, str):
+            value, _ = split_currency(value)
         if kind == "float" and isinstance(value, str | Decimal) and has_too_many_digits(str(value)):
             return False
         if not isinstance(value, str):
@@ -200,8 +247,10 @@ class Column:
         for kind in self._readings.fits if self.filled else ():
             if evidence.get(kind, True) and not (prose_name and kind in ("bool", "int", "float", "date")):
                 yield kind
-        wordy = self.mean_words >= _WORDS_IN_PROSE and "label" not in self._named
+        wordy = self.mean_words >= WORDS_IN_PROSE and "label" not in self._named
         wordy = wordy or (self.mean_words > 1 and "thing" in self._named)
+        if not (self.holds_words or prose_name):
+            yield "opaque" if self.is_long else "exact"
         # Strings inside an object are metadata to filter by, unless they are too long for that.
         yield "text" if self.is_long or ((prose_name or wordy) and "." not in self.path) else "exact"
 
@@ -212,20 +261,23 @@ class Column:
         """What the file's owner might not expect of the way that this column is read."""
         if self._placeholder and self.kind not in ("text", "exact"):
             yield f"{self.path}: {shown(self._placeholder[1])} ({place(self._placeholder[0])}) is read as no value."
-        if self.guessed and self.kind == "exact" and 2 * self._figures > self.filled:
+        if self.guessed and self.kind == "exact" and self._is_spoilt_figures:
             number, value = max(self._readings.misfits.get(kind, (0, "")) for kind in ("float", "date"))
             remedy = self._readings.remedy(self.path)
             yield f"{self.path} is kept as a string because of {value} ({place(number)}). {remedy}."
+        if self.kind in ("int", "float") and self.kind in self._units:
+            yield f"{self.path} is read as numbers, without the {self._units[self.kind]}."
         if self.kind == "list" and self._has_quoted_vectors:
             yield f"{self.path} is kept as a list of strings. If it is a vector, save its numbers without quotes."
         if self.guessed and self.kind == "opaque":
             as_vector = f" or --type {self.path}=vector" if self.lengths[self.vector_size] == self.filled else ""
+            kind = "exact" if self._only_strings else "list"
             yield (
                 f"{self.path} is stored as it is, and cannot be searched or filtered. "
-                f"To change that, add --type {self.path}=list{as_vector}."
+                f"To change that, add --type {self.path}={kind}{as_vector}."
             )
         if self.guessed and self.kind in ("int", "float") and "date" in self._named:
-            yield f"{self.path} is kept as a number. If it counts days or seconds, save it as dates like 2024-01-31."
+            yield f"{self.path} is kept as a number. If it counts from 1970, add --type {self.path}=date."
 
 
 def vector_advice(path: str) -> str:

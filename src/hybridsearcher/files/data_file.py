@@ -3,55 +3,74 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Collection, Generator, Iterator
+from contextlib import AbstractContextManager, closing
+from io import BufferedReader
 from pathlib import Path
-from typing import Any, BinaryIO, TextIO
+from typing import TextIO
 
 from hybridsearcher.errors import InvalidInputError
 from hybridsearcher.files.csv_rows import csv_rows, find_separator
+from hybridsearcher.files.dumps import Dump
 from hybridsearcher.files.json_rows import json_rows
 from hybridsearcher.files.rows import Row, naming_places
-from hybridsearcher.files.text import DEFAULT_ENCODING, open_bytes, open_text
+from hybridsearcher.files.text import DEFAULT_ENCODING, as_text, decompressed, format_suffix, open_bytes
 
 Progress = Callable[[float], None]
 
 _FORMAT_BY_SUFFIX = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "json", ".csv": "csv", ".tsv": "csv"}
-_NOT_ROWS = {b"PK\x03\x04": "a spreadsheet or zip archive", b"\x1f\x8b": "compressed", b"%PDF": "a PDF"}
+_NOT_ROWS = {
+    (0, b"%PDF"): "a PDF",
+    (0, b"\xd0\xcf\x11\xe0"): "a spreadsheet",
+    (0, b"PAR1"): "Parquet inside a compressed file",
+    (257, b"ustar"): "a tar archive",
+}
 _ROWS_PER_REPORT = 256
 
 
 class DataFile:
-    """JSON Lines, JSON, CSV, TSV or Parquet, told by the file's suffix or else by how it starts."""
+    """JSON Lines, JSON, CSV, TSV or Parquet, told by the file's suffix or else by how it starts.
 
-    def __init__(self, path: str | os.PathLike[str], *, encoding: str = DEFAULT_ENCODING, name: str = "") -> None:
+    `fields` are those of the index that it is for, if that exists.
+    """
+
+    def __init__(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        encoding: str = DEFAULT_ENCODING,
+        name: str = "",
+        fields: Collection[str] = (),
+    ) -> None:
         self.path = Path(path)
         self.name = name or os.fspath(path)
         self.notes: dict[str, None] = {}  # In order, and once each however often the file is read.
         self.separator = ""
-        self.id_column: str | None = None  # Known from the first row on, where the format itself says.
+        self.dump = Dump(self.note, fields)
         self._encoding = encoding
         self.format = self._find_format()
         self._unit = "row" if self.format == "parquet" else "line"
         if self.format == "csv":
-            with self.naming_places(), self._open_text() as text:
+            with self.naming_places(), open_bytes(self.path) as raw, self._as_text(raw) as text:
                 self.separator = find_separator(text)
 
-    def _open_text(self) -> AbstractContextManager[TextIO]:
+    def _as_text(self, raw: BufferedReader) -> AbstractContextManager[TextIO]:
         advice = ", or name the one it has with --encoding, such as cp1252 or utf-16"
-        return open_text(self.path, encoding=self._encoding, advice=advice)
+        return as_text(raw, self.name, self._encoding, advice)
 
     def _find_format(self) -> str:
+        suffix = format_suffix(self.path)
         with open_bytes(self.path) as raw:
-            start = raw.read(4)
-        if start == b"PAR1" or self.path.suffix.lower() == ".parquet":
-            return "parquet"
-        for mark, what in _NOT_ROWS.items():
-            if start.startswith(mark):
+            if raw.peek(4).startswith(b"PAR1") or self.path.suffix.lower() == ".parquet":
+                return "parquet"
+            with decompressed(raw, self.name) as data:
+                start = data.read(512)
+        for (offset, mark), what in _NOT_ROWS.items():
+            if start.startswith(mark, offset):
                 raise InvalidInputError(f"{self.name} is {what}. Give it as JSON Lines, JSON, CSV or Parquet.")
-        with self._open_text() as text:
+        with open_bytes(self.path) as raw, self._as_text(raw) as text:
             looks_like_json = text.read(4096).lstrip().startswith(("{", "["))
-        return _FORMAT_BY_SUFFIX.get(self.path.suffix.lower(), "json" if looks_like_json else "csv")
+        return _FORMAT_BY_SUFFIX.get(suffix, "json" if looks_like_json else "csv")
 
     def note(self, message: str) -> None:
         """Record something about how the file was read that its owner should hear."""
@@ -65,34 +84,21 @@ class DataFile:
 
     def rows(self, progress: Progress | None = None) -> Iterator[Row]:
         """Each row with its line number. `progress` is called now and then with the share of the file read so far."""
-        with self.naming_places(), self._open() as (raw, rows):
+        with self.naming_places(), open_bytes(self.path) as raw, closing(self._records(raw)) as records:
             size = self.path.stat().st_size
-            for count, (place, row) in enumerate(rows):
-                if progress and count % _ROWS_PER_REPORT == 0:
+            for count, row in enumerate(self.dump.documents(records)):
+                if progress and count % _ROWS_PER_REPORT == 0 and not raw.closed:
                     progress(raw.tell() / size)
-                yield place, self._unwrapped(row)
+                yield row
 
-    def _unwrapped(self, row: dict[str, Any]) -> dict[str, Any]:
-        if not (
-            isinstance(row.get("_source"), dict)
-            and "_id" in row
-            and all(key[:1] == "_" or key == "sort" for key in row)
-        ):
-            return row
-        self.id_column = "_id"
-        self.note("The rows are Elasticsearch or OpenSearch hits, so each document is the _source, with its _id.")
-        return {**row["_source"], "_id": row["_id"]}
-
-    @contextmanager
-    def _open(self) -> Iterator[tuple[BinaryIO, Iterator[Row]]]:
+    def _records(self, raw: BufferedReader) -> Generator[Row]:
         if self.format == "parquet":
             from hybridsearcher.files.parquet_rows import parquet_rows
 
-            with open_bytes(self.path) as raw:
-                yield raw, parquet_rows(raw)
-        else:
-            with self._open_text() as text:
-                if self.format == "csv":
-                    yield text.buffer, csv_rows(text, self.separator, self.note)
-                else:
-                    yield text.buffer, json_rows(text, one_a_line=self.format == "jsonl", exact_fractions=True)
+            yield from parquet_rows(raw)
+            return
+        with self._as_text(raw) as text:
+            if self.format == "csv":
+                yield from csv_rows(text, self.separator, self.note)
+            else:
+                yield from json_rows(text, one_a_line=self.format == "jsonl", exact_fractions=True)

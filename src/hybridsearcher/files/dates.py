@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from datetime import UTC, date, datetime, time
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
 from typing import Any
 
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
@@ -29,17 +30,41 @@ _SHORT_YEAR_DATES = [
     )
 ]
 _PAST_MICROSECONDS = re.compile(r"\.\d{6}0*[1-9]")
+_COUNT = re.compile(r"-?\d{1,19}(\.\d+)?", re.ASCII)
+_PACKED_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
+# Each unit's microseconds. A count is in the first one that puts it before the year 5138.
+_UNITS = {"seconds": 10**6, "milliseconds": 10**3, "microseconds": 1, "nanoseconds": Decimal("0.001")}
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class TooPreciseError(ValueError):
     """The value is of the type, but would lose digits as one."""
 
 
+def count_unit(value: Any) -> str:
+    """What a number counts if it is read as a date, told by its size; empty for any other value."""
+    if type(value) not in (str, int, float) or not _COUNT.fullmatch(text := str(value)):
+        return ""
+    if _PACKED_DATE.fullmatch(text):
+        return "YYYYMMDD"
+    return next((unit for unit, size in _UNITS.items() if abs(Decimal(text)) * size < 10**17), "nanoseconds")
+
+
+def _from_count(count: Decimal, unit: str) -> datetime:
+    if 0 < count < 80_000:
+        raise ValueError("too small for seconds since 1970: it may be a year, or a spreadsheet's count of days")
+    if unit != "seconds" and (count * _UNITS[unit]) % 1:
+        raise TooPreciseError("finer than the microseconds that a date holds")
+    return _EPOCH + timedelta(microseconds=round(count * _UNITS[unit]))
+
+
 def read_datetime(value: Any, day_first: bool, short_years: bool = False) -> datetime:
     """A time with no zone is taken as UTC, whatever the machine's own zone. `short_years` are 1969 to 2068."""
-    given = value
+    if (unit := count_unit(value)) in _UNITS:
+        return _from_count(Decimal(str(value)), unit)
+    given = value = str(value) if unit else value
     if isinstance(value, str):
-        iso = value if _ISO.fullmatch(value) else _as_iso(value, day_first, short_years)
+        iso = value if unit or _ISO.fullmatch(value) else _as_iso(value, day_first, short_years)
         try:
             value = datetime.fromisoformat(iso)
         except ValueError:

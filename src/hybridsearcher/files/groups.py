@@ -12,7 +12,7 @@ from hybridsearcher.files.columns import Column
 from hybridsearcher.files.names import comparable
 from hybridsearcher.files.readings import Kind, Spelling
 from hybridsearcher.files.rows import RowError
-from hybridsearcher.files.values import read_json
+from hybridsearcher.files.values import is_missing, read_json
 
 _FIELD_NAME = re.compile(r"[^\W\d_]\w{0,63}")
 _MOST_KEYS = 64  # An object with more is a map, whose keys are data rather than fields.
@@ -101,10 +101,12 @@ class RowGroup(Group):
     def observe(self, place: int, mapping: Mapping[Any, Any]) -> None:
         super().observe(place, mapping)
         for key in self._unknown:
-            if mapping.get(key) is not None:
+            if not is_missing(mapping.get(key)):
                 known = ", ".join(sorted(self._by_spelling.values()))
                 raise RowError(
-                    place, f"the index has no field {shown(key)} (it has {known}). Leave the column out with --skip"
+                    place,
+                    f"the index has no field {shown(key)} (it has {known}). Leave the column out with --skip, "
+                    "or if it holds the ids, name it with --id",
                 )
 
     def _add(self, place: int, key: Any) -> Column | None:

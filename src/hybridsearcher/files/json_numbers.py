@@ -26,8 +26,14 @@ JSON_DECODER = json.JSONDecoder(parse_int=_int_or_text)
 
 
 def parse_json(text: str, *, exact_fractions: bool = True) -> Any:
-    """orjson, which is the quickest, rounds long numbers. So the rare text that holds one is read again."""
-    value = orjson.loads(text)
+    """orjson, the quickest, rounds long numbers and refuses Python's NaN. The rare text with either is read again."""
+    try:
+        value = orjson.loads(text)
+    except orjson.JSONDecodeError as error:
+        if not text.startswith("NaN", error.pos):
+            raise
+        orjson.loads(text.replace("NaN", "0.0"))  # Checks the rest, at the same columns.
+        return JSON_DECODER.decode(quote_long_fractions(text) if exact_fractions else text)
     kept = quote_long_fractions(text) if exact_fractions else text
     return JSON_DECODER.decode(kept) if kept is not text or _holds_a_huge_number(value) else value
 

@@ -7,9 +7,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, TextIO
 
-import orjson
-
 from hybridsearcher.errors import shown
+from hybridsearcher.files.dumps import documents_in_reply
 from hybridsearcher.files.json_numbers import JSON_DECODER, parse_json, quote_long_fractions
 from hybridsearcher.files.numbers import has_too_many_digits
 from hybridsearcher.files.rows import ID_NAMES, Row, RowError
@@ -41,7 +40,7 @@ def _lines(text: TextIO, exact_fractions: bool) -> Iterator[tuple[int, Any]]:
             continue
         try:
             value = parse_json(line, exact_fractions=exact_fractions)
-        except orjson.JSONDecodeError as error:
+        except json.JSONDecodeError as error:
             raise _malformed(number, error, error.colno) from error
         yield number, value
 
@@ -94,7 +93,7 @@ class _Scanner:
                 raise RowError(line, "not valid JSON (expected a quoted key and a colon)")
             if not self._take("["):
                 fields[key] = self._value(of_key=True)[1]
-            elif self._peek() != "{" or not fields.keys().isdisjoint(ID_NAMES):
+            elif self._peek() != "{" or not fields.keys().isdisjoint((*ID_NAMES, "ids")):
                 fields[key] = [item for _, item in self._items()]
             elif wrapped is not None:
                 raise RowError(line, f"both {shown(wrapped)} and {shown(key)} could be the documents; keep one list")
@@ -102,10 +101,11 @@ class _Scanner:
                 wrapped = key
                 yield from self._items()
         if wrapped is None:
-            if fields and all(isinstance(value, dict) for value in fields.values()) and "_id" not in fields:
+            by_id = fields and all(isinstance(value, dict) for value in fields.values()) and "_id" not in fields
+            if by_id and documents_in_reply(fields) is None:
                 raise RowError(start, "this is an object of objects. Save the documents as a list, each with its id")
             yield start, fields
-        elif not fields.keys().isdisjoint(ID_NAMES):
+        elif not fields.keys().isdisjoint((*ID_NAMES, "ids")):
             raise RowError(start, f"the document could be this object or each in {shown(wrapped)}; put them in [ ]")
 
     def _members(self, closing: str) -> Iterator[None]:

@@ -12,7 +12,7 @@ from hybridsearcher.errors import InvalidInputError, shown
 from hybridsearcher.files.columns import Column, vector_advice
 from hybridsearcher.files.data_file import DataFile, Progress
 from hybridsearcher.files.groups import RowGroup
-from hybridsearcher.files.ids import Ids
+from hybridsearcher.files.ids import IdChoice
 from hybridsearcher.files.names import find_column
 from hybridsearcher.files.readings import Kind, Spelling
 from hybridsearcher.files.rows import Row, RowError
@@ -38,13 +38,17 @@ class Corrections:
 
 @dataclass(frozen=True, kw_only=True)
 class Target:
-    """What an index expects. A vector in `embedded` may be left out, because a model fills it in."""
+    """What an index expects. A vector in `embedded` may be left out, because a model fills it in.
+
+    `keys` are the fields that repeat the stored documents' ids; None if there are no documents to go by.
+    """
 
     id_type: type
     kinds: Mapping[str, Kind]
     sizes: Mapping[str, int]
     embedded: frozenset[str]
     metrics: Mapping[str, Metric] = field(default_factory=dict)
+    keys: Sequence[str] | None = None
 
 
 class Layout:
@@ -71,12 +75,15 @@ class Layout:
         if first is None:
             raise InvalidInputError(f"{file.name} holds no documents.")
         with file.naming_places():
-            self.ids = Ids(*first, corrections.id_column or file.id_column, target.id_type if target else None)
-            self._group = self._new_group(corrections, target)
+            named = corrections.id_column or file.dump.id_column
+            id_type, keys = (target.id_type, target.keys) if target else (None, None)
+            choice = IdChoice(*first, named, id_type, keys, in_table=file.format == "csv")
+            self._group = self._new_group(corrections, target, choice.column)
             for place, row in chain([first], rows):
-                self.ids.observe(place, row)
+                choice.observe(place, row)
                 self._group.observe(place, row)
                 self.rows += 1
+            self.ids = choice.settle(file.note, file.place)
             self._group.settle()
         self.columns = {column.path: column for column in self._group.walk()}
         self._group.check_names([*corrections.stated_kinds, *corrections.skip], file.name)
@@ -87,7 +94,7 @@ class Layout:
             self._check_vectors(progress)
         self._take_notes()
 
-    def _new_group(self, corrections: Corrections, target: Target | None) -> RowGroup:
+    def _new_group(self, corrections: Corrections, target: Target | None, id_column: str | None) -> RowGroup:
         # Semicolons separate cells where the comma is the decimal mark, but also in many files where it is not.
         marks = (".", ",") if self.file.separator == ";" else (".",)
         spelling = Spelling(
@@ -98,10 +105,10 @@ class Layout:
         stated = corrections.stated_kinds
         group = RowGroup(spelling, stated, target.kinds if target else None, skip=corrections.skip)
         # The id column is also a field if its owner gives it a type, or if the index has a field of its name.
-        if self.ids.column is not None and not find_column(
-            [*stated, *(target.kinds if target else ())], [self.ids.column]
-        ):
-            group.ignored.add(self.ids.column)
+        if id_column is not None and not find_column([*stated, *(target.kinds if target else ())], [id_column]):
+            group.ignored.add(id_column)
+        elif id_column is None:
+            group.ignored.add("id")  # Null in every row.
         return group
 
     def _choose_text(self, corrections: Corrections) -> None:
@@ -112,7 +119,7 @@ class Layout:
                     column.kind = "exact"
         elif not any(column.kind == "text" for column in self._group.columns.values()):
             strings = [column for column in guessed if column.kind == "exact" and column.filled and column.is_uniform]
-            if strings:
+            if strings := [column for column in strings if column.holds_words and column.path != self.ids.column]:
                 max(strings, key=lambda column: column.mean_words).kind = "text"
 
     def _inferred_target(self, embedding: bool, metric: Metric) -> Target:
@@ -142,14 +149,6 @@ class Layout:
         return f"--type and --skip cannot change {path} in an existing index: mend the row, or load a new index"
 
     def _take_notes(self) -> None:
-        if self.ids.column is None:
-            self.file.note("No column is named id, so each id is a digest of its row. Name a column with --id.")
-        if self.ids.first_repeat:
-            place, repeated = self.ids.first_repeat
-            self.file.note(
-                f"{self.ids.repeats:,} of the rows replace an earlier row with the same id, "
-                f"first {repeated} on {self.file.place(place)}."
-            )
         for column in self.columns.values():
             for remark in column.remarks(self.file.place):
                 self.file.note(remark)

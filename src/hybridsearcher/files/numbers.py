@@ -15,6 +15,8 @@ _NUMBERS = {
     for mark, groups in ((".", ","), (",", "."))
 }
 _PLAIN_DIGITS = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". '")}
+_CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺₫]|USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR)"
+_MONEY = re.compile(rf"(?P<sign>-?)(?P<before>{_CURRENCY})\s?(?P<rest>.+)|(?P<amount>.+?)\s?(?P<after>{_CURRENCY})")
 _PLAIN_FRACTION = re.compile(r"-?\d+\.\d+")
 
 
@@ -22,11 +24,20 @@ class NotFiniteError(ValueError):
     """NaN and infinity fit no type, so they are not a reason to try another."""
 
 
+def split_currency(text: str) -> tuple[str, str]:
+    """The amount and its currency, which is empty if there is none: `-$5` is `-5` and `$`."""
+    money = len(text) < 40 and not (text[:1].isdigit() and text[-1:].isdigit()) and _MONEY.fullmatch(text)
+    if not money:
+        return text, ""
+    return (money["sign"] + money["rest"], money["before"]) if money["before"] else (money["amount"], money["after"])
+
+
 def read_number(value: Any, decimal_mark: str) -> int | float:
     if isinstance(value, str) and value.isdecimal():
         value = int(value)
     elif isinstance(value, str):
         text = value if value.isascii() else unicodedata.normalize("NFKC", value).replace("−", "-")
+        text, _ = split_currency(text)
         if not _NUMBERS[decimal_mark].fullmatch(text):
             raise ValueError("not a number")
         text = text.translate(_PLAIN_DIGITS[decimal_mark])

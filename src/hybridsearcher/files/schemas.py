@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import count
@@ -99,7 +99,7 @@ def _embedded_field(layout: Layout, model: str, metric: Metric) -> dict[str, Den
     return {name: DenseField(dim, metric, source=source, model=model)}
 
 
-def target_of(schema: Schema, settings: IndexSettings, corrections: Corrections) -> Target:
+def target_of(schema: Schema, settings: IndexSettings, corrections: Corrections, keys: Sequence[str] | None) -> Target:
     """What the index expects. Asking for something else is refused, since it could only be ignored."""
     vectors, kinds = schema.of_type(DenseField), kinds_of(schema)
     asked_and_held: list[tuple[str, str | None, set[str | None]]] = [
@@ -118,6 +118,7 @@ def target_of(schema: Schema, settings: IndexSettings, corrections: Corrections)
             )
     return Target(
         id_type=schema.id_type,
+        keys=keys,
         kinds=kinds,
         sizes={path: field.dim for path, field in vectors.items()},
         metrics={path: field.metric for path, field in vectors.items()},

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 
+WORDS_IN_PROSE = 4
 _SAMPLE = 2000
 # In this order, because Japanese and Korean also use Chinese characters.
 _SCRIPTS = {

@@ -21,6 +21,11 @@ _BOOLS = {"true": True, "false": False, "yes": True, "no": False, "1": True, "0"
 _LONGEST_PYTHON_LITERAL = 1 << 20
 
 
+def is_missing(value: Any) -> bool:
+    """NaN is how pandas, and so Python's JSON and some Parquet, writes an empty cell."""
+    return value is None or (type(value) is float and math.isnan(value))
+
+
 def read_string(value: Any) -> str:
     """Any value as text, so that a column of mixed types loses nothing: lists and objects become JSON."""
     if isinstance(value, str):
@@ -39,14 +44,25 @@ def read_string(value: Any) -> str:
 
 def read_json(value: Any) -> Any:
     """A value that no field declares, with Parquet's dates, decimals and arrays turned into what JSON has."""
-    return value if value is None or isinstance(value, str | int | float) else orjson.loads(_json_text(value))
+    if is_missing(value):
+        return None
+    return value if isinstance(value, str | int | float) else orjson.loads(_json_text(value))
 
 
 def _json_text(value: Any) -> bytes:
     try:
-        return orjson.dumps(value, default=read_string, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS)
+        text = orjson.dumps(value, default=read_string, option=orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS)
     except orjson.JSONEncodeError as error:
         raise ValueError(f"not something that JSON can hold ({error})") from None
+    if b"null" in text and _holds_infinity(value):  # orjson writes it as null.
+        raise NotFiniteError("infinite, or holds an infinite number")
+    return text
+
+
+def _holds_infinity(value: Any) -> bool:
+    if isinstance(value, dict | list):
+        return any(map(_holds_infinity, value.values() if isinstance(value, dict) else value))
+    return isinstance(value, float) and math.isinf(value)
 
 
 def read_bool(value: Any) -> bool:
