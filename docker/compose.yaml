@@ -82,3 +82,16 @@ services:
       timeout: 15s
       retries: 12
       start_period: 300s
+
+  postgresql:
+    image: pgvector/pgvector:0.8.1-pg${POSTGRESQL_VERSION:-18}
+    ports: ["127.0.0.1:5432:5432"]
+    environment:
+      POSTGRES_HOST_AUTH_METHOD: trust
+    healthcheck:
+      # Over TCP, which the server that first sets the folder up does not listen on.
+      test: ["CMD", "psql", "-h", "127.0.0.1", "-U", "postgres", "-c", "CREATE EXTENSION IF NOT EXISTS vector"]
+      interval: 5s
+      timeout: 10s
+      retries: 12
+      start_period: 60s

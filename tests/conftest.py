@@ -41,6 +41,7 @@ elasticsearch_secure = _session_server("elasticsearch_secure")
 milvus_server = _session_server("milvus_server")
 milvus_lite25 = _session_server("milvus_lite25")
 doris = _session_server("doris")
+postgresql = _session_server("postgresql")
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from tests.servers import containers, java, lite
+from tests.servers import containers, java, lite, postgresql
 from tests.servers.server import LOOPBACK, Server, ServerUnavailable
 
 DORIS_LOGIN = {"user": "root", "database": "test"}
@@ -43,6 +43,10 @@ SERVERS = {
     "milvus_server": Sources(lite.lite3, partial(containers.container, "milvus", "milvus")),
     "milvus_lite25": Sources(partial(lite.lite2, "2.5.1")),
     "doris": Sources(_doris_stand_in, partial(containers.container, "doris", "doris", **DORIS_LOGIN)),
+    "postgresql": Sources(
+        partial(postgresql.postgresql, "18"),
+        partial(containers.container, "postgresql", "postgresql", user="postgres", database="postgres"),
+    ),
 }
 
 

@@ -78,6 +78,8 @@ def work_folder():
 class ServerProcess:
     """One command that can be started, stopped and started again. `ready` says whether it answers."""
 
+    stop_signal = signal.SIGTERM
+
     def __init__(self, name, command, *, folder, port, ready, env=None, run_as=None):
         self.name = name
         self.log = folder / "server.log"
@@ -114,7 +116,7 @@ class ServerProcess:
 
     def stop(self):
         if self._child:
-            self._child.terminate()
+            self._child.send_signal(self.stop_signal)
             with contextlib.suppress(subprocess.TimeoutExpired):
                 self._child.wait(60)
         self.kill()

@@ -60,7 +60,7 @@ def docker(monkeypatch):
 
 def test_every_service_is_pinned_and_on_a_loopback_port_of_its_own():
     services = containers.services().values()
-    assert all(re.search(r"\d+\.\d+\.\d+$", service["image"]) for service in services)
+    assert all(re.search(r"\d+\.\d+\.\d+(-pg\d+)?$", service["image"]) for service in services)
     bindings = [port.split(":") for service in services for port in service["ports"]]
     assert {address for address, _, _ in bindings} == {LOOPBACK}
     assert len({port for _, port, _ in bindings}) == len(bindings)
@@ -74,6 +74,7 @@ def test_every_service_is_pinned_and_on_a_loopback_port_of_its_own():
         ("elasticsearch", "elasticsearch:", 9200),
         ("milvus_server", "milvusdb/milvus:", 19530),
         ("doris", "apache/doris:", 9030),
+        ("postgresql", "pgvector/pgvector:", 5432),
     ],
 )
 def test_a_container_is_used_where_docker_runs(docker, name, image, port):

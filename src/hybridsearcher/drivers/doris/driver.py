@@ -7,10 +7,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from hybridsearcher.capabilities import BASIC_CAPABILITIES
 from hybridsearcher.documents import Projection
 from hybridsearcher.drivers.contract import Driver, Page, Target, Transport, WriteReply
 from hybridsearcher.drivers.doris import ranking, writes
-from hybridsearcher.drivers.doris.catalog import Release, Table, read_table, release_of, table_queries
+from hybridsearcher.drivers.doris.catalog import Release, Table, creation_query, read_table, release_of, table_queries
 from hybridsearcher.drivers.doris.filters import conditions, where_clause
 from hybridsearcher.drivers.doris.index import DorisIndex, attach
 from hybridsearcher.drivers.doris.legs import notes_on, scan_of
@@ -35,6 +36,7 @@ _TOO_FEW_BACKENDS = re.compile(r"replication num should be less than(?:.*availab
 class DorisDriver(Driver[DorisIndex]):
     engine = "doris"
     url_options = frozenset({"tls", "ca", "version", "pool_size"})
+    capabilities = BASIC_CAPABILITIES - {"sparse"}
     tie_tolerance = RRF_TOLERANCE  # Doris adds the same doubles in the same order as the local fuser.
     batch_bytes = 2**20  # As SQL, a float takes about three times its four bytes, and a cosine vector goes twice.
 
@@ -64,7 +66,9 @@ class DorisDriver(Driver[DorisIndex]):
         replies = []
         for query in table_queries(self._database, self._table):
             replies.append((yield Sql(query)))
-        return self._attach(read_table(*replies), self.target, version, release)
+        table = read_table(*replies)
+        made = yield Sql(creation_query(self._database, self._table, table))
+        return replace(self._attach(table, self.target, version, release), created=str(made[0][0]) if made else "")
 
     def search(self, index: DorisIndex, legs: Sequence[EngineLeg]) -> Steps[list[Ranked]]:
         scans = [scan_of(index, leg) for leg in legs]
