@@ -8,7 +8,6 @@ from tests.standins.doris import DorisStandIn
 
 class Doris:
     native = frozenset({"rrf", "rrf_k", "rrf_weights"})
-    lacks = frozenset({"sparse"})
 
 
 class TestDoris(Doris, Conformance):

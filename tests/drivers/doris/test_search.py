@@ -130,7 +130,7 @@ def test_a_failed_statement_is_no_reason_to_fall_back(server, docs):
 
 
 def test_sparse_vectors_are_unsupported(docs, searcher):
-    with pytest.raises(UnsupportedError, match="no sparse vectors"):
+    with pytest.raises(UnsupportedError, match="sparse"):
         searcher("other").create(Schema({"terms": SparseField()}))
     with pytest.raises(UnsupportedError, match="sparse"):
         docs.search(legs=[Sparse({1: 1.0})])

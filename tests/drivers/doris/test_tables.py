@@ -181,6 +181,26 @@ def test_a_scan_gives_every_row_of_a_repeated_id_from_any_cursor(sql, searcher, 
     assert len(read) == len(rows)
 
 
+def test_a_write_keeps_the_columns_that_schema_hides(sql, searcher):
+    sql(f"CREATE TABLE t (doc_no INT, body STRING, shelf VARCHAR(4) DEFAULT 'new') UNIQUE KEY(doc_no) {TAIL}")
+    sql("INSERT INTO t VALUES (1, 'old', 'top'), (2, 'old', NULL)")
+    docs = searcher("t", schema=Schema({"body": str}, id_type=int))
+    docs.upsert({"id": key, "body": "x"} for key in (1, 2, 3))
+    assert docs.describe().hidden == {"shelf"}
+    assert sql("SELECT * FROM t ORDER BY doc_no") == [(1, "x", "top"), (2, "x", None), (3, "x", "new")]
+
+
+def test_the_creation_mark_lasts_as_long_as_the_table(searcher):
+    docs = searcher()
+    docs.create(SCHEMA)
+    mark = docs.describe().created
+    docs.upsert([doc("a")])
+    assert searcher().describe().created == mark
+    docs.drop()
+    docs.create(SCHEMA)
+    assert docs.describe().created != mark
+
+
 def test_a_write_keeps_a_column_that_no_field_can_name(theirs, sql):
     theirs.upsert({"id": key, "shelf": "new", "vec": [0, 0]} for key in (1, 3))
     assert sql("SELECT `id`, shelf FROM theirs ORDER BY doc_no") == [("x", "new"), ("y", "low"), (None, "new")]
@@ -228,7 +248,7 @@ def test_our_own_table_keeps_its_key(searcher):
 
 def test_a_newer_stored_schema_is_refused(server, searcher):
     searcher().create(SCHEMA)
-    server.databases["test"]["docs"].comment = "hybridsearcher schema " + base64.b64encode(b'{"format":2}').decode()
+    server.databases["test"]["docs"].comment = "hybridsearcher schema " + base64.b64encode(b'{"format":9}').decode()
     with pytest.raises(UnsupportedError, match="Upgrade"):
         searcher().count()
 

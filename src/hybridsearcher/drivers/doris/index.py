@@ -108,11 +108,11 @@ def attach(table: Table, target: Target, *, path: str, version: str, release: Re
         }
         | {field: analyser_name(language) for field, language in languages.items()},
         limits=Limits(
-            sparse_vectors=False,
             id_bytes=min(key.max_bytes, MAX_ID_BYTES),
             value_bytes={field: column.max_bytes for field, column in columns.items() if "string" in column.family},
         ),
         filterable_text=frozenset(() if stored else schema.of_type(TextField)),
+        hidden=frozenset(found.tree.keys() - schema.tree.keys()),
         unique_ids=_is_unique(table, key),
         read_only=_why_read_only(table, key),
         notes=(*_notes(table, key, schema, columns, release), *losses),
