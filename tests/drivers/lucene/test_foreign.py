@@ -106,10 +106,39 @@ def test_a_dotted_key_never_displaces_another_value(server, foreign, searcher, b
     assert searcher(server.url(foreign({}, {"a": source}))).get(["a"]) == [{"id": "a", **source}]
 
 
-def test_a_scan_that_cannot_get_past_a_repeated_key_says_so(server, foreign, searcher):
-    name = foreign({"book": KEYWORD}, {str(n): {"book": "one"} for n in range(150)})
+def test_a_scan_gets_past_a_key_that_fills_pages_and_resumes_within_it(server, foreign, searcher):
+    sources = {str(n): {"book": "one" if n < 150 else "two", "n": n} for n in range(160)}
+    docs = searcher(server.url(foreign({"book": KEYWORD}, sources, settings={"number_of_shards": 2})), id_field="book")
+    with docs.scan() as scan:
+        first = [next(scan)["n"] for _ in range(70)]
+        rest = [document["n"] for document in docs.scan(cursor=json.loads(json.dumps(scan.cursor)))]
+    assert sorted(first + rest) == list(range(160))
+
+
+def test_a_key_that_repeats_past_the_result_window_is_an_error(server, foreign, searcher):
+    name = foreign({"book": KEYWORD}, {str(n): {"book": "one"} for n in range(9)}, settings={"max_result_window": 5})
     with pytest.raises(UnsupportedError, match="the id 'one'"):
         list(searcher(server.url(name), id_field="book").scan())
+
+
+def test_pages_of_large_documents_are_limited_in_bytes(server, foreign, searcher):
+    name = foreign({"blob": {"type": "object", "enabled": False}}, {str(n): {"blob": "x" * 200_000} for n in range(90)})
+    with Proxy(server) as proxy:
+        docs = searcher(proxy.url(name))
+        docs.describe()
+        proxy.requests.clear()
+        assert sum(1 for _ in docs.scan()) == 90
+        assert max(request.body["size"] for request in proxy.seen("_search")) * 200_000 < 8 * 2**20
+
+
+def test_a_threshold_in_engine_options_cuts_a_dense_leg(server, foreign, searcher, vector):
+    docs = searcher(server.url(foreign({"spot": vector}, {str(n): {"spot": [n, 0]} for n in range(9)})))
+    for threshold in (
+        [{"min_score": 0.15}, {"max_distance": 6}] if server.scheme == "opensearch" else [{"similarity": 2.5}]
+    ):
+        for exact in (False, True):
+            leg = Dense([0, 0], exact=exact, engine_options={server.scheme: threshold})
+            assert docs.search(legs=[leg]).ids == ["0", "1", "2"]
 
 
 def test_sparse_keys_that_the_engine_keeps_apart_stay_apart(server, foreign, searcher):

@@ -228,7 +228,7 @@ def test_default_recall_and_exact_search_past_one_slice(docs):
 def test_engine_options_reach_the_engine_but_cannot_replace_a_filter(server, docs, index_name):
     engine = server.scheme
     schema = Schema({"body": TextField(engine_options={engine: {"analyzer": "whitespace"}}), "spot": DenseField(2)})
-    docs.create(schema, engine_options={engine: {"replicas": 0, "settings": {"refresh_interval": "7s"}}, "other": {}})
+    docs.create(schema, engine_options={engine: {"replicas": 0, "settings": {"refresh_interval": "7s"}}, "milvus": {}})
     docs.upsert([{"id": "a", "body": "Pear jam", "spot": [1, 0]}])
     settings = server.call("GET", f"/{index_name}/_settings")[index_name]["settings"]["index"]
     assert (settings["number_of_replicas"], settings["refresh_interval"]) == ("0", "7s")
@@ -253,6 +253,6 @@ def test_preview_refuses_what_create_refuses(docs, fields, cause):
 
 def test_a_newer_stored_format_is_refused(server, docs, searcher, index_name):
     filled(docs)
-    server.call("PUT", f"/{index_name}/_mapping", {"_meta": {"hybridsearcher": '{"format": 2}'}})
-    with pytest.raises(UnsupportedError, match="format 2"):
+    server.call("PUT", f"/{index_name}/_mapping", {"_meta": {"hybridsearcher": '{"format": 99}'}})
+    with pytest.raises(UnsupportedError, match="format 99"):
         searcher(server.url(index_name)).count()

@@ -1,10 +1,12 @@
 """A searcher whose description is of an index that is no longer there."""
 
+import json
 from datetime import UTC, datetime
 
 import pytest
 
-from hybridsearcher import Dense, DenseField, IndexNotFoundError, Schema, Text, TextField
+from hybridsearcher import Dense, DenseField, EngineUnavailableError, F, IndexNotFoundError, Schema, Text, TextField
+from tests.standins.fusion.proxy import Proxy
 
 
 def make(docs, metric):
@@ -73,3 +75,53 @@ def test_a_swapped_alias_is_searched_by_the_new_metric(server, searcher, index_n
     finally:
         old.drop(missing_ok=True)
         new.drop(missing_ok=True)
+
+
+READS = {
+    "get": lambda docs: docs.get(["a"]),
+    "scan": lambda docs: list(docs.scan()),
+    "count": lambda docs: docs.count(F("v").is_null() | (F("id") == "a")),
+    "search": lambda docs: [(hit.score, hit.fields) for hit in docs.search(vector=[1, 0])],
+}
+
+
+@pytest.mark.parametrize("through_alias", [False, True])
+def test_every_call_notices_a_foreign_index_created_again(server, foreign, searcher, vector, index_name, through_alias):
+    aliases = {index_name: {}} if through_alias else {}
+    cosine = json.loads(json.dumps(vector).replace("l2_norm", "cosine").replace('"l2"', '"cosinesimil"'))
+    name = foreign({"spot": cosine, "v": {"type": "date"}}, {"a": {"spot": [3, 4], "v": 2020}}, aliases=aliases)
+    url = server.url(index_name if through_alias else name)
+    stale = {call: searcher(url) for call in READS}
+    created = {docs.describe().created for docs in stale.values()}
+    server.call("DELETE", f"/{name}")
+    body = {"mappings": {"properties": {"spot": vector, "v": {"type": "long"}}}, "aliases": aliases}
+    server.call("PUT", f"/{name}", body | {"settings": {"index.knn": True} if server.scheme == "opensearch" else {}})
+    server.call("PUT", f"/{name}/_doc/a?refresh=true", {"spot": [3, 4], "v": 2020})
+    fresh = searcher(url)
+    assert {call: read(stale[call]) for call, read in READS.items()} == {c: read(fresh) for c, read in READS.items()}
+    assert len(created | {fresh.describe().created}) == 2
+
+
+def test_get_notices_an_index_of_ours_created_again(server, searcher, index_name):
+    stale, other = searcher(server.url(index_name)), searcher(server.url(index_name))
+    other.create(Schema({"v": DenseField(2)}))
+    try:
+        assert stale.get(["a"]) == []
+        other.drop()
+        other.create(Schema({"v": int}))
+        other.upsert([{"id": "a", "v": 1}])
+        assert stale.get(["a"]) == [{"id": "a", "v": 1}]
+    finally:
+        other.drop()
+
+
+def test_a_write_that_made_the_server_create_the_index_again_raises(server, foreign, searcher):
+    name = foreign({"n": {"type": "long"}})
+    with Proxy(server) as proxy:
+        docs = searcher(proxy.url(name))
+        docs.describe()
+        proxy.answer = lambda request: (
+            (request.endpoint == "_bulk" and server.call("DELETE", f"/{name}") and None) or None
+        )
+        with pytest.raises(EngineUnavailableError, match="replaced"):
+            docs.upsert([{"id": "a", "n": 1}])

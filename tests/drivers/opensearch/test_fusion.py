@@ -130,3 +130,21 @@ def test_concurrent_search_is_the_default_of_3_x(opensearch3, index_name):
     unset = {"search.concurrent_segment_search.mode": None}
     with made(opensearch3, index_name, settings=unset), OpenSearchFusionStandIn(opensearch3) as stand_in:
         assert code(stand_in.url(index_name)) == "concurrent_segments"
+
+
+@pytest.mark.parametrize(
+    ("on_index", "on_cluster", "expected"),
+    [
+        ({"enabled": False}, {"mode": "all"}, "concurrent_segments"),
+        ({"enabled": True}, {"mode": "none"}, "native"),
+        ({"enabled": False}, {"enabled": "true"}, "native"),
+        ({"mode": "none"}, {"mode": "all"}, "native"),
+        ({}, {"enabled": "false"}, "native"),
+    ],
+)
+def test_concurrency_settings_rank_as_on_the_server(opensearch3, index_name, on_index, on_cluster, expected):
+    settings = {"search": {"concurrent_segment_search": {"mode": None} | on_index}}
+    with made(opensearch3, index_name, settings=settings), OpenSearchFusionStandIn(opensearch3) as stand_in:
+        chosen = {"search": {"concurrent_segment_search": on_cluster}}
+        stand_in.edit_next("settings", lambda reply: reply.update(persistent=chosen))
+        assert code(stand_in.url(index_name)) == expected

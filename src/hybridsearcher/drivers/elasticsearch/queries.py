@@ -11,7 +11,14 @@ from hybridsearcher.drivers.elasticsearch.dialect import facts
 from hybridsearcher.drivers.lucene.filters import clauses, matching
 from hybridsearcher.drivers.lucene.http import Json
 from hybridsearcher.drivers.lucene.index import LuceneIndex
-from hybridsearcher.drivers.lucene.legs import MAX_CANDIDATES, candidates_of, options_of, summed, text_query
+from hybridsearcher.drivers.lucene.legs import (
+    MAX_CANDIDATES,
+    candidates_of,
+    least_score,
+    options_of,
+    summed,
+    text_query,
+)
 from hybridsearcher.drivers.lucene.searching import search_all
 from hybridsearcher.drivers.lucene.sources import key_request
 from hybridsearcher.drivers.searches import DenseLeg, EngineLeg, TextLeg
@@ -39,9 +46,8 @@ def leg_section(index: LuceneIndex, leg: EngineLeg) -> Json:
     if not is_exhaustive(index, leg):
         return {"knn": _knn(index, leg, filters)}
     script = {"source": _SCRIPTS[leg.metric], "params": {"field": leg.path, "vector": leg.vector}}
-    return {
-        "query": {"script_score": {"query": matching([{"exists": {"field": leg.path}}, *filters]), "script": script}}
-    }
+    query = {"query": matching([{"exists": {"field": leg.path}}, *filters]), "script": script}
+    return {"query": {"script_score": query | ({} if (least := least_score(leg)) is None else {"min_score": least})}}
 
 
 def is_exhaustive(index: LuceneIndex, leg: DenseLeg) -> bool:

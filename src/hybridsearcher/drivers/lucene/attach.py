@@ -16,6 +16,8 @@ from hybridsearcher.drivers.lucene.columns import (
     common,
     entries,
     mapping_from_capabilities,
+    nested_entries,
+    vectors_within,
 )
 from hybridsearcher.drivers.lucene.dialect import Dialect
 from hybridsearcher.drivers.lucene.failures import RefusedError
@@ -27,7 +29,7 @@ from hybridsearcher.drivers.lucene.vendor import DEFAULT_PORT
 from hybridsearcher.drivers.steps import Steps
 from hybridsearcher.errors import IndexNotFoundError, InvalidInputError, shown
 from hybridsearcher.limits import MAX_WINDOW, Limits
-from hybridsearcher.schema import Schema, TextField
+from hybridsearcher.schema import RESERVED_PREFIX, Schema, TextField
 
 KEYWORD_BYTES = 32_766
 _SPARSE_BITS = 9
@@ -52,6 +54,7 @@ def read_identity(index: LuceneIndex) -> Steps[str]:
     """For a login that may only read. The one reply that gives it an index's UUID is that of a refused search."""
     try:
         yield Http("POST", f"{index.path}/_search", encode({"size": 1, "sort": [f"{KEY}_absent"]}), tolerated=(403,))
+        yield Http("GET", f"{index.path}/_field_caps?fields=_id")  # A refused login is not told of a missing index.
     except RefusedError as error:
         causes = error.detail.get("root_cause", ()) if isinstance(error.detail, dict) else ()
         uuids = {cause.get("index_uuid") for cause in causes} - {None}
@@ -88,18 +91,26 @@ def describe(dialect: Dialect, target: Target, name: str, cluster: Cluster, memb
     aliases = [member.get("aliases", {}).get(name, {}) for member in members.values()]
     routed = any(mapping.get("_routing", {}).get("required") for mapping in mappings)
     one_shard = settings is not None and str(settings[0].get("index.number_of_shards")) == "1"
-    plain_name = name in members or (readable and len(members) == 1 and not aliases[0].keys() - {"is_write_index"})
+    plain_alias = readable and len(members) == 1 and name in next(iter(members.values())).get("aliases", {})
+    plain_name = name in members or (plain_alias and not aliases[0].keys() - {"is_write_index"})
     search_extras, source_extras = dialect.extras(cluster, settings)
+    streamed = name not in members and any("data_stream" in member for member in members.values())
+    inner = [f"{path}.{below}" for path in schema.leaves for below, _ in nested_entries(columns[path].mapping)]
     texts = {path: columns[path] for path in schema.of_type(TextField)}
     index = LuceneIndex(
         engine=dialect.engine,
         version=".".join(map(str, cluster.version)) or "unknown",
         schema=schema,
         identity=_identity(dialect, target, members),
-        analyzers={path: describe_analyzer(text.mapping.get("analyzer", "standard")) for path, text in texts.items()},
+        created=_identity(dialect, target, members) if all("index.uuid" in s for s in settings or [{}]) else "",
+        analyzers={path: describe_analyzer(text.mapping, (settings or [{}])[0]) for path, text in texts.items()},
         limits=_limits(schema, columns, settings),
         filterable_text=frozenset(path for path, text in texts.items() if text.exact),
-        unreadable=frozenset(path for path in schema.leaves if not all(_in_source(path, m) for m in mappings)),
+        unreadable=frozenset(
+            path for path in [*schema.leaves, *inner] if not all(_in_source(path, m) for m in mappings)
+        ),
+        hidden=frozenset(found.tree.keys() - schema.tree.keys()),
+        read_only="it is a data stream, which only takes appends with ids of its own" if streamed else None,
         cluster=cluster,
         name=name,
         path=index_path(name),
@@ -107,7 +118,12 @@ def describe(dialect: Dialect, target: Target, name: str, cluster: Cluster, memb
         columns=columns,
         pending=pending,
         own=own,
-        declared=target.schema is not None,
+        helpers=frozenset.intersection(*(_helpers(mapping) for mapping in mappings)),
+        stored=found,
+        vector_holders=tuple(
+            path for path, column in columns.items() if path in schema.vectors or vectors_within(column)
+        ),
+        signature=signature_of(name, members),
         key=key,
         key_values=key_column.exact if key_column is not None and _holds_every_key(key_column) else None,
         source_id=source_id,
@@ -122,8 +138,24 @@ def describe(dialect: Dialect, target: Target, name: str, cluster: Cluster, memb
         search_extras=search_extras,
         source_extras=source_extras,
     )
-    losses = [*left_out(found, schema), *losses_of(index), *dialect.read_back_notes(index)]
+    losses = [*left_out(found, schema), *losses_of(index, members), *dialect.read_back_notes(index)]
     return replace(index, notes=(*notes_on(index), *dialect.notes(index), *losses), losses=frozenset(losses))
+
+
+def signature_of(name: str, members: dict[str, Json]) -> Json:
+    """From the members' whole description, or from as little as `freshness` asks for."""
+    signature = {}
+    for member, body in members.items():
+        settings, aliases = body.get("settings", {}), body.get("aliases", {})
+        uuid = settings.get("index.uuid") or settings.get("index", {}).get("uuid")
+        schema = body.get("mappings", {}).get("_meta", {}).get(META)
+        if any(facts := (uuid, schema, aliases.get(name) or None)):
+            signature[member] = facts
+    return signature
+
+
+def _helpers(mapping: Json) -> frozenset[str]:
+    return frozenset(name for name in mapping.get("properties", {}) if name.startswith(RESERVED_PREFIX))
 
 
 def _columns(dialect: Dialect, members: dict[str, Json]) -> tuple[dict[str, Column], dict[str, Json]]:

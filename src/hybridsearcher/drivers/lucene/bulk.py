@@ -8,10 +8,12 @@ from functools import partial
 from typing import Any
 
 from hybridsearcher.documents import ONLY_IDS
-from hybridsearcher.drivers.contract import IndexChangedError, WriteReply
+from hybridsearcher.drivers.contract import WriteReply
+from hybridsearcher.drivers.lucene.crowds import Crowds
 from hybridsearcher.drivers.lucene.dialect import Dialect
 from hybridsearcher.drivers.lucene.failures import BUSY, error_for, reason_of
 from hybridsearcher.drivers.lucene.fetching import hidden_ids, locate
+from hybridsearcher.drivers.lucene.freshness import check
 from hybridsearcher.drivers.lucene.http import Http, Json, encode_lines, index_path
 from hybridsearcher.drivers.lucene.index import LuceneIndex
 from hybridsearcher.drivers.lucene.scan import scan_hits
@@ -25,14 +27,17 @@ _REPLY = "filter_path=error,status,items.*.status,items.*.error"
 _CONFLICT = 409
 
 
-def write(index: LuceneIndex, documents: Sequence[Document], unusable_aliases: set[str]) -> Steps[WriteReply]:
+def write(
+    index: LuceneIndex, documents: Sequence[Document], crowds: Crowds, unusable_aliases: set[str]
+) -> Steps[WriteReply]:
     keys = [document["id"] for document in documents]
     addresses: list[Json] = [{"_id": str(key)} for key in keys]
     copies: list[Json] = []
     if not index.direct:
         addresses, copies = yield from _addresses(index, keys)
     kept = (yield from hidden_ids(index, keys)) if index.hides_id else {}
-    body = yield Compute(partial(_encode, index, addresses, documents, kept))
+    yield from crowds.learn(index, documents)
+    body = yield Compute(partial(_encode, index, addresses, documents, kept, crowds))
     items = yield from _send_writes(index, body, len(keys), unusable_aliases)
     reply = WriteReply()
     for key, item in zip(keys, items, strict=True):
@@ -52,10 +57,14 @@ def write(index: LuceneIndex, documents: Sequence[Document], unusable_aliases: s
 
 
 def _encode(
-    index: LuceneIndex, addresses: Sequence[Json], documents: Sequence[Document], kept: Mapping[Id, Any]
+    index: LuceneIndex, addresses: Sequence[Json], documents: Sequence[Document], kept: Mapping[Id, Any], crowds: Crowds
 ) -> bytes:
-    pairs = zip(addresses, documents, strict=True)
-    return encode_lines(line for at, document in pairs for line in ({"index": at}, to_source(index, document, kept)))
+    lines = []
+    for address, document in zip(addresses, documents, strict=True):
+        source = to_source(index, document, kept)
+        crowds.spread(index, document["id"], source)
+        lines += [{"index": address}, source]
+    return encode_lines(lines)
 
 
 def _addresses(index: LuceneIndex, keys: Sequence[Id]) -> Steps[tuple[list[Json], list[Json]]]:
@@ -81,7 +90,7 @@ def _address(index: LuceneIndex, hit: Json) -> Json:
 
 
 def _send_writes(index: LuceneIndex, body: bytes, count: int, unusable_aliases: set[str]) -> Steps[list[Json]]:
-    if index.is_alias and not index.members[0].startswith(".ds-"):  # A data stream is no alias.
+    if index.is_alias:
         return (yield from _send(f"{index.path}/_bulk?require_alias=true&", body, count))
     if (alias := index.write_alias) is not None and alias not in unusable_aliases:
         try:
@@ -92,21 +101,14 @@ def _send_writes(index: LuceneIndex, body: bytes, count: int, unusable_aliases: 
             pass
         # The index is gone, which the check below finds, or this login or cluster cannot write through the alias.
         unusable_aliases.add(alias)
-    yield from _check_still_there(index)
-    return (yield from _send(f"{index.path}/_bulk?", body, count))
+    yield from check(index, for_write=True)
+    items = yield from _send(f"{index.path}/_bulk?", body, count)
+    yield from check(index, for_write=True)  # Had it been dropped meanwhile, the batch would have made a new one.
+    return items
 
 
 def _blames_alias(item: Json) -> bool:
     return item["status"] in (403, 404) or "no write index" in str(item.get("error", ""))
-
-
-def _check_still_there(index: LuceneIndex) -> Steps[None]:
-    if index.settings is None:
-        yield Http("GET", f"{index.path}/_field_caps?fields=_id")
-        return
-    now = yield Http("GET", f"{index.path}/_settings/index.uuid?flat_settings=true")
-    if {member["settings"]["index.uuid"] for member in now.values()} != {s["index.uuid"] for s in index.settings}:
-        raise IndexChangedError("The index was replaced by another of the same name.")
 
 
 def _send(target: str, body: bytes, count: int) -> Steps[list[Json]]:
@@ -144,7 +146,7 @@ def delete_where(dialect: Dialect, index: LuceneIndex, where: Filter) -> Steps[N
         conflicts, more = 0, True
         while more:
             fetch = {"_source": False, "seq_no_primary_term": True}
-            hits, positions, more = yield from scan_hits(dialect, index, where, fetch, position)
+            hits, positions, more, _ = yield from scan_hits(dialect, index, where, fetch, position)
             versions = [{"if_seq_no": hit["_seq_no"], "if_primary_term": hit["_primary_term"]} for hit in hits]
             conflicts += yield from delete(index, [_address(index, h) | v for h, v in zip(hits, versions, strict=True)])
             position = positions[-1] if positions else None

@@ -13,6 +13,7 @@ from hybridsearcher.drivers.lucene.index import Column
 from hybridsearcher.schema import RESERVED_PREFIX, Field, OpaqueField, ScalarField, ScalarKind, SparseField, TextField
 
 TEXT_TYPES = ("text", "match_only_text")
+VECTOR_TYPES = ("knn_vector", "dense_vector", "sparse_vector", "rank_features", "rank_vectors")
 OBJECT_TYPES = ("object", "flattened", "flat_object")
 _KINDS: dict[str, ScalarKind] = {
     **dict.fromkeys(("keyword", "constant_keyword", "wildcard"), "str"),
@@ -35,6 +36,18 @@ def entries(mapping: Json, prefix: str = "") -> Iterator[tuple[str, Json]]:
         yield prefix + name, entry
         if entry["type"] == "object":
             yield from entries(entry, f"{prefix}{name}.")
+
+
+def nested_entries(entry: Json) -> Iterator[tuple[str, Json]]:
+    """Every field at any depth inside a `nested` one."""
+    for path, inner in entries(entry):
+        yield path, inner
+        if inner["type"] == "nested":
+            yield from ((f"{path}.{below}", deeper) for below, deeper in nested_entries(inner))
+
+
+def vectors_within(column: Column) -> bool:
+    return any(entry["type"] in VECTOR_TYPES for _, entry in [("", column.mapping), *nested_entries(column.mapping)])
 
 
 def column_of(dialect: Dialect, path: str, entry: Json, settings: Json) -> Column:

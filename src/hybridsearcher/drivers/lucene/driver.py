@@ -9,16 +9,26 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
 
-from hybridsearcher.documents import Projection, value_at
+from hybridsearcher.documents import Projection
 from hybridsearcher.drivers.contract import Driver, Page, Target, WriteReply
-from hybridsearcher.drivers.lucene import attach, bulk, fetching, mappings, searching
+from hybridsearcher.drivers.lucene import attach, bulk, fetching, mappings, sampling, searching
+from hybridsearcher.drivers.lucene.crowds import Crowds
 from hybridsearcher.drivers.lucene.dialect import Dialect
 from hybridsearcher.drivers.lucene.failures import IndexExistsError
+from hybridsearcher.drivers.lucene.freshness import confirmed
 from hybridsearcher.drivers.lucene.http import Http, Json, encode, index_path
 from hybridsearcher.drivers.lucene.index import Cluster, LuceneIndex, Version, parse_version
 from hybridsearcher.drivers.lucene.legs import count_body, ranked, should_fill
 from hybridsearcher.drivers.lucene.scan import scan_hits
-from hybridsearcher.drivers.lucene.sources import check_ranges, key_request, ranked_keys, source_filter, to_documents
+from hybridsearcher.drivers.lucene.sources import (
+    KeylessError,
+    check_ranges,
+    key_request,
+    ranked_keys,
+    source_filter,
+    stored_keys,
+    to_documents,
+)
 from hybridsearcher.drivers.lucene.transport import AsyncTransport, BorrowedTransport, SyncTransport
 from hybridsearcher.drivers.lucene.vendor import Vendor, authorization
 from hybridsearcher.drivers.searches import DenseLeg, EngineLeg, NativeSearch, Refusal, SparseLeg
@@ -48,7 +58,8 @@ class LuceneDriver(Driver[LuceneIndex]):
         self.path = index_path(self.name)
         authorization(url)
         self._cluster: tuple[float, Cluster] | None = None
-        self._identity: str | None = None
+        self._crowds = Crowds()
+        self._page_sizes: dict[Projection, int] = {}
         self._unusable_aliases: set[str] = set()
 
     @abstractmethod
@@ -89,15 +100,16 @@ class LuceneDriver(Driver[LuceneIndex]):
         members = yield from attach.read_members(self.name)
         if self._cluster is None or time.monotonic() > self._cluster[0]:
             cluster = yield from self.survey()
-            self._cluster, self._identity = (time.monotonic() + _CLUSTER_LIFETIME, cluster), None
+            self._cluster = time.monotonic() + _CLUSTER_LIFETIME, cluster
         index = attach.describe(self.dialect, self.target, self.name, self._cluster[1], members)
-        if index.settings is not None:
-            return index
-        identity = self._identity = self._identity or (yield from attach.read_identity(index))
-        return replace(index, identity=identity, unreadable=(yield from _hidden_vectors(index)))
+        if index.settings is None:
+            identity = yield from attach.read_identity(index)
+            index = replace(index, identity=identity, created="" if identity == index.identity else identity)
+            index = replace(index, unreadable=(yield from sampling.hidden_vectors(index)))
+        return (yield from sampling.with_routing(index))
 
     def search(self, index: LuceneIndex, legs: Sequence[EngineLeg]) -> Steps[list[Ranked]]:
-        return searching.checked(index, (leg.where for leg in legs), self._run_legs(index, legs))
+        return _ranking(index, legs, lambda keyed: self._run_legs(keyed, legs))
 
     def leg_hits(self, index: LuceneIndex, legs: Sequence[EngineLeg]) -> Steps[list[list[Json]]]:
         return searching.search_all(index, [self._leg_body(index, leg) for leg in legs])
@@ -126,9 +138,12 @@ class LuceneDriver(Driver[LuceneIndex]):
         return ()
 
     def search_fused(self, index: LuceneIndex, searches: Sequence[NativeSearch]) -> Steps[Sequence[Ranked | Refusal]]:
+        legs = [leg for search in searches for leg in search.legs]
+        return _ranking(index, legs, lambda keyed: self._run_fused(keyed, searches))
+
+    def _run_fused(self, index: LuceneIndex, searches: Sequence[NativeSearch]) -> Steps[list[Ranked]]:
         bodies, factors = zip(*(self.fused_body(index, search) for search in searches), strict=True)
-        steps = searching.search_all(index, [body | key_request(index) for body in bodies])
-        found = yield from searching.checked(index, (leg.where for s in searches for leg in s.legs), steps)
+        found = yield from searching.search_all(index, [body | key_request(index) for body in bodies])
         fused = []
         for hits, factor in zip(found, factors, strict=True):
             scores = [hit.get("_score") for hit in hits]
@@ -140,14 +155,21 @@ class LuceneDriver(Driver[LuceneIndex]):
     def get(
         self, index: LuceneIndex, ids: Sequence[Id], fields: Projection, where: Filter | None
     ) -> Steps[list[Document]]:
-        return searching.checked(index, [where], fetching.get(index, ids, fields, where))
+        return confirmed(index, searching.checked(index, [where], fetching.get(index, ids, fields, where)), bool)
 
     def count(self, index: LuceneIndex, where: Filter | None) -> Steps[int]:
-        return searching.checked(index, [where], searching.count(index, where))
+        return confirmed(index, searching.checked(index, [where], searching.count(index, where)))
 
     def scan(self, index: LuceneIndex, where: Filter | None, fields: Projection, position: Any) -> Steps[Page]:
+        return confirmed(index, self._scan(index, where, fields, position))
+
+    def _scan(self, index: LuceneIndex, where: Filter | None, fields: Projection, position: Any) -> Steps[Page]:
         yield from searching.checked(index, [where], done(None))
-        page = yield from scan_hits(self.dialect, index, where, {"_source": source_filter(index, fields)}, position)
+        size = None if position is None else self._page_sizes.get(fields)
+        page = yield from scan_hits(
+            self.dialect, index, where, {"_source": source_filter(index, fields)}, position, size
+        )
+        self._page_sizes[fields] = page.size
         return Page(to_documents(index, page.hits), page.positions, page.more)
 
     def preview(self, schema: Schema, options: Mapping[str, Any]) -> Steps[IndexInfo]:
@@ -185,7 +207,7 @@ class LuceneDriver(Driver[LuceneIndex]):
             raise UnsupportedError(f"{shown(self.name)} is an alias. Drop an index by its own name.") from error
 
     def write(self, index: LuceneIndex, documents: Sequence[Document]) -> Steps[WriteReply]:
-        return bulk.write(index, documents, self._unusable_aliases)
+        return bulk.write(index, documents, self._crowds, self._unusable_aliases)
 
     def row_check(self, index: LuceneIndex) -> Callable[[Document], object]:
         return partial(check_ranges, index)
@@ -197,7 +219,7 @@ class LuceneDriver(Driver[LuceneIndex]):
             yield from self.delete_where(index, Test("id", "in", tuple(ids)))
 
     def delete_where(self, index: LuceneIndex, where: Filter) -> Steps[None]:
-        yield from searching.checked(index, [where], done(None))
+        yield from confirmed(index, searching.checked(index, [where], done(None)))
         yield from bulk.delete_where(self.dialect, index, where)
 
     def refresh(self, index: LuceneIndex) -> Steps[None]:
@@ -207,13 +229,14 @@ class LuceneDriver(Driver[LuceneIndex]):
             raise AuthError(f"The change is stored, but wait=True also needs to refresh the index. {error}") from error
 
 
-def _hidden_vectors(index: LuceneIndex) -> Steps[frozenset[str]]:
-    """Without the mapping, only a document can show that `_source` leaves a vector out."""
-    paths = [path for path in index.by_kind["dense"] if "*" not in path]
-    bodies = [
-        {"query": {"exists": {"field": path}}, "size": 1, "_source": {"includes": [path], **index.source_extras}}
-        for path in paths
-    ]
-    samples = yield from searching.search_all(index, bodies)
-    sources = {path: hits[0].get("_source", {}) for path, hits in zip(paths, samples, strict=True) if hits}
-    return frozenset(path for path, source in sources.items() if source.get(path, value_at(source, path)) is None)
+def _ranking(
+    index: LuceneIndex, legs: Sequence[EngineLeg], run: Callable[[LuceneIndex], Steps[list[Ranked]]]
+) -> Steps[list[Ranked]]:
+    def with_any_keys() -> Steps[list[Ranked]]:
+        try:
+            return (yield from run(index))
+        except KeylessError:
+            return (yield from run(stored_keys(index)))
+
+    steps = searching.checked(index, (leg.where for leg in legs), with_any_keys())
+    return confirmed(index, steps, lambda lists: any(found.ids for found in lists))

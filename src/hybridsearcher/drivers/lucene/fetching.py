@@ -10,7 +10,7 @@ from hybridsearcher.documents import Projection
 from hybridsearcher.drivers.lucene.filters import clauses, matching
 from hybridsearcher.drivers.lucene.http import Http, Json, encode
 from hybridsearcher.drivers.lucene.index import LuceneIndex
-from hybridsearcher.drivers.lucene.searching import hits_of, reply_to
+from hybridsearcher.drivers.lucene.searching import check_members, hits_of, reply_to
 from hybridsearcher.drivers.lucene.sources import key_of, source_filter, to_documents, vectors_in
 from hybridsearcher.drivers.steps import Steps
 from hybridsearcher.filters import Filter, Test
@@ -21,7 +21,9 @@ _LONGEST_QUERY = 2_000
 
 
 def get(index: LuceneIndex, ids: Sequence[Id], fields: Projection, where: Filter | None) -> Steps[list[Document]]:
-    return to_documents(index, (yield from _hits_by_key(index, ids, where, source_filter(index, fields))))
+    hits = yield from _hits_by_key(index, ids, where, source_filter(index, fields))
+    check_members(index, hits)
+    return to_documents(index, hits)
 
 
 def hidden_ids(index: LuceneIndex, ids: Sequence[Id]) -> Steps[dict[Id, Any]]:

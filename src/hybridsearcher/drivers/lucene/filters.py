@@ -62,8 +62,8 @@ def _with_values_gathered(parts: Iterable[Filter]) -> list[Filter]:
 
 
 def _test(index: LuceneIndex, test: Test) -> Json:
-    values = list(test.value) if test.op == "in" else [test.value]
-    if test.path == "id" and (test.op == "null" or "id" not in index.columns):
+    values = _values(test)
+    if test.path == "id" and (test.op == "null" or "id" not in index.columns or _by_engine_id(index, test)):
         return _engine_id_test(test, values)
     column = index.columns[test.path]
     kind = index.schema.leaves[test.path].kind if test.path != "id" else column.field.kind
@@ -86,6 +86,15 @@ def _test(index: LuceneIndex, test: Test) -> Json:
     if kind == "float" and 0 in values:
         values += [0.0, -0.0]
     return {"term": {name: values[0]}} if len(values) == 1 else {"terms": {name: values}}
+
+
+def _by_engine_id(index: LuceneIndex, test: Test) -> bool:
+    """Unlike our copy of it, `_id` is also on the documents that other software wrote."""
+    return index.key is None and test.op in ("eq", "in") and all(value != "" for value in _values(test))
+
+
+def _values(test: Test) -> list[Any]:
+    return list(test.value) if test.op == "in" else [test.value]
 
 
 def _engine_id_test(test: Test, values: list[Any]) -> Json:

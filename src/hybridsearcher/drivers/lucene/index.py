@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+import time
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from hybridsearcher.drivers.lucene.http import Json
 from hybridsearcher.drivers.searches import Refusal
 from hybridsearcher.results import IndexInfo
-from hybridsearcher.schema import RESERVED_PREFIX, Field
+from hybridsearcher.schema import RESERVED_PREFIX, Field, Schema
 
 Version: TypeAlias = tuple[int, ...]
 
@@ -23,7 +24,23 @@ MICROSECONDS = f"{RESERVED_PREFIX}_micros"
 """Each datetime again as a number: `date` stops at milliseconds, and `date_nanos` starts in 1970."""
 ODD_KEYS = f"{RESERVED_PREFIX}_odd"
 """As JSON text, the objects' undeclared keys that the engine would read as paths or refuse."""
+DIGESTS = f"{RESERVED_PREFIX}_digests"
+"""A checksum of each dense vector, by which a writer counts the copies of its own."""
+WRITTEN_VECTORS = f"{RESERVED_PREFIX}_written"
+"""The vector as it was written, where the graph holds it slightly shifted. See `crowds`."""
 META = "hybridsearcher"
+REMOVED = object()
+
+
+def put_in_copy(source: Json, path: Sequence[str], value: Any) -> None:
+    """Set a value, or take it out with `REMOVED`, without changing the objects that `source` shares with its caller."""
+    for name in path[:-1]:
+        source[name] = dict(source.get(name) or {})
+        source = source[name]
+    if value is REMOVED:
+        del source[path[-1]]
+    else:
+        source[path[-1]] = value
 
 
 def parse_version(text: str) -> Version:
@@ -53,6 +70,13 @@ class Column:
     """Why there is no `exact`."""
 
 
+@dataclass(slots=True)
+class Proof:
+    """When a reply last showed that the index is still the one described."""
+
+    at: float = field(default_factory=time.monotonic)
+
+
 @dataclass(frozen=True, kw_only=True)
 class LuceneIndex(IndexInfo):
     cluster: Cluster
@@ -65,7 +89,15 @@ class LuceneIndex(IndexInfo):
     """Declared by the caller, and waiting for the dynamic mapping to meet a value."""
     own: bool
     """Whether it has this library's hidden fields."""
-    declared: bool
+    helpers: frozenset[str] = frozenset()
+    """Which of them: an index of an older format has fewer."""
+    stored: Schema
+    """All the fields that the index has, whatever `schema=` says."""
+    vector_holders: tuple[str, ...] = ()
+    """The fields that are or hold vectors of any kind."""
+    signature: Json = field(default_factory=dict)
+    """What must not have changed for this description to hold."""
+    proof: Proof = field(default_factory=Proof, compare=False)
     key: str | None
     """The field presented as "id"; None for the engine's `_id`."""
     key_values: str | None
@@ -97,6 +129,13 @@ class LuceneIndex(IndexInfo):
     @cached_property
     def by_kind(self) -> Mapping[str, tuple[str, ...]]:
         """The schema's paths for each kind of field that needs work on the way in or out."""
-        leaves = self.schema.leaves
-        kinds = ("datetime", "list[str]", "dense", "sparse")
-        return {kind: tuple(path for path, leaf in leaves.items() if leaf.kind == kind) for kind in kinds}
+        return _by_kind(self.schema)
+
+    @cached_property
+    def stored_by_kind(self) -> Mapping[str, tuple[str, ...]]:
+        return _by_kind(self.stored)
+
+
+def _by_kind(schema: Schema) -> Mapping[str, tuple[str, ...]]:
+    kinds = {path: leaf.kind.partition("[")[0] for path, leaf in schema.leaves.items()}
+    return {kind: tuple(p for p in kinds if kinds[p] == kind) for kind in ("datetime", "list", "dense", "sparse")}

@@ -30,6 +30,22 @@ def options_of(leg: EngineLeg) -> Json:
     return dict(leg.options)
 
 
+def least_score(leg: DenseLeg) -> float | None:
+    """The `_score` that a threshold among the leg's options stands for, so that an exact search applies it too."""
+    if not (named := _THRESHOLDS & leg.options.keys()):
+        return None
+    option = min(named)
+    value = leg.options[option]
+    if len(named) > 1 or isinstance(value, bool) or not isinstance(value, int | float):
+        raise InvalidInputError(f"The engine_options of leg {shown(leg.name)} take one threshold, which is a number.")
+    if option == "min_score":
+        return value
+    if leg.metric == "l2":  # OpenSearch's distance is squared, and Elasticsearch's is not.
+        return 1 / (1 + (value * value if option == "similarity" else abs(value)))
+    near = value if option == "similarity" else 1 - value if leg.metric == "cosine" else -value
+    return max(0.0, (1 + near) / 2) if leg.metric == "cosine" else 1 + near if near >= 0 else 1 / (1 - near)
+
+
 def candidates_of(leg: DenseLeg) -> int:
     """How wide a graph search is. One no wider than the window loses recall towards the window's end."""
     if leg.candidates is not None and leg.candidates > MAX_CANDIDATES:

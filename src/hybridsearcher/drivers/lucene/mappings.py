@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import secrets
+import zlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -11,7 +13,16 @@ from hybridsearcher.drivers.declared import stored_schema
 from hybridsearcher.drivers.languages import BIGRAM_LANGUAGES, SNOWBALL_STEMMERS
 from hybridsearcher.drivers.lucene.dialect import Dialect
 from hybridsearcher.drivers.lucene.http import MAX_NAME_BYTES, Http, Json, encode
-from hybridsearcher.drivers.lucene.index import EMPTY_LISTS, KEY, META, MICROSECONDS, ODD_KEYS, Cluster
+from hybridsearcher.drivers.lucene.index import (
+    DIGESTS,
+    EMPTY_LISTS,
+    KEY,
+    META,
+    MICROSECONDS,
+    ODD_KEYS,
+    WRITTEN_VECTORS,
+    Cluster,
+)
 from hybridsearcher.drivers.steps import Steps
 from hybridsearcher.errors import InvalidInputError, UnsupportedError, shown
 from hybridsearcher.schema import DenseField, Field, Schema, TextField, Tree
@@ -105,11 +116,40 @@ def check_language(language: str) -> Steps[None]:
         raise UnsupportedError(f"This server cannot analyse the language {language!r}. {error}") from error
 
 
-def describe_analyzer(name: str) -> str:
+def describe_analyzer(mapping: Json, settings: Json) -> str:
+    """How the engine splits a text field and its queries. Two fields get the same words only if it does so alike."""
+    indexing, searching = (_with_definition(name, settings) for name in analyzer_names(mapping, settings))
+    return indexing if indexing == searching else f"{indexing}, and for queries {searching}"
+
+
+def analyzer_names(mapping: Json, settings: Json) -> tuple[str, str]:
+    indexing = mapping.get("analyzer", "default" if definition_of("analyzer", "default", settings) else "standard")
+    usual = "analyzer" not in mapping and definition_of("analyzer", "default_search", settings)
+    return indexing, mapping.get("search_analyzer", "default_search" if usual else indexing)
+
+
+def definition_of(kind: str, name: str, settings: Json) -> Json:
+    """What the index's own settings say of an analyser, or of a part of one. Empty for one that is built in."""
+    prefix = f"index.analysis.{kind}.{name}."
+    return {key.removeprefix(prefix): value for key, value in settings.items() if key.startswith(prefix)}
+
+
+def _with_definition(name: str, settings: Json) -> str:
     language = name.removeprefix("hs_")
     if name != language and language in _STEMMERS:
         return f"standard tokenizer, lower case, Snowball stemmer ({_STEMMERS[language]})"
-    return "standard tokenizer, lower case, CJK bigrams" if name != language and language in BIGRAM_LANGUAGES else name
+    if name != language and language in BIGRAM_LANGUAGES:
+        return "standard tokenizer, lower case, CJK bigrams"
+    if not (analyzer := definition_of("analyzer", name, settings)):
+        return name
+    steps = [
+        (part, definition_of(kind, part, settings))
+        for kind in ("char_filter", "tokenizer", "filter")
+        for part in ([analyzer[kind]] if isinstance(analyzer.get(kind), str) else analyzer.get(kind, []))
+    ]
+    whole = zlib.crc32(json.dumps([analyzer, steps], sort_keys=True).encode())
+    types = ", ".join(definition.get("type", part) for part, definition in steps) or analyzer.get("type")
+    return f"{name} ({types}; definition {whole:08x})"
 
 
 def _token_filters(language: str) -> list[Any]:
@@ -176,6 +216,8 @@ def _hidden_properties(schema: Schema) -> Json:
         KEY: _LONG if schema.id_type is int else {"type": "keyword"},
         EMPTY_LISTS: {"type": "keyword"},
         ODD_KEYS: _PLAIN_MAPPINGS["opaque"],
+        DIGESTS: _LONG,
+        WRITTEN_VECTORS: _PLAIN_MAPPINGS["opaque"],
     }
     for path, leaf in schema.leaves.items():
         if leaf.kind == "datetime":

@@ -4,8 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from hybridsearcher.drivers.lucene.columns import TEXT_TYPES
+from hybridsearcher.drivers.lucene.columns import TEXT_TYPES, VECTOR_TYPES, nested_entries
+from hybridsearcher.drivers.lucene.http import Json
 from hybridsearcher.drivers.lucene.index import LuceneIndex
+from hybridsearcher.drivers.lucene.mappings import analyzer_names, definition_of, describe_analyzer
+
+ROUTING = (
+    "Documents have routing values, which are not read. A copy places each by its id, so on several shards a search "
+    "or a get with routing= would miss it."
+)
+_SETTINGS = {
+    "index.default_pipeline": "ingest pipeline",
+    "index.final_pipeline": "final ingest pipeline",
+    "index.search.default_pipeline": "search pipeline",
+}
 
 
 def notes_on(index: LuceneIndex) -> list[str]:
@@ -27,17 +39,51 @@ def notes_on(index: LuceneIndex) -> list[str]:
     return notes
 
 
-def losses_of(index: LuceneIndex) -> Iterator[str]:
+def losses_of(index: LuceneIndex, members: dict[str, Json]) -> Iterator[str]:
     """What the index holds or searches, and its documents as they are read do not."""
     if index.source_id:
         yield 'The engine\'s _id is presented as "id", which hides the field of that name; see id_field.'
+    aliases = [member.get("aliases", {}).get(index.name, {}) for member in members.values()]
+    if index.routed or any(alias.keys() & {"index_routing", "search_routing"} for alias in aliases):
+        yield ROUTING
+    yield from dict.fromkeys(loss for member in members.values() for loss in _workings_of(member))
     for path in index.schema.leaves:
         mapping = index.columns[path].mapping
         if copies := mapping.get("copy_to"):
             names = ", ".join(map(repr, [copies] if isinstance(copies, str) else copies))
             yield f"The engine also indexes {path!r} into {names} (copy_to), but documents do not hold it there."
         for name, subfield in mapping.get("fields", {}).items():
-            if subfield.get("type") in TEXT_TYPES:
-                yield f"The text subfield '{path}.{name}' is no field of the schema, and is not searched."
+            if (kind := "text" if subfield.get("type") in TEXT_TYPES else subfield.get("type")) != "keyword":
+                yield f"The {kind} subfield '{path}.{name}' is no field of the schema, and is not searched."
+        if not index.own:
+            yield from _abilities_of(index, path, mapping)
         if mapping["type"] == "date_nanos":
             yield f"The times in {path!r} are read to the microsecond."
+
+
+def _abilities_of(index: LuceneIndex, path: str, mapping: Json) -> Iterator[str]:
+    """What the engine can do with a field because of its mapping, which its values do not carry."""
+    kind, settings = mapping["type"], (index.settings or [{}])[0]
+    if kind == "nested":
+        vectors = [f"'{path}.{name}'" for name, entry in nested_entries(mapping) if entry["type"] in VECTOR_TYPES]
+        among = f", the vectors {', '.join(vectors)} among them" if vectors else ""
+        yield f"The nested field {path!r} is read as JSON: the fields inside it are not searched{among}."
+    elif index.schema.leaves[path].kind == "opaque" and kind not in ("binary", "unmapped"):
+        yield f"The {kind} field {path!r} is read as JSON: the engine's queries on it are not carried over."
+    if kind in TEXT_TYPES and any(definition_of("analyzer", n, settings) for n in analyzer_names(mapping, settings)):
+        yield f"{path!r} has an analyser from the index's settings, {describe_analyzer(mapping, settings)}."
+    for option in ("similarity", "normalizer", "null_value"):
+        if kind not in VECTOR_TYPES and mapping.get(option) not in (None, "BM25"):
+            yield f"The mapping of {path!r} sets {option}, which its values do not carry."
+
+
+def _workings_of(member: Json) -> Iterator[str]:
+    settings, mappings = member.get("settings", {}), member["mappings"]
+    for setting, what in _SETTINGS.items():
+        if settings.get(setting, "_none") != "_none":
+            yield f"The index has the {what} {settings[setting]!r}, which its documents do not carry."
+    if any(setting.startswith("index.similarity.default.") for setting in settings):
+        yield "The index sets its own default similarity, which its documents do not carry."
+    aliases = [name for name, entry in mappings.get("properties", {}).items() if entry.get("type") == "alias"]
+    for name in [*aliases, *mappings.get("runtime", ()), *mappings.get("derived", ())]:
+        yield f"The engine works out the field {name!r} for each query, and documents do not hold it."

@@ -14,11 +14,20 @@ from hybridsearcher.documents import put_at, value_at
 from hybridsearcher.drivers.lucene.http import Json
 from hybridsearcher.values import packed
 
+REPLY_BYTES = "_bytes"
+"""Added to the reply to a search: its length, from which a scan sizes its next page."""
 _HIT_START = b'{"_index":'
 
 
 def parse(data: bytes | str, vectors: Sequence[str] = ()) -> Any:
     """None if it is not JSON. `vectors` are paths in the hits' `_source`, whose lists may then come as arrays."""
+    reply = _values(data, vectors)
+    if isinstance(reply, dict) and "took" in reply and "hits" in reply:
+        reply[REPLY_BYTES] = len(data)
+    return reply
+
+
+def _values(data: bytes | str, vectors: Sequence[str]) -> Any:
     if vectors:
         with suppress(orjson.JSONDecodeError):
             return _hit_by_hit(data.encode(errors="surrogatepass") if isinstance(data, str) else data, vectors)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import socket
+import time
 import zlib
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -42,9 +43,13 @@ def total_of(reply: Json) -> int:
 def search_all(index: LuceneIndex, bodies: Sequence[Json]) -> Steps[list[list[Json]]]:
     """The hits of each search."""
     found = [hits_of(reply) for reply in (yield from replies_to(index, bodies))]
-    if index.is_alias and not {hit["_index"] for hits in found for hit in hits} <= set(index.members):
-        raise IndexChangedError("The alias now leads to another index.")
+    check_members(index, (hit for hits in found for hit in hits))
     return found
+
+
+def check_members(index: LuceneIndex, hits: Iterable[Json]) -> None:
+    if index.is_alias and not {hit["_index"] for hit in hits} <= set(index.members):
+        raise IndexChangedError("The alias now leads to another index.")
 
 
 def reply_to(index: LuceneIndex, body: Json) -> Steps[Json]:
@@ -54,11 +59,15 @@ def reply_to(index: LuceneIndex, body: Json) -> Steps[Json]:
 def replies_to(index: LuceneIndex, bodies: Sequence[Json]) -> Steps[list[Json]]:
     """The reply to each search, in as few requests as suits the engine."""
     try:
-        return (yield from _send_searches(index, [_completed(index, body) for body in bodies]))
+        whole = [_completed(index, body) for body in bodies]
+        replies = yield from _send_searches(index, whole)
     except IndexNotFoundError as error:
         if index.write_alias is None:
             raise
         raise IndexChangedError("The index was dropped, and may have been created again.") from error
+    if any("indices_boost" in body for body in whole):
+        index.proof.at = time.monotonic()
+    return replies
 
 
 def _completed(index: LuceneIndex, body: Json) -> Json:

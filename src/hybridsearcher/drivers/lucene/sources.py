@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-import re
-import struct
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from datetime import UTC, datetime
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import orjson
 
 from hybridsearcher.documents import Projection, nest_dotted_keys, put_at, value_at
-from hybridsearcher.drivers.columns import from_microseconds, to_microseconds
+from hybridsearcher.drivers.columns import to_microseconds
+from hybridsearcher.drivers.lucene.coercion import READERS, spells_an_int, written_vector
+from hybridsearcher.drivers.lucene.hidden import derived_from
 from hybridsearcher.drivers.lucene.http import Json
-from hybridsearcher.drivers.lucene.index import EMPTY_LISTS, KEY, MICROSECONDS, ODD_KEYS, LuceneIndex
+from hybridsearcher.drivers.lucene.index import ODD_KEYS, REMOVED, WRITTEN_VECTORS, LuceneIndex, put_in_copy
 from hybridsearcher.errors import InvalidInputError, UnsupportedError, shown
 from hybridsearcher.schema import RESERVED_PREFIX, Document, Id, Tree
-from hybridsearcher.values import packed
 
 _BOUNDS = {"byte": 2**7, "short": 2**15, "integer": 2**31, "half_float": 65_520, "float": 2**128}
-_YEAR_OR_MONTH = re.compile(r"(\d{4})(?:-(\d\d))?")
 
 
 def to_source(index: LuceneIndex, document: Document, hidden_ids: Mapping[Id, Any]) -> Json:
@@ -28,20 +25,18 @@ def to_source(index: LuceneIndex, document: Document, hidden_ids: Mapping[Id, An
     source = dict(document)
     key = source.pop("id")
     for path in index.by_kind["datetime"]:
-        if (moment := value_at(source, path)) is None:
-            continue
-        if index.columns[path].field.kind == "int":  # `schema=` reads a number as a time.
-            _put_in_copy(source, path.split("."), to_microseconds(moment))
-        elif index.own:
-            put_at(source, f"{MICROSECONDS}.{path}", to_microseconds(moment))
+        # `schema=` may read a number as a time.
+        if index.columns[path].field.kind == "int" and (moment := value_at(source, path)) is not None:
+            put_in_copy(source, path.split("."), to_microseconds(moment))
     if index.own:
-        _add_hidden(index, source, key)
+        _hide_odd_keys(index, source)
+        source |= derived_from(index, document)
     if key in hidden_ids:
         source["id"] = hidden_ids[key]
     elif index.source_id:
         source["id"] = key
     if index.key is not None:
-        _put_in_copy(source, index.key.split("."), key)
+        put_in_copy(source, index.key.split("."), key)
     return source
 
 
@@ -56,15 +51,12 @@ def check_ranges(index: LuceneIndex, document: Document) -> None:
                 raise InvalidInputError(f"The field {path!r} has the type {kind}, which cannot hold {number}.")
 
 
-def _add_hidden(index: LuceneIndex, source: Json, key: Id) -> None:
-    odd = [entry for name, node in index.schema.tree.items() for entry in _odd_keys(node, source.get(name), [name])]
+def _hide_odd_keys(index: LuceneIndex, source: Json) -> None:
+    odd = [entry for name, node in index.stored.tree.items() for entry in _odd_keys(node, source.get(name), [name])]
     for path, _ in odd:
-        _put_in_copy(source, path, _REMOVED)
+        put_in_copy(source, path, REMOVED)
     if odd:
         source[ODD_KEYS] = orjson.dumps(odd).decode()
-    if empty := [dotted for dotted in index.by_kind["list[str]"] if value_at(source, dotted) == []]:
-        source[EMPTY_LISTS] = empty
-    source[KEY] = key
 
 
 def _odd_keys(node: Any, value: Any, path: list[str]) -> Iterator[tuple[list[str], Any]]:
@@ -86,23 +78,10 @@ def _has_odd_key(value: Any) -> bool:
     return isinstance(value, list) and any(map(_has_odd_key, value))
 
 
-_REMOVED = object()
-
-
-def _put_in_copy(source: Json, path: Sequence[str], value: Any) -> None:
-    for name in path[:-1]:
-        source[name] = dict(source.get(name) or {})
-        source = source[name]
-    if value is _REMOVED:
-        del source[path[-1]]
-    else:
-        source[path[-1]] = value
-
-
 def source_filter(index: LuceneIndex, fields: Projection) -> Json | bool:
     """What to ask for in `_source`. It may give more than `fields`, never less."""
     wanted = [path for path in index.schema.vectors if fields.wants(path)]
-    chosen: Json = dict(index.source_extras) if wanted else {}
+    chosen: Json = dict(index.source_extras) if any(map(fields.wants, index.vector_holders)) else {}
     if fields.include is not None:
         # Whole top-level fields, because the engine's filter loses empty values and reads keys as patterns.
         names = [path.partition(".")[0] for path in fields.include]
@@ -110,7 +89,10 @@ def source_filter(index: LuceneIndex, fields: Projection) -> Json | bool:
             names.append(index.key)
         if not names:
             return False
-        chosen["includes"] = [*dict.fromkeys(map(_pattern, names)), *([ODD_KEYS] if index.own else [])]
+        chosen["includes"] = [
+            *dict.fromkeys(map(_pattern, names)),
+            *sorted(index.helpers & {ODD_KEYS, WRITTEN_VECTORS}),
+        ]
     if unwanted := [path for path in index.schema.vectors if path not in wanted and "*" not in path]:
         chosen["excludes"] = unwanted
     return chosen or True
@@ -128,6 +110,15 @@ def _pattern(name: str) -> str:
     return name if name.isascii() else "".join("*" if ord(letter) > 0xFFFF else letter for letter in name)
 
 
+class KeylessError(Exception):
+    """A hit lacks the doc values of its key, as other software wrote it. Ask again with `stored_keys`."""
+
+
+def stored_keys(index: LuceneIndex) -> LuceneIndex:
+    """The index with its keys read the slower way, which every document allows."""
+    return replace(index, key_values=None)
+
+
 def key_request(index: LuceneIndex) -> Json:
     """The cheapest way to have each hit's key and nothing else."""
     if index.key_values is not None:
@@ -142,7 +133,7 @@ def ranked_keys(index: LuceneIndex, hits: Sequence[Json]) -> list[Id]:
     try:
         keys = [hit["fields"][name][0] for hit in hits]
     except KeyError:
-        raise missing_key(index) from None
+        raise KeylessError from None
     return keys if not keys or type(keys[0]) is index.schema.id_type else [_typed(index, key) for key in keys]
 
 
@@ -156,8 +147,6 @@ def key_of(index: LuceneIndex, hit: Json) -> Id:
 
 
 def missing_key(index: LuceneIndex) -> UnsupportedError:
-    if index.key is None:
-        return UnsupportedError(f"Other software wrote a document without {KEY!r}, the copy of its id, to this index.")
     return UnsupportedError(f"A document has no value in {shown(index.key)}, so id_field cannot name that field.")
 
 
@@ -166,19 +155,14 @@ def _typed(index: LuceneIndex, key: Any) -> Id:
         return key
     if type(key) is int:
         return str(key)
-    if isinstance(key, str) and _spells_an_int(key):
+    if isinstance(key, str) and spells_an_int(key):
         return int(key)
     raise InvalidInputError(f"The index has the id {shown(key)}, which is not one {index.schema.id_type.__name__}.")
 
 
-def _spells_an_int(text: str) -> bool:
-    """In its one plain form: to the engine, "007" and "7" are two names."""
-    return text.removeprefix("-").isdecimal() and str(int(text)) == text
-
-
 def to_documents(index: LuceneIndex, hits: Sequence[Json]) -> list[Document]:
     names = index.schema.tree
-    readers = [(path, _READERS[kind]) for kind, paths in index.by_kind.items() for path in paths]
+    readers = [(path, READERS[kind]) for kind, paths in index.by_kind.items() for path in paths]
     documents = []
     for hit in hits:
         source = hit.get("_source", {})
@@ -187,12 +171,14 @@ def to_documents(index: LuceneIndex, hits: Sequence[Json]) -> list[Document]:
         _add_undeclared(index, document, source)
         if not index.own:  # The engine takes {"a.b": 1} for {"a": {"b": 1}}.
             nest_dotted_keys(names, document)
-        if index.own and ODD_KEYS in source:
+        if index.own and source.get(ODD_KEYS):
             for path, value in orjson.loads(source[ODD_KEYS]):
-                _put_in_copy(document, path, value)
+                put_in_copy(document, path, value)
         for path, read in readers:
             if (value := value_at(document, path) if "." in path else document.get(path)) is not None:
-                put_at(document, path, read(index, path, value))
+                put_at(document, path, read(index.columns[path], value))
+        if shifted := source.get(WRITTEN_VECTORS):
+            _restore_vectors(index, document, shifted)
         documents.append(document)
     return documents
 
@@ -200,50 +186,12 @@ def to_documents(index: LuceneIndex, hits: Sequence[Json]) -> list[Document]:
 def _add_undeclared(index: LuceneIndex, document: Document, source: Json) -> None:
     for name in source.keys() - document.keys():
         value = source[name]
-        unwanted = index.declared or value is None or name == index.key or name.startswith(RESERVED_PREFIX)
+        unwanted = value is None or name == index.key or name.startswith(RESERVED_PREFIX)
         if not unwanted or ("." in name and value_at(index.schema.tree, name) is not None):
             document[name] = value
 
 
-def _read_moment(index: LuceneIndex, path: str, value: Any) -> Any:
-    counts_microseconds = index.columns[path].field.kind == "int"
-    try:
-        # The engine tries its formats in order, on numbers too.
-        millis_first = index.columns[path].mapping.get("format", "").startswith("epoch") and str(value).isdecimal()
-        if not (counts_microseconds or millis_first) and (short := _YEAR_OR_MONTH.fullmatch(str(value))):
-            return datetime(int(short[1]), int(short[2] or 1), 1, tzinfo=UTC)
-        if isinstance(value, str) and not value.removeprefix("-").isdecimal():
-            moment = datetime.fromisoformat(value)
-            return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
-        return from_microseconds(int(value) * (1 if counts_microseconds else 1000))
-    except (ValueError, TypeError, OverflowError):
-        return value  # Other software may have stored a list, or a spelling that only the engine reads.
-
-
-def _read_list(index: LuceneIndex, path: str, value: Any) -> Any:
-    return value if isinstance(value, list) else [value]
-
-
-def _read_dense(index: LuceneIndex, path: str, value: Any) -> Any:
-    if isinstance(value, np.ndarray):
-        return value
-    if isinstance(value, str):
-        raise UnsupportedError(f"The vectors in {path!r} were written as encoded text, which this driver cannot read.")
-    try:
-        return packed(value)
-    except (struct.error, OverflowError):  # The engines also take numbers in quotes.
-        return np.array(value, np.float32)
-
-
-def _read_sparse(index: LuceneIndex, path: str, value: Any) -> Any:
-    if not isinstance(value, dict):
-        return value
-    return {int(name) if name.isdecimal() and _spells_an_int(name) else name: weight for name, weight in value.items()}
-
-
-_READERS: dict[str, Callable[[LuceneIndex, str, Any], Any]] = {
-    "datetime": _read_moment,
-    "list[str]": _read_list,
-    "dense": _read_dense,
-    "sparse": _read_sparse,
-}
+def _restore_vectors(index: LuceneIndex, document: Document, shifted: Json) -> None:
+    for path in index.stored_by_kind["dense"]:
+        if (kept := value_at(shifted, path)) and (indexed := value_at(document, path)) is not None:
+            put_at(document, path, written_vector(indexed, kept))

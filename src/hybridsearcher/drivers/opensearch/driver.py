@@ -37,7 +37,7 @@ class OpenSearchDriver(LuceneDriver):
         target = f"/_cluster/settings?include_defaults=true&filter_path=*.{CONCURRENCY}"
         layers = yield Http("GET", target, tolerated=NOT_OFFERED)
         return fusion.OpenSearchCluster(
-            version=version, refusal=(yield from self._probe()), concurrent=_concurrent(layers)
+            version=version, refusal=(yield from self._probe()), concurrency=fusion.concurrency_in(layers)
         )
 
     def _probe(self) -> Steps[Refusal | None]:
@@ -63,17 +63,3 @@ class OpenSearchDriver(LuceneDriver):
 
     def fused_body(self, index: LuceneIndex, search: NativeSearch) -> tuple[Json, float]:
         return fusion.fused_body(index, search)
-
-
-def _concurrent(layers: Json | None) -> bool | None:
-    """A mode that somebody set outranks the older switch, which in turn outranks the default mode."""
-    if layers is None:
-        return None
-    defaults, persistent, transient = (
-        layers.get(layer, {}).get("search", {}).get("concurrent_segment_search", {})
-        for layer in ("defaults", "persistent", "transient")
-    )
-    chosen, every = persistent | transient, defaults | persistent | transient
-    if "mode" in chosen:
-        return bool(chosen["mode"] != "none")
-    return every.get("mode", "none") != "none" or every.get("enabled") == "true" if every else None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from hybridsearcher.drivers.lucene.http import Json
 from hybridsearcher.drivers.lucene.index import Cluster, LuceneIndex
@@ -27,15 +28,39 @@ _TOKEN = re.compile(r"[0-9A-Za-z]+|[^\x00-\x7f]")
 
 @dataclass(frozen=True, kw_only=True)
 class OpenSearchCluster(Cluster):
-    concurrent: bool | None = None
-    """Whether concurrent segment search is on for indexes that do not say."""
+    concurrency: Concurrency | None = None
+    """None if this login may not read the cluster's settings."""
 
 
-def is_concurrent(settings: Json, prefix: str = "") -> bool | None:
-    if (mode := settings.get(f"{prefix}{CONCURRENCY}.mode")) is not None:
+class Concurrency(NamedTuple):
+    """The cluster's settings for concurrent segment search: those that somebody set, and the server's own."""
+
+    chosen: Json
+    defaults: Json
+
+
+def concurrency_in(layers: Json | None) -> Concurrency | None:
+    defaults, persistent, transient = (
+        (layers or {}).get(layer, {}).get("search", {}).get("concurrent_segment_search", {})
+        for layer in ("defaults", "persistent", "transient")
+    )
+    return Concurrency(persistent | transient, defaults) if defaults or persistent or transient else None
+
+
+def is_concurrent(settings: Json, cluster: Concurrency | None) -> bool | None:
+    """In the server's order: the index's mode, the cluster's, the index's older switch, the cluster's, the default."""
+    if (mode := settings.get(f"index.{CONCURRENCY}.mode")) is not None:
         return bool(mode != "none")
-    enabled = settings.get(f"{prefix}{CONCURRENCY}.enabled")
-    return None if enabled is None else str(enabled).lower() == "true"
+    if cluster is None:
+        return None
+    if "mode" in cluster.chosen:
+        return bool(cluster.chosen["mode"] != "none")
+    # The defaults include what a node's own file sets, which the server counts as chosen. Only "auto" can be either.
+    if cluster.defaults.get("mode") == "all":
+        return True
+    if (enabled := settings.get(f"index.{CONCURRENCY}.enabled", cluster.chosen.get("enabled"))) is not None:
+        return str(enabled).lower() == "true"
+    return bool(cluster.defaults.get("mode", "none") != "none" or cluster.defaults.get("enabled") == "true")
 
 
 def refuse(index: LuceneIndex, search: NativeSearch) -> Refusal | None:
@@ -67,9 +92,8 @@ def _refuse_index(index: LuceneIndex) -> Refusal | None:
         return Refusal("several_shards", f"OpenSearch takes each leg's window from each of the {index.shards} shards.")
     if index.alias_filter is not None:
         return Refusal("filtered_alias", "OpenSearch rewrites a hybrid query that comes through a filtered alias.")
-    concurrent = is_concurrent(index.settings[0], "index.")
-    if concurrent is None and isinstance(index.cluster, OpenSearchCluster):
-        concurrent = index.cluster.concurrent
+    cluster = index.cluster.concurrency if isinstance(index.cluster, OpenSearchCluster) else None
+    concurrent = is_concurrent(index.settings[0], cluster)
     if concurrent is None:
         return Refusal("unreadable_settings", "This login may not read whether concurrent segment search is on.")
     if concurrent:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from hybridsearcher.drivers.lucene.filters import clauses, matching
 from hybridsearcher.drivers.lucene.http import Json
 from hybridsearcher.drivers.lucene.index import LuceneIndex
-from hybridsearcher.drivers.lucene.legs import candidates_of, options_of, summed, text_query
+from hybridsearcher.drivers.lucene.legs import candidates_of, least_score, options_of, summed, text_query
 from hybridsearcher.drivers.opensearch.dialect import SPACES
 from hybridsearcher.drivers.searches import DenseLeg, EngineLeg, TextLeg
 
@@ -29,7 +29,9 @@ def _dense_query(index: LuceneIndex, leg: DenseLeg) -> Json:
     filters = [*clauses(index, leg.where), *filter(None, [index.alias_filter])]
     if not leg.exact and _has_graph(index, leg, filtered=bool(filters)):
         # The search is as wide as k on every version, and `size` or the depth then cuts it to the window.
-        knn = {"vector": leg.vector, "k": candidates_of(leg), **options_of(leg)}
+        # A threshold takes the place of k: the engine refuses both together.
+        width = {"k": candidates_of(leg)} if least_score(leg) is None else {}
+        knn = {"vector": leg.vector, **width, **options_of(leg)}
         return {"knn": {leg.path: knn | ({"filter": matching(filters)} if filters else {})}}
     parameters = {"field": leg.path, "query_value": leg.vector, "space_type": SPACES[leg.metric]}
     query: Json = {
@@ -38,7 +40,7 @@ def _dense_query(index: LuceneIndex, leg: DenseLeg) -> Json:
     }
     if leg.metric == "cosine" and _predates_2_19(index):  # There the script gives 1 + cos, not half of it.
         query["boost"] = 0.5
-    return {"script_score": query}
+    return {"script_score": query | ({} if (least := least_score(leg)) is None else {"min_score": least})}
 
 
 def _has_graph(index: LuceneIndex, leg: DenseLeg, *, filtered: bool) -> bool:

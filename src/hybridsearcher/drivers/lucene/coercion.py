@@ -1,0 +1,74 @@
+"""A value in `_source` as the engine understood it, which may not be how other software spelt it."""
+
+from __future__ import annotations
+
+import base64
+import re
+import struct
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any
+
+import numpy as np
+
+from hybridsearcher.drivers.columns import from_microseconds
+from hybridsearcher.drivers.lucene.index import Column
+from hybridsearcher.errors import UnsupportedError
+from hybridsearcher.values import packed
+
+_YEAR_OR_MONTH = re.compile(r"(\d{4})(?:-(\d\d))?")
+
+
+def spells_an_int(text: str) -> bool:
+    """In its one plain form: to the engine, "007" and "7" are two names."""
+    return text.removeprefix("-").isdecimal() and str(int(text)) == text
+
+
+def read_moment(column: Column, value: Any) -> Any:
+    counts_microseconds = column.field.kind == "int"
+    try:
+        # The engine tries its formats in order, on numbers too.
+        millis_first = column.mapping.get("format", "").startswith("epoch") and str(value).isdecimal()
+        if not (counts_microseconds or millis_first) and (short := _YEAR_OR_MONTH.fullmatch(str(value))):
+            return datetime(int(short[1]), int(short[2] or 1), 1, tzinfo=UTC)
+        if isinstance(value, str) and not value.removeprefix("-").isdecimal():
+            moment = datetime.fromisoformat(value)
+            return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+        return from_microseconds(int(value) * (1 if counts_microseconds else 1000))
+    except (ValueError, TypeError, OverflowError):
+        return value  # Other software may have stored a list, or a spelling that only the engine reads.
+
+
+def written_vector(indexed: Any, kept: str) -> Any:
+    """The vector that `crowds` shifted, unless other software has since replaced it."""
+    written = np.frombuffer(base64.b64decode(kept), "<f4")
+    return written if np.abs(written - indexed).max() <= 1e-4 * (np.linalg.norm(written) or 1.0) else indexed
+
+
+def _read_list(column: Column, value: Any) -> Any:
+    return value if isinstance(value, list) else [value]
+
+
+def _read_dense(column: Column, value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        return value
+    if isinstance(value, str):
+        raise UnsupportedError("The index's vectors were written as encoded text, which this driver cannot read.")
+    try:
+        return packed(value)
+    except (struct.error, OverflowError):  # The engines also take numbers in quotes.
+        return np.array(value, np.float32)
+
+
+def _read_sparse(column: Column, value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    return {int(name) if name.isdecimal() and spells_an_int(name) else name: weight for name, weight in value.items()}
+
+
+READERS: dict[str, Callable[[Column, Any], Any]] = {
+    "datetime": read_moment,
+    "list": _read_list,
+    "dense": _read_dense,
+    "sparse": _read_sparse,
+}

@@ -1,0 +1,42 @@
+"""The hidden fields of an index of ours that follow from a document's own values."""
+
+from __future__ import annotations
+
+from datetime import datetime
+
+from hybridsearcher.documents import put_at, value_at
+from hybridsearcher.drivers.columns import to_microseconds
+from hybridsearcher.drivers.lucene.coercion import read_moment
+from hybridsearcher.drivers.lucene.http import Json
+from hybridsearcher.drivers.lucene.index import EMPTY_LISTS, KEY, MICROSECONDS, LuceneIndex
+from hybridsearcher.schema import Document
+
+DERIVED = {KEY: "id", MICROSECONDS: "times", EMPTY_LISTS: "empty lists"}
+"""Each such field, and what it is a copy of."""
+
+
+def derived_from(index: LuceneIndex, document: Document) -> Json:
+    """The values may be checked ones, or JSON as any software stored it."""
+    derived: Json = {KEY: document["id"]}
+    for path in index.stored_by_kind["datetime"]:
+        if (moment := value_at(document, path)) is not None:
+            moment = moment if isinstance(moment, datetime) else read_moment(index.columns[path], moment)
+            if isinstance(moment, datetime):
+                put_at(derived, f"{MICROSECONDS}.{path}", to_microseconds(moment))
+    if empty := [path for path in index.stored_by_kind["list"] if value_at(document, path) == []]:
+        derived[EMPTY_LISTS] = empty
+    return derived
+
+
+def staleness(index: LuceneIndex, document: Document, source: Json) -> str | None:
+    """Why searches and filters would not see this document as it is, because other software wrote it."""
+    expected = derived_from(index, document)
+    stale = [what for name, what in DERIVED.items() if _filled(source.get(name)) != _filled(expected.get(name))]
+    return f"other software wrote it, so the index's copy of its {', '.join(stale)} is out of date" if stale else None
+
+
+def _filled(value: object) -> object:
+    """An update clears a hidden value by setting it to null."""
+    if isinstance(value, dict):
+        return {name: kept for name, item in value.items() if (kept := _filled(item)) is not None} or None
+    return None if value == [] else value
