@@ -7,6 +7,7 @@ import pytest
 
 from hybridsearcher import HybridSearcher
 from hybridsearcher.cli import sample
+from hybridsearcher.drivers.embedded import EmbeddedDriver
 from hybridsearcher.models import load_embedder
 from tests.files.reading import lines
 
@@ -51,6 +52,14 @@ def test_a_filter_that_tests_nothing_is_an_error(cli, docs, command, where):
     assert cli("load", "./other", "other.jsonl", "--metric", "l2").code == 0
     assert cli(*command, "--where", where).error
     assert ids(cli("search", "./other", "music", "--json")) == [9]
+
+
+def test_info_shows_capabilities_and_what_is_lacking(cli, docs, monkeypatch):
+    monkeypatch.setattr(EmbeddedDriver, "capabilities", EmbeddedDriver.capabilities - {"sparse"})
+    [has] = [line for line in cli("info", docs).out.splitlines() if line.startswith("Capabilities: ")]
+    assert "scan" in has and "sparse" not in has
+    assert "cannot hold sparse vectors" in cli("info", docs).out
+    assert "sparse" in cli("info", docs, "--json").json["lacks"]
 
 
 def test_every_where_holds(cli, docs):

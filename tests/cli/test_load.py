@@ -114,10 +114,16 @@ def test_the_index_remembers_its_model_from_any_folder(cli, tmp_path, monkeypatc
 
 def test_a_model_and_vectors_in_the_file(cli, tmp_path):
     word_model(tmp_path / "model")
-    write("a.json", json.dumps([{"id": "x", "text": "a", "vector": [0, 3]}, {"id": "y", "text": "a"}]))
+    write("a.json", json.dumps([{"id": "x", "text": "a", "vector": [3, 0]}, {"id": "y", "text": "a"}]))
     assert "are kept" in cli("load", "./docs", "a.json", "--model", "./model").err
     with HybridSearcher("./docs") as index:
-        assert [list(document["vector"]) for document in index.get(["x", "y"])] == [[0, 3], [1, 0]]
+        assert [list(document["vector"]) for document in index.get(["x", "y"])] == [[3, 0], [1, 0]]
+    write("foreign.jsonl", lines({"id": "z", "text": "a", "vector": [0, 3]}))
+    for url in ("./docs", "./other"):
+        assert (
+            "(their cosine is 0.00). Add --skip vector" in cli("load", url, "foreign.jsonl", "--model", "./model").error
+        )
+    assert cli("load", "./docs", "foreign.jsonl", "--skip", "vector").code == 0
     write("b.jsonl", lines({"id": "x", "text": "a", "vector": [1, 2, 3]}))
     assert "--skip vector" in cli("load", "./other", "b.jsonl", "--model", "./model").error
     assert "does not exist" in cli("load", "./other", "b.jsonl", "--model", "./absent").error

@@ -1,9 +1,10 @@
 import pytest
 from langchain_core.documents import Document
+from langchain_core.embeddings import DeterministicFakeEmbedding
 from langchain_core.indexing import InMemoryRecordManager, index
 from langchain_tests.integration_tests import RetrieversIntegrationTests, VectorStoreIntegrationTests
 
-from hybridsearcher import F, InvalidInputError, UnsupportedError
+from hybridsearcher import F, HybridSearcher, InvalidInputError, UnsupportedError
 from hybridsearcher.integrations.langchain import HybridRetriever, HybridVectorStore
 
 
@@ -88,3 +89,16 @@ async def test_an_async_searcher_serves_the_async_methods(async_docs):
     assert ids(await HybridRetriever(docs=async_docs).ainvoke("fig", filter={"team": "blue"})) == ["b", "e"]
     with pytest.raises(UnsupportedError, match="async"):
         store.similarity_search("fig")
+
+
+def test_another_embedding_cannot_add_to_an_index(tmp_path):
+    class Prompted(DeterministicFakeEmbedding):
+        def embed_documents(self, texts):
+            return super().embed_documents([f"passage: {text}" for text in texts])
+
+    for text in ("pear", "plum"):
+        HybridVectorStore.from_texts([text], DeterministicFakeEmbedding(size=64), url=str(tmp_path)).docs.close()
+    with pytest.raises(InvalidInputError, match="not made by this embedding"):
+        HybridVectorStore.from_texts(["fig"], Prompted(size=64), url=str(tmp_path))
+    with HybridSearcher(tmp_path) as docs:
+        assert docs.count() == 2

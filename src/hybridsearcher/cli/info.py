@@ -25,6 +25,11 @@ def run(args: argparse.Namespace) -> int:
     print_table(
         ["fusion", "runs", "why"], [[name, plan.mode, plan.reason] for name, plan in description.fusions.items()]
     )
+    print_line()
+    print_line(f"Capabilities: {', '.join(sorted(description.capabilities))}")
+    if description.lacks:
+        print_line()
+        print_table(["lacks", "why"], sorted(description.lacks.items()))
     for note in description.notes:
         print_line(f"Note: {note}")
     return 0

@@ -20,6 +20,7 @@ from hybridsearcher.cli.schema_table import print_schema
 from hybridsearcher.files.data_file import DataFile
 from hybridsearcher.files.ids import key_fields
 from hybridsearcher.files.layout import Corrections, Layout
+from hybridsearcher.files.origins import check_origins
 from hybridsearcher.files.readings import KINDS, Kind
 from hybridsearcher.files.schemas import KIND_OF_TYPE, IndexSettings, kinds_of, schema_of, script_languages, target_of
 from hybridsearcher.files.text import DEFAULT_ENCODING, open_bytes
@@ -83,6 +84,7 @@ def run(args: argparse.Namespace) -> int:
                 file, corrections, target, embedding=bool(args.model), metric=args.metric or "cosine", progress=progress
             )
         schema, remarks = _new_schema(index, layout, settings) if existing is None else (existing, {})
+        check_origins(layout, schema)
         if existing is None and args.dry_run:
             index.preview(schema)  # Raises what creating it would.
         if existing is None and not args.json:

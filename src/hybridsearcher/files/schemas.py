@@ -86,10 +86,7 @@ def _embedded_field(layout: Layout, model: str, metric: Metric) -> dict[str, Den
         name = next(name for n in count(1) if (name := "embedding" if n == 1 else f"embedding_{n}") not in kinds)
     elif list(sizes.values()) == [dim]:
         [name] = sizes
-        layout.file.note(
-            f"The vectors in {name} are kept, and queries will be embedded with {model}, so they must come from "
-            f"that model. To embed the text afresh, add --skip {name}."
-        )
+        layout.file.note(f"The vectors in {name} are kept. To embed the text afresh, add --skip {name}.")
     else:
         held = " and ".join(f"{path} ({size} dimensions)" for path, size in sizes.items())
         raise InvalidInputError(

@@ -5,6 +5,7 @@ from __future__ import annotations
 import uuid
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any, Self, Unpack
 
 from hybridsearcher.documents import put_at
@@ -12,6 +13,7 @@ from hybridsearcher.errors import InvalidInputError
 from hybridsearcher.extras import needs_extra
 from hybridsearcher.filters import And, Filter, Not, Or, Test, Where, all_of, any_of, as_filter, together
 from hybridsearcher.integrations.bridge import Bridge, Passage, Pending
+from hybridsearcher.models.agreement import SAMPLE, agreement
 from hybridsearcher.query import QueryOptions
 from hybridsearcher.schema import DenseField, Schema, TextField
 from hybridsearcher.searcher import HybridSearcher
@@ -23,6 +25,8 @@ with needs_extra("langchain"):
     from langchain_core.retrievers import BaseRetriever
     from langchain_core.runnables import RunnableConfig
     from langchain_core.vectorstores import VectorStore, VectorStoreRetriever
+
+_LEAST_AGREEMENT = 0.95
 
 
 class HybridVectorStore(VectorStore):
@@ -55,6 +59,7 @@ class HybridVectorStore(VectorStore):
         docs = HybridSearcher(url, embedder=embedding)
         vector = DenseField(len(embedding.embed_query("dimension")), source="text")
         docs.create(Schema({"text": TextField(), "embedding": vector, "metadata": filterable or dict}), exist_ok=True)
+        _check_embedding(docs, embedding)
         store = cls(docs)
         store.add_texts(texts, metadatas, ids=ids)
         return store
@@ -171,6 +176,19 @@ class HybridRetriever(BaseRetriever):
         bridge = Bridge(self.docs, self.text_field, self.metadata_field, options)
         filters = [_on_metadata(bridge, where) for where in (self.filter, filter)]
         return bridge.search(query, None, self.k if k is None else k, filters)
+
+
+def _check_embedding(docs: HybridSearcher, embedding: Embeddings) -> None:
+    """LangChain's embeddings do not say which model they run, so a few stored texts are embedded again."""
+    with docs.scan(fields=["text", "embedding"]) as scan:
+        stored = ((each["embedding"], [each["text"]]) for each in scan if each.get("embedding") and each.get("text"))
+        cosine = agreement(embedding, list(islice(stored, SAMPLE)))
+    if cosine < _LEAST_AGREEMENT:
+        docs.close()
+        raise InvalidInputError(
+            f"The vectors at {docs.url} were not made by this embedding (their cosine with its own is {cosine:.2f}). "
+            "Give the one that made them, or a new index."
+        )
 
 
 def _search(
