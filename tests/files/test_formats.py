@@ -152,6 +152,11 @@ def test_says_which_lines_it_skipped(tmp_path):
     assert "Line 6 is a row of totals" in notes(layout)
 
 
+def test_a_key_marks_the_header_below_an_exports_details(tmp_path):
+    layout = layout_of(tmp_path, "a.csv", "Our books\nExported today\n" + CSV.replace("id,", "Book ID,", 1))
+    assert [document["id"] for document in documents(layout)] == ["007", "8"]
+
+
 def test_another_encoding_can_be_named(tmp_path):
     (tmp_path / "a.csv").write_text(CSV, encoding="utf-16")
     assert documents(Layout(DataFile(tmp_path / "a.csv", encoding="utf-16"), Corrections())) == BOOKS

@@ -277,7 +277,10 @@ class Column:
                 f"To change that, add --type {self.path}={kind}{as_vector}."
             )
         if self.guessed and self.kind in ("int", "float") and "date" in self._named:
-            yield f"{self.path} is kept as a number. If it counts from 1970, add --type {self.path}=date."
+            yield (
+                f"{self.path} is kept as a number. If it counts from 1970, add --type {self.path}=date; "
+                "if it counts a spreadsheet's days, save it as dates like 2024-01-31."
+            )
 
 
 def vector_advice(path: str) -> str:

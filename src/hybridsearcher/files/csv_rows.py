@@ -10,6 +10,7 @@ from itertools import chain, islice
 from typing import TextIO
 
 from hybridsearcher.errors import shown
+from hybridsearcher.files.names import hints_of
 from hybridsearcher.files.rows import ID_NAMES, Row, RowError
 
 _Cells = tuple[int, list[str]]
@@ -107,7 +108,10 @@ def _records(lines: Iterable[str], separator: str, *, strict: bool, quoted: bool
 
 
 def _names_an_id(cells: list[str]) -> bool:
-    return any(cell.lower() in ID_NAMES for cell in cells)
+    return any(
+        cell.lower() in ID_NAMES or (len(cell) <= _LONGEST_NAME and hints_of(cell) & {"key", "own key"})
+        for cell in cells
+    )
 
 
 def _could_be_header(cells: list[str]) -> bool:
