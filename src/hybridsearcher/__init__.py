@@ -14,11 +14,12 @@ from hybridsearcher.errors import (
     UnsupportedError,
     WriteError,
 )
+from hybridsearcher.facets import Facet
 from hybridsearcher.filters import F, Filter
 from hybridsearcher.fusion import RRF, Condorcet, Fusion, Ranked, ScoreFusion, fuse
-from hybridsearcher.legs import Dense, Leg, Ranking, Sparse, Text
+from hybridsearcher.legs import Dense, Leg, Order, Ranking, Sparse, Text
 from hybridsearcher.query import Query
-from hybridsearcher.results import Description, Hit, Hits, Plan, Translation, Verification, WriteResult
+from hybridsearcher.results import Description, Hit, Hits, Plan, Snippet, Translation, Verification, WriteResult
 from hybridsearcher.schema import DenseField, OpaqueField, ScalarField, Schema, SparseField, TextField
 from hybridsearcher.searcher import Embedder, HybridSearcher
 
@@ -48,6 +49,7 @@ __all__ = [
     "EmbeddingError",
     "EngineUnavailableError",
     "F",
+    "Facet",
     "Filter",
     "Fusion",
     "Hit",
@@ -59,6 +61,7 @@ __all__ = [
     "InvalidInputError",
     "Leg",
     "OpaqueField",
+    "Order",
     "Plan",
     "Query",
     "Ranked",
@@ -66,6 +69,7 @@ __all__ = [
     "ScalarField",
     "Schema",
     "ScoreFusion",
+    "Snippet",
     "Sparse",
     "SparseField",
     "Text",

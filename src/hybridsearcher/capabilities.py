@@ -22,6 +22,8 @@ CAPABILITIES: dict[Capability, str] = {
     "sparse": "hold sparse vectors",
     "boosts": "boost text fields",
     "match_all": "require every word of a text",
+    "matches": "find every match of a text or sparse leg, for totals, facets and sorting",
+    "engine_highlights": "highlight fields that the engine's own analyser indexes",
     "nul": "store NUL in ids and values",
     "odd_names": "take any field name, such as one with quotes or spaces",
 }

@@ -1,9 +1,10 @@
-"""The four kinds of ranked list that a search can fuse."""
+"""The kinds of ranked list that a search can fuse."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from itertools import compress
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeAlias
 
 from hybridsearcher.errors import InvalidInputError, shown
@@ -36,7 +37,16 @@ def check_vector(vector: object) -> None:
 
 @dataclass(frozen=True)
 class Leg:
-    """What every kind of leg takes. `where` is ANDed with the search's own filter."""
+    """What every kind of leg takes.
+
+    Args:
+        weight: The leg's weight in fusion.
+        name: Its name in explanations; by default its kind.
+        window: How deep it goes, in place of the search's `window`.
+        where: A filter that is ANDed with the search's own.
+        min_score: Drops the leg's hits that score less, before fusion.
+        engine_options: Settings for one engine, by its name.
+    """
 
     kind: ClassVar[str]
     _: KW_ONLY
@@ -44,6 +54,7 @@ class Leg:
     name: str | None = None
     window: int | None = None
     where: Where | None = None
+    min_score: float | None = None
     engine_options: EngineOptions = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -55,6 +66,10 @@ class Leg:
             check_count("A leg's window", self.window)
         if self.where is not None:
             object.__setattr__(self, "where", as_filter(self.where))
+        if self.min_score is not None:
+            as_float("min_score", self.min_score)
+            if isinstance(self, Ranking | Order):
+                raise InvalidInputError(f"{type(self).__name__} takes no min_score; narrow it with where.")
         if self.engine_options != {}:
             check_engine_options(self.engine_options)
         if (path := getattr(self, "field", None)) is not None:
@@ -133,7 +148,25 @@ class Ranking(Leg):
         as_bool("only_found", self.only_found)
 
 
-LEG_CLASSES = (Text, Dense, Sparse, Ranking)
+@dataclass(frozen=True, init=False)
+class Order(Leg):
+    """Ranks all that the other legs found by a field, as a boost for rating or recency.
+
+    Args:
+        field: A field that `sort` takes, after "-" for descending. Ties go by id, and a null gets no boost.
+        weight: The leg's weight in fusion.
+        settings: `name`, `where` and `window`, as for any leg. The search's own `window` does not cut it.
+    """
+
+    kind: ClassVar[str] = "order"
+    field: str
+
+    def __init__(self, field: str, weight: float = 1.0, **settings: Any) -> None:
+        object.__setattr__(self, "field", as_str("An Order's field", field))
+        super().__init__(weight=weight, **settings)
+
+
+LEG_CLASSES = (Text, Dense, Sparse, Ranking, Order)
 
 
 def default_text_fields(schema: Schema) -> list[str]:
@@ -143,17 +176,21 @@ def default_text_fields(schema: Schema) -> list[str]:
 
 def follows_others(leg: Leg | None) -> bool:
     """Whether the leg holds only what the other legs found, and so changes with their depth."""
-    return isinstance(leg, Ranking) and leg.only_found
+    return isinstance(leg, Order) or (isinstance(leg, Ranking) and leg.only_found)
+
+
+def keeping(leg: Ranked, kept: Sequence[bool]) -> Ranked:
+    return Ranked(list(compress(leg.ids, kept)), leg.scores and list(compress(leg.scores, kept)), leg.kind)
 
 
 def cut_to_windows(
     legs: Sequence[Ranked], windows: Sequence[int], followers: Collection[int]
 ) -> tuple[list[Ranked], bool]:
-    """Each leg down to its window, and whether any was longer. `followers` are the positions with `only_found`."""
+    """Each leg down to its window, and whether any was longer. `followers` are the positions that follow others."""
     if followers:
         found = {key for at, leg in enumerate(legs) if at not in followers for key in leg.ids[: windows[at]]}
         legs = [
-            Ranked([key for key in leg.ids if key in found]) if at in followers else leg for at, leg in enumerate(legs)
+            keeping(leg, [key in found for key in leg.ids]) if at in followers else leg for at, leg in enumerate(legs)
         ]
     heads = [leg.head(window) if len(leg.ids) > window else leg for leg, window in zip(legs, windows, strict=True)]
     return heads, any(head is not leg for head, leg in zip(heads, legs, strict=True))

@@ -8,6 +8,10 @@ from dataclasses import dataclass, field
 from hybridsearcher.errors import InvalidInputError, shown
 
 MAX_WINDOW = 10_000
+MAX_OFFSET = 10_000
+MAX_FACETS = 32
+MAX_FACET_EDGES = 100
+MAX_SORT_FIELDS = 8
 MAX_QUERY_BYTES = 64 * 1024
 MAX_FILTER_DEPTH = 24
 MAX_FILTER_VALUES = 10_000

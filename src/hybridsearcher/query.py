@@ -5,15 +5,18 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from operator import attrgetter
 from typing import Any, Literal, TypeAlias, TypedDict, get_args
 
 from hybridsearcher.errors import InvalidInputError, shown
+from hybridsearcher.facets import Facet
 from hybridsearcher.filters import Filter, Where, as_filter
 from hybridsearcher.fusion import MAX_LEGS, RRF, Fusion, fusion_from_dict
 from hybridsearcher.legs import (
     LEG_CLASSES,
     Dense,
     Leg,
+    Order,
     Sparse,
     Text,
     Vector,
@@ -21,8 +24,16 @@ from hybridsearcher.legs import (
     check_vector,
     default_text_fields,
 )
-from hybridsearcher.limits import INT64, MAX_QUERY_BYTES, check_count, past_limit
-from hybridsearcher.results import Hit
+from hybridsearcher.limits import (
+    INT64,
+    MAX_FACETS,
+    MAX_OFFSET,
+    MAX_QUERY_BYTES,
+    MAX_SORT_FIELDS,
+    check_count,
+    past_limit,
+)
+from hybridsearcher.results import Hit, with_times_as_text
 from hybridsearcher.schema import DenseField, Schema
 from hybridsearcher.values import as_bool, as_float, as_sparse, as_str, wrong_type
 
@@ -31,6 +42,17 @@ Scorer: TypeAlias = Callable[[str, Sequence[Hit]], Iterable[float] | Awaitable[I
 
 _DEFAULT_WINDOW = 100
 _DEFAULT_FUSION = RRF()
+_PAGE_DEFAULTS: dict[str, Any] = {
+    "total": False,
+    "facets": None,
+    "sort": None,
+    "highlight": None,
+    "group_by": None,
+    "per_group": 1,
+    "diversity": 0,
+}
+_PAGE_SETTINGS = attrgetter(*_PAGE_DEFAULTS)
+_PLAIN_PAGE = tuple(_PAGE_DEFAULTS.values())
 _LEG_CLASSES = {cls.kind: cls for cls in LEG_CLASSES}
 
 
@@ -51,6 +73,14 @@ class QueryOptions(TypedDict, total=False):
     timeout: float | None
     rerank: Scorer | None
     rerank_depth: int | None
+    min_similarity: float | None
+    total: bool
+    facets: Sequence[str | Facet] | None
+    sort: Sequence[str] | None
+    highlight: Sequence[str] | None
+    group_by: str | None
+    per_group: int
+    diversity: float
 
 
 def check_timeout(timeout: object) -> None:
@@ -60,10 +90,32 @@ def check_timeout(timeout: object) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Query:
-    """One search. `text`, `vector` and `sparse` each stand for a leg with default settings, ahead of `legs`.
+    """One search. With no legs it browses: every document that passes `where` is a match.
 
-    `text` with no `vector` or dense leg is also embedded, where the index knows how. `rerank` reorders the first
-    `rerank_depth` fused hits, by default as many as the window.
+    Args:
+        text: Stands for a text leg. With no `vector` or dense leg it is also embedded, where the index knows how.
+        vector: Stands for a dense leg.
+        sparse: Stands for a sparse leg.
+        legs: Further ranked lists to fuse, after those three.
+        where: The filter that every hit passes.
+        fusion: How the legs become one order.
+        window: How deep each leg goes. With none, it is 100 or `limit`, and pages go on past it to offset 10,000.
+        limit: How many hits the page has.
+        offset: How many hits come before it.
+        fields: The fields to return; by default all but the vectors.
+        explain: Whether each hit has its rank and score in each leg.
+        mode: Where to fuse: "native" on the engine, "client" here, or "auto" for native wherever it is exact.
+        timeout: Seconds for the whole search, in place of the searcher's.
+        rerank: A function of the text and the hits, whose scores reorder the first `rerank_depth` of them.
+        rerank_depth: By default as many as the window.
+        min_similarity: The `min_score` of the dense leg that `text` or `vector` makes.
+        total: Whether to count all the matches.
+        facets: The fields, or `Facet` values, whose values to count over all the matches.
+        sort: Orders all the matches by these fields, each after "-" for descending. Nulls are last and ties go by id.
+        highlight: The text fields to give snippets of.
+        group_by: Keeps only the best hits of each value of this field. A null is a group by itself.
+        per_group: How many hits a group keeps.
+        diversity: From 0 (off) to 1, how far to prefer hits that are unlike those before them.
     """
 
     text: str | None = None
@@ -82,6 +134,14 @@ class Query:
     timeout: float | None = None
     rerank: Scorer | None = None
     rerank_depth: int | None = None
+    min_similarity: float | None = None
+    total: bool = False
+    facets: Sequence[str | Facet] | None = None
+    sort: Sequence[str] | None = None
+    highlight: Sequence[str] | None = None
+    group_by: str | None = None
+    per_group: int = 1
+    diversity: float = 0
 
     def __post_init__(self) -> None:
         self._check_legs()
@@ -92,7 +152,7 @@ class Query:
         if self.window is not None:
             check_count("The window", self.window)
         check_count("The limit, which the window must cover,", self.limit)
-        check_count("The offset", self.offset, least=0, most=INT64[-1])
+        check_count("The offset", self.offset, least=0, most=INT64[-1] if self.window else MAX_OFFSET)
         if self.fields is not None:
             check_names("fields", self.fields)
         as_bool("explain", self.explain)
@@ -104,6 +164,65 @@ class Query:
             raise wrong_type("rerank", "a function of the query text and the hits", self.rerank)
         if self.rerank_depth is not None:
             check_count("rerank_depth", self.rerank_depth)
+        if self.min_similarity is not None:
+            as_float("min_similarity", self.min_similarity)
+        if _PAGE_SETTINGS(self) != _PLAIN_PAGE:
+            self._check_page()
+
+    def _check_page(self) -> None:
+        as_bool("total", self.total)
+        if self.facets is not None:
+            if not isinstance(self.facets, list | tuple):
+                raise wrong_type("facets", "a list of names and Facet values", self.facets)
+            if len(self.facets) > MAX_FACETS:
+                raise past_limit("The number of facets", len(self.facets), MAX_FACETS)
+            paths = [facet.field for facet in self.facet_list]
+            if repeated := [path for path in paths if paths.count(path) > 1]:
+                raise InvalidInputError(f"Two facets count {shown(repeated[0])}; a field can have one.")
+        for what, names in (("sort", self.sort), ("highlight", self.highlight)):
+            if isinstance(names, Mapping):
+                raise wrong_type(what, "a list of names", names)
+            if names is not None:
+                check_names(what, names)
+        if len(self.sort or ()) > MAX_SORT_FIELDS:
+            raise past_limit("The number of fields to sort by", len(self.sort or ()), MAX_SORT_FIELDS)
+        check_count("per_group", self.per_group)
+        if self.group_by is not None:
+            as_str("group_by", self.group_by)
+        elif self.per_group != 1:
+            raise InvalidInputError("per_group needs group_by.")
+        if not 0 <= as_float("diversity", self.diversity) <= 1:
+            raise InvalidInputError(f"diversity runs from 0 to 1, not {shown(self.diversity)}.")
+        if self.is_sorted and (self.diversity or self.rerank is not None):
+            raise InvalidInputError(
+                f"{'diversity' if self.diversity else 'rerank'} reorders hits by relevance, "
+                f"so it {'cannot go with sort' if self.sort else 'needs text, a vector or legs'}."
+            )
+        if self.is_sorted or self.group_by is not None:
+            check_count("The offset", self.offset, least=0, most=MAX_OFFSET)
+
+    @property
+    def facet_list(self) -> list[Facet]:
+        return [facet if isinstance(facet, Facet) else Facet(facet) for facet in self.facets or ()]
+
+    @property
+    def is_browsing(self) -> bool:
+        """Whether it has no legs, and so matches every document that passes its filter."""
+        return self.text is None and self.vector is None and self.sparse is None and not self.legs
+
+    @property
+    def is_sorted(self) -> bool:
+        """Whether its hits are in order of fields or ids, and not of relevance."""
+        return bool(self.sort) or self.is_browsing
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it asks only for a ranked list."""
+        return _PAGE_SETTINGS(self) == _PLAIN_PAGE and not self.is_browsing
+
+    def plain(self) -> Query:
+        """The same legs and fusion, without totals, facets, sorting, highlights, groups or diversity."""
+        return self if _PAGE_SETTINGS(self) == _PLAIN_PAGE else dataclasses.replace(self, **_PAGE_DEFAULTS)
 
     def _check_legs(self) -> None:
         if self.text is not None:
@@ -120,9 +239,11 @@ class Query:
                 raise past_limit("The number of legs", count, MAX_LEGS)
             for leg in self.legs:
                 if not isinstance(leg, LEG_CLASSES):
-                    raise wrong_type("A leg", "a Text, Dense, Sparse or Ranking", leg)
+                    raise wrong_type("A leg", "a Text, Dense, Sparse, Ranking or Order", leg)
+            if count and count == sum(isinstance(leg, Order) for leg in self.legs):
+                raise InvalidInputError("An Order ranks what other legs found, and there is none. Use sort instead.")
         if not count:
-            raise InvalidInputError("A search needs text, a vector or legs. To list documents by filter, use scan().")
+            check_count("The offset", self.offset, least=0, most=MAX_OFFSET)
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON form, without the settings that are at their defaults."""
@@ -137,6 +258,8 @@ class Query:
             settings["fusion"] = fusion_from_dict(settings["fusion"])
         if isinstance(legs := settings.get("legs"), list) and len(legs) <= MAX_LEGS:
             settings["legs"] = [_leg_from_dict(leg) for leg in legs]
+        if isinstance(facets := settings.get("facets"), list) and len(facets) <= MAX_FACETS:
+            settings["facets"] = [_facet_from_dict(facet) for facet in facets]
         return cls(**settings)
 
     def __eq__(self, other: object) -> bool:
@@ -163,6 +286,13 @@ def default_window(limit: int, deepest_allowed: int) -> int:
 def legs_by_name(query: Query, schema: Schema, embedder: object) -> dict[str, Leg]:
     """The legs that the query runs on such an index, with those that `text`, `vector` and `sparse` stand for."""
     dense = [Dense(query.vector)] if query.vector is not None else _embedded_legs(query, schema, embedder)
+    if query.min_similarity is not None:
+        if not dense and (query.text is None or query.text.strip()):
+            raise InvalidInputError(
+                "min_similarity applies to the dense leg that text or vector makes, and this search has none. "
+                "Give a leg of your own its min_score."
+            )
+        dense = [dataclasses.replace(leg, min_score=query.min_similarity) for leg in dense]
     legs: list[Leg] = []
     # An index of vectors alone can still be searched by text that is embedded.
     if query.text is not None and (query.vector is not None or not dense or default_text_fields(schema)):
@@ -211,7 +341,7 @@ def _names(legs: Sequence[Leg]) -> list[str]:
     return names
 
 
-def _settings(value: Query | Leg) -> dict[str, Any]:
+def _settings(value: Query | Leg | Facet) -> dict[str, Any]:
     settings = {}
     for setting in dataclasses.fields(value):
         default = setting.default if setting.default_factory is dataclasses.MISSING else setting.default_factory()
@@ -225,6 +355,8 @@ def _plain(value: Any) -> Any:
         return value
     if isinstance(value, Leg):
         return {"type": value.kind, **_settings(value)}
+    if isinstance(value, Facet):
+        return with_times_as_text(_settings(value))
     if isinstance(value, Filter | Fusion):
         return value.to_dict()
     if isinstance(value, Mapping):
@@ -242,6 +374,14 @@ def _known_settings(cls: Any, data: object, skip: str | None = None) -> dict[str
         if key not in known and (skip is None or key != skip):
             raise InvalidInputError(f"A {cls.__name__} has no setting {shown(key)}; it has {', '.join(known)}.")
     return {key: value for key, value in data.items() if key in known}
+
+
+def _facet_from_dict(data: object) -> str | Facet:
+    if isinstance(data, str):
+        return data
+    if "field" not in (settings := _known_settings(Facet, data)):
+        raise InvalidInputError("A facet needs 'field'.")
+    return Facet(**settings)
 
 
 def _leg_from_dict(data: object) -> Leg:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from datetime import datetime
+from datetime import date
+from html import escape
+from itertools import chain, pairwise, starmap
 from typing import Any, Literal, TypeAlias
 
 from hybridsearcher.capabilities import Capability
@@ -12,27 +14,56 @@ from hybridsearcher.limits import Limits
 from hybridsearcher.schema import Document, Id, Schema
 
 
+@dataclass(frozen=True, slots=True)
+class Snippet:
+    """A stretch of a field's text. `spans` holds the (start, end) of each match in it, in order and apart."""
+
+    text: str
+    spans: tuple[tuple[int, int], ...] = ()
+
+    def parts(self) -> list[tuple[str, bool]]:
+        """The text in pieces, each with whether it matched."""
+        cuts = [0, *chain.from_iterable(self.spans), len(self.text)]
+        return [(self.text[start:end], at % 2 == 1) for at, (start, end) in enumerate(pairwise(cuts)) if start < end]
+
+    def html(self) -> str:
+        """The text, escaped, with `<mark>` around each match."""
+        return "".join(f"<mark>{escape(text)}</mark>" if marked else escape(text) for text, marked in self.parts())
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"text": self.text, "spans": [list(span) for span in self.spans]}
+
+
 @dataclass(slots=True)
 class Hit:
-    """One document of a result. `ranks` and `leg_scores`, by leg name, are None unless the search was explained."""
+    """One document of a result.
+
+    `ranks` and `leg_scores`, by leg name, are None unless the search was explained. `highlights` is None unless the
+    search asked for some, and then has the snippets of each of those fields: none where no word matched.
+    """
 
     id: Id
     score: float
     fields: Document
     ranks: dict[str, int | None] | None = None
     leg_scores: dict[str, float | None] | None = None
+    highlights: dict[str, list[Snippet]] | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """JSON-safe: a datetime becomes ISO 8601 text."""
-        return {**asdict(self), "fields": _with_times_as_text(self.fields)}
+        plain = {**asdict(self), "fields": with_times_as_text(self.fields)}
+        del plain["highlights"]
+        if self.highlights is not None:
+            plain["highlights"] = {path: [one.to_dict() for one in some] for path, some in self.highlights.items()}
+        return plain
 
 
-def _with_times_as_text(value: Any) -> Any:
+def with_times_as_text(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _with_times_as_text(item) for key, item in value.items()}
+        return {key: with_times_as_text(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_with_times_as_text(item) for item in value]
-    return value.isoformat().replace("+00:00", "Z") if isinstance(value, datetime) else value
+        return [with_times_as_text(item) for item in value]
+    return value.isoformat().replace("+00:00", "Z") if isinstance(value, date) else value
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,21 +83,43 @@ class Hits(list[Hit]):
     """One page of hits, best first.
 
     `window_full` says that a deeper window could find more. `timings` has the seconds that each stage took; the
-    queries of one `search_many` share them.
+    queries of one `search_many` share them. `total` is the number of matches, or None unless the search asked for it.
+    `facets` has each facet's counts by its field, and then by value or by the (low, high) ends of a range.
     """
 
-    def __init__(self, hits: Iterable[Hit], plan: Plan, window_full: bool, timings: Mapping[str, float]) -> None:
+    def __init__(
+        self,
+        hits: Iterable[Hit],
+        plan: Plan,
+        window_full: bool,
+        timings: Mapping[str, float],
+        total: int | None = None,
+        facets: Mapping[str, dict[Any, int]] | None = None,
+    ) -> None:
         super().__init__(hits)
         self.plan = plan
         self.window_full = window_full
         self.timings = timings
+        self.total = total
+        self.facets = facets or {}
 
     @property
     def ids(self) -> list[Id]:
         return [hit.id for hit in self]
 
     def to_dict(self) -> dict[str, Any]:
-        return {"hits": [hit.to_dict() for hit in self], "plan": self.plan.to_dict(), "window_full": self.window_full}
+        """JSON-safe. A facet becomes a list of {"value", "count"} or of {"from", "to", "count"}."""
+        plain: dict[str, Any] = {"hits": [hit.to_dict() for hit in self]}
+        if self.total is not None:
+            plain["total"] = self.total
+        if self.facets:
+            plain["facets"] = {path: list(starmap(_bucket, counts.items())) for path, counts in self.facets.items()}
+        return {**plain, "plan": self.plan.to_dict(), "window_full": self.window_full}
+
+
+def _bucket(key: Any, count: int) -> Any:
+    named = {"from": key[0], "to": key[1]} if isinstance(key, tuple) else {"value": key}
+    return with_times_as_text({**named, "count": count})
 
 
 @dataclass(slots=True)

@@ -24,6 +24,16 @@ from hybridsearcher.drivers.searches import (
     TextLeg,
 )
 from hybridsearcher.drivers.steps import Compute, NextBatch, Request, Steps, done, gather
+from hybridsearcher.drivers.summaries import (
+    UNDECLARED,
+    FacetRequest,
+    Matches,
+    MatchingLeg,
+    MatchPage,
+    SortKey,
+    Summary,
+    SummaryRequest,
+)
 from hybridsearcher.errors import RequestTooLargeError, shown
 from hybridsearcher.extras import needs_extra
 from hybridsearcher.filters import And, Not, Or, Test
@@ -35,6 +45,7 @@ from hybridsearcher.url import Url
 __all__ = [
     "BASIC_CAPABILITIES",
     "CAPABILITIES",
+    "UNDECLARED",
     "And",
     "AsyncTransport",
     "Capability",
@@ -43,12 +54,16 @@ __all__ = [
     "Document",
     "Driver",
     "EngineLeg",
+    "FacetRequest",
     "Field",
     "FusionRefusedError",
     "Id",
     "IndexChangedError",
     "IndexInfo",
     "Limits",
+    "MatchPage",
+    "Matches",
+    "MatchingLeg",
     "NativeSearch",
     "NextBatch",
     "Not",
@@ -58,8 +73,11 @@ __all__ = [
     "Refusal",
     "Request",
     "RequestTooLargeError",
+    "SortKey",
     "SparseLeg",
     "Steps",
+    "Summary",
+    "SummaryRequest",
     "Target",
     "Test",
     "TextLeg",

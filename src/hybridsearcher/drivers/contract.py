@@ -9,12 +9,13 @@ from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 from hybridsearcher.capabilities import BASIC_CAPABILITIES, CAPABILITIES, Capability
 from hybridsearcher.documents import ONLY_IDS, Projection
-from hybridsearcher.drivers.searches import DenseLeg, EngineLeg, NativeSearch, Refusal
+from hybridsearcher.drivers.searches import DenseLeg, EngineLeg, NativeSearch, Refusal, TextLeg
 from hybridsearcher.drivers.steps import NextBatch, Steps, done
+from hybridsearcher.drivers.summaries import MatchingLeg, MatchPage, Summary, SummaryRequest
 from hybridsearcher.errors import HybridSearchError, UnsupportedError
 from hybridsearcher.filters import Filter
 from hybridsearcher.fusion import Ranked
-from hybridsearcher.results import IndexInfo
+from hybridsearcher.results import IndexInfo, Snippet
 from hybridsearcher.schema import Document, Id, Schema
 from hybridsearcher.url import Url
 
@@ -168,6 +169,30 @@ class Driver(ABC, Generic[IndexT]):
         The searcher orders ties and cuts the page. A `Refusal` in a list's place sends that one search to the client.
         """
         raise self._lacks("fuse")
+
+    def scan_matches(self, index: IndexT, leg: MatchingLeg, fields: Projection, position: Any) -> Steps[MatchPage]:
+        """The next of all that the leg matches, each once and in any order, with at least `fields`.
+
+        `position` is None at the start, and never leaves the process. This is the capability "matches": with `scan`
+        and `get`, it lets the searcher work out any total, facet or sorted page.
+        """
+        raise self._lacks("find every match of a leg")
+
+    def summarize(self, index: IndexT, requests: Sequence[SummaryRequest]) -> Steps[Sequence[Summary | None]]:
+        """Work out totals, facets and sorted pages on the engine, in as few requests as it can.
+
+        None in a summary's place leaves that request to the searcher. Give it wherever the engine would not be exact.
+        """
+        return done([None] * len(requests))
+
+    def highlight(
+        self, index: IndexT, legs: Sequence[TextLeg], ids: Sequence[Id], paths: Sequence[str], where: Filter | None
+    ) -> Steps[Mapping[Id, Mapping[str, Sequence[Snippet]]]]:
+        """By id and path, where the legs match these documents' fields, which the engine's own analyser indexes.
+
+        This is the capability "engine_highlights". A document or field with no matching word may be left out.
+        """
+        raise self._lacks("highlight")
 
     def preview(self, schema: Schema, options: Mapping[str, Any]) -> Steps[IndexInfo]:
         """What `create` would make, writing nothing. Raises what `create` would raise for this schema."""

@@ -26,6 +26,9 @@ class BoundLeg:
     not empty, and no `And` or `Or` in it is empty. The path "id" is the key."""
     options: Mapping[str, Any]
     """This engine's entry of `engine_options`."""
+    min_score: float | None = None
+    """The least score that is kept, in the units of `Driver.search`. The searcher cuts that method's lists itself, and
+    never asks for native fusion; `scan_matches` and `summarize` must apply it."""
 
 
 @dataclass(slots=True, kw_only=True)

@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 from hybridsearcher.documents import Projection
 from hybridsearcher.drivers.registry import own_options
 from hybridsearcher.drivers.searches import BoundLeg, DenseLeg, EngineLeg, SparseLeg, TextLeg
+from hybridsearcher.drivers.summaries import SortKey
 from hybridsearcher.errors import InvalidInputError, shown
 from hybridsearcher.filters import Filter
-from hybridsearcher.legs import Dense, Leg, Ranking, Sparse, Text
-from hybridsearcher.limits import past_limit
+from hybridsearcher.fusion import MAX_LEGS
+from hybridsearcher.legs import Dense, Leg, Order, Ranking, Sparse, Text
+from hybridsearcher.limits import MAX_WINDOW, past_limit
 from hybridsearcher.query import Query, default_window, legs_by_name
 from hybridsearcher.schema import Id, SparseField
 from hybridsearcher.searcher.conditions import NEVER, bind_filter, both
+from hybridsearcher.searcher.page_options import PageOptions, bind_page, bind_sort_key, with_highlighted
 from hybridsearcher.searcher.session import Index, Session
 from hybridsearcher.values import as_dense, as_id
 
@@ -24,6 +27,8 @@ from hybridsearcher.values import as_dense, as_id
 class RankingLeg(BoundLeg):
     ids: Sequence[Id]
     only_found: bool
+    order: SortKey | None = None
+    """For an `Order`, what ranks the documents that the other legs found. It then has no `ids`."""
     kind: ClassVar[None] = None
 
 
@@ -33,18 +38,32 @@ class BoundQuery:
     legs: list[EngineLeg | RankingLeg]
     where: Filter | None
     fields: Projection
+    read: Projection
+    """The fields to return, and those to highlight."""
+    window: int
     rerank_depth: int
     """Zero without a reranker."""
     text: str | None
     """What a reranker is told that the query was."""
     unembedded: list[tuple[DenseLeg, str]]
     """Legs whose vector is still to be made from this text."""
+    depth: int
+    """How much of the fused list the page needs."""
     notes: tuple[str, ...] = ()
+    given: list[tuple[Leg, Filter | None]] = field(default_factory=list)
+    """Each leg as the caller gave it, with its own filter bound."""
+    page: PageOptions | None = None
+    """None for a search that asks only for a ranked list."""
+    ranks: bool = True
+    """False where only the matches are needed, so that text and sparse legs need not be ranked."""
 
-    @property
-    def depth(self) -> int:
-        """How much of the fused list the page needs."""
-        return max(self.query.offset + self.query.limit, self.rerank_depth)
+    def under(self, where: Filter | None) -> BoundQuery:
+        """For the matches of the same legs, once embedded, under another filter."""
+        legs = [
+            leg if isinstance(leg, DenseLeg) and leg.vector is None else replace(leg, where=both(where, own))
+            for leg, (_, own) in zip(self.legs, self.given, strict=True)
+        ]
+        return replace(self, where=where, legs=legs, ranks=False)
 
 
 def finds_nothing(leg: BoundLeg) -> bool:
@@ -55,18 +74,22 @@ def finds_nothing(leg: BoundLeg) -> bool:
 
 
 def bind_query(session: Session, index: Index, scope: Filter | None, query: Query) -> BoundQuery:
-    where = both(bind_filter(index.info, scope), bind_filter(index.info, query.where))
+    scope = bind_filter(index.info, scope)
+    where = both(scope, bind_filter(index.info, query.where))
     window = query.window or default_window(query.limit, index.info.limits.window)
     fields = index.without_vectors if query.fields is None else Projection.of(index.info, query.fields)
     rerank_depth = 0 if query.rerank is None else query.rerank_depth or window
-    bound = BoundQuery(query, [], where, fields, rerank_depth, query.text, [])
+    depth = max(query.offset + query.limit, rerank_depth)
+    bound = BoundQuery(query, [], where, fields, fields, window, rerank_depth, query.text, [], depth)
     legs = legs_by_name(query, index.schema, session.embedder)
     for name, leg in legs.items():
+        bound.given.append((leg, own := bind_filter(index.info, leg.where)))
         common: dict[str, Any] = {
             "name": name,
             "weight": float(leg.weight),
             "window": leg.window or window,
-            "where": both(where, bind_filter(index.info, leg.where)),
+            "where": both(where, own),
+            "min_score": None if leg.min_score is None else float(leg.min_score),
             "options": own_options(leg.engine_options, index.info.engine),
         }
         if common["window"] > index.info.limits.window:
@@ -82,7 +105,19 @@ def bind_query(session: Session, index: Index, scope: Filter | None, query: Quer
         )
     if rerank_depth and bound.text is None:
         raise InvalidInputError("rerank needs query text, and this search has none.")
+    if not query.is_plain:
+        _bind_page(index, scope, bound)
     return bound
+
+
+def _bind_page(index: Index, scope: Filter | None, bound: BoundQuery) -> None:
+    query = bound.query
+    bound.page = page = bind_page(index, scope, bound.where, query, bound.legs)
+    bound.read = with_highlighted(index, bound.fields, query.highlight or ())
+    bound.ranks = not page.sort or query.explain
+    counts_found = page.summarizes and not all(isinstance(leg, TextLeg | SparseLeg) for leg in bound.legs)
+    if counts_found or query.group_by is not None or query.diversity:
+        bound.depth = max(bound.depth, sum(leg.window for leg in bound.legs))
 
 
 def _bind_leg(index: Index, bound: BoundQuery, leg: Leg, common: dict[str, Any]) -> EngineLeg | RankingLeg:
@@ -97,6 +132,9 @@ def _bind_leg(index: Index, bound: BoundQuery, leg: Leg, common: dict[str, Any])
     if isinstance(leg, Ranking):
         ids = list(dict.fromkeys(as_id(key, index.schema.id_type) for key in leg.ids))
         return RankingLeg(ids=ids, only_found=leg.only_found, **common)
+    if isinstance(leg, Order):
+        common["window"] = leg.window or MAX_LEGS * MAX_WINDOW
+        return RankingLeg(ids=(), only_found=True, order=bind_sort_key(index, "order by", leg.field), **common)
     if isinstance(leg, Sparse):
         index.support.require("sparse", "A sparse leg")
         path = _vector_path(index, "sparse", index.schema.of_type(SparseField), leg.field)

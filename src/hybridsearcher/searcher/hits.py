@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
 from functools import partial
 from typing import Any
@@ -12,10 +12,12 @@ from hybridsearcher.drivers.steps import Call, Steps, gather
 from hybridsearcher.errors import InvalidInputError
 from hybridsearcher.filters import Filter
 from hybridsearcher.results import Hit
-from hybridsearcher.schema import Id
+from hybridsearcher.schema import Document, Id
+from hybridsearcher.searcher.highlights import highlight
 from hybridsearcher.searcher.ranking import Search
 from hybridsearcher.searcher.reads import fetch
 from hybridsearcher.searcher.session import Index, Session
+from hybridsearcher.searcher.summaries import summarize_pages
 from hybridsearcher.values import as_float
 
 
@@ -38,20 +40,25 @@ def rerank(session: Session, index: Index, search: Search) -> Steps[None]:
 
 
 def pages(session: Session, index: Index, searches: Sequence[Search]) -> Steps[list[list[Hit]]]:
-    found: list[list[Hit]] = []
+    if summarized := [search for search in searches if search.matches is not None]:
+        yield from summarize_pages(session, index, summarized)
+    found = [_as_hits(search, search.page) for search in searches]
     # The filter is applied again as fields are read: a document that changed since it was ranked must not leak.
     alike: dict[tuple[Projection, Filter | None], list[int]] = {}
     for position, search in enumerate(searches):
-        query = search.bound.query
-        found.append(_as_hits(search, search.fused[query.offset : query.offset + query.limit]))
-        if search.bound.fields != ONLY_IDS:
-            alike.setdefault((search.bound.fields, search.bound.where), []).append(position)
+        if search.documents and all(key in search.documents for key, _ in search.page):
+            _fill(found[position], search.documents)
+        elif search.bound.read != ONLY_IDS:
+            alike.setdefault((search.bound.read, search.bound.where), []).append(position)
     filled = yield from gather(
         [_with_fields(session, index, [found[at] for at in group], *key) for key, group in alike.items()]
     )
     for group, group_pages in zip(alike.values(), filled, strict=True):
         for position, page in zip(group, group_pages, strict=True):
             found[position] = page
+    for search, page in zip(searches, found, strict=True):
+        if search.bound.query.highlight:
+            yield from highlight(session, index, search.bound, page)
     return found
 
 
@@ -59,14 +66,21 @@ def _as_hits(search: Search, fused: Sequence[tuple[Id, float]]) -> list[Hit]:
     if not search.bound.query.explain:
         return [Hit(key, score, {}) for key, score in fused]
     hits = [Hit(key, score, {}, {}, {}) for key, score in fused]
+    _explain(search, hits, with_ranks=True)
+    for deeper, added, with_ranks in search.later:
+        _explain(deeper, [hit for hit in hits if hit.id in added], with_ranks=with_ranks)
+    return hits
+
+
+def _explain(search: Search, hits: Sequence[Hit], *, with_ranks: bool) -> None:
     for leg, ranked in zip(search.bound.legs, search.legs, strict=True):
         ids, scores, _ = ranked.without_repeats()
         ranks = dict(zip(ids, range(1, len(ids) + 1), strict=True))
         for hit in hits:
             assert hit.ranks is not None and hit.leg_scores is not None
-            hit.ranks[leg.name] = rank = ranks.get(hit.id)
+            rank = ranks.get(hit.id)
+            hit.ranks[leg.name] = rank if with_ranks else None
             hit.leg_scores[leg.name] = None if rank is None or scores is None else float(scores[rank - 1])
-    return hits
 
 
 def _with_fields(
@@ -74,9 +88,11 @@ def _with_fields(
 ) -> Steps[list[list[Hit]]]:
     """The same lists with their fields, less any document that has gone since it was ranked."""
     documents = yield from fetch(session, index, [hit.id for hits in lists for hit in hits], fields, where)
-    kept = [[hit for hit in hits if hit.id in documents] for hits in lists]
-    for hits in kept:
-        for hit in hits:
-            document = documents[hit.id]
-            hit.fields = deepcopy(document) if document.pop("id", None) is None else document
-    return kept
+    return [_fill([hit for hit in hits if hit.id in documents], documents) for hits in lists]
+
+
+def _fill(hits: list[Hit], documents: Mapping[Id, Document]) -> list[Hit]:
+    for hit in hits:
+        document = documents[hit.id]
+        hit.fields = deepcopy(document) if document.pop("id", None) is None else document
+    return hits

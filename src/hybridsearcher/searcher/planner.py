@@ -4,22 +4,28 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from hybridsearcher.drivers.searches import NativeSearch, Refusal
+from hybridsearcher.drivers.searches import DenseLeg, NativeSearch, Refusal
 from hybridsearcher.errors import UnsupportedError
 from hybridsearcher.results import Plan
 from hybridsearcher.searcher.binding import BoundQuery, RankingLeg, finds_nothing
 from hybridsearcher.searcher.session import Index, Session
 
 _SINGLE = Plan("single", "single_leg", "There is one leg, so there is nothing to fuse.")
+UNFUSED = Plan("single", "sorted", "The matches are in order of their fields or ids, so there is nothing to fuse.")
 _REQUESTED = Plan("client", "client_requested", 'The search asked for mode="client".')
 _NATIVE = Plan("native", "native", "The engine's own fusion equals local fusion for this search.")
 
 _EXPLAIN = Refusal("explain", "Explaining needs each leg's ranks and scores, so the legs are fetched.")
 _RANKING = Refusal("ranking_leg", "A Ranking leg is the caller's own list, which the engine cannot fuse.")
+_ORDER = Refusal("order_leg", "An Order leg ranks what the other legs found, so those are fetched.")
+_MIN_SCORE = Refusal("min_score", "A leg's hits are cut at a score before fusion, so the legs are fetched.")
+_FACET_FILTER = Refusal("facet_filter", "A facet has its own filter, and its legs share a request with the search's.")
 _EMPTY = Refusal("empty_leg", "A leg is blank or its filter can match nothing, so it is not sent to the engine.")
 FUSED_LIST_CUT = Refusal("fused_list_cut", "The engine cuts its fused list before this page, ties included, ends.")
 
-_ROUTINE_CODES = {_REQUESTED.code, _EXPLAIN.code, _RANKING.code, _EMPTY.code, "no_native_fusion"}
+_ROUTINE_CODES = {"no_native_fusion", _REQUESTED.code} | {
+    refusal.code for refusal in (_EXPLAIN, _RANKING, _ORDER, _MIN_SCORE, _FACET_FILTER, _EMPTY)
+}
 
 
 def native_search(bound: BoundQuery) -> NativeSearch:
@@ -30,7 +36,9 @@ def native_search(bound: BoundQuery) -> NativeSearch:
 
 def plan_search(session: Session, index: Index, bound: BoundQuery) -> Plan:
     search = native_search(bound)
-    if len(bound.legs) == 1:
+    if bound.page and bound.page.sort:
+        plan = UNFUSED
+    elif len(bound.legs) == 1:
         plan = _SINGLE
     elif bound.query.mode == "client":
         plan = _REQUESTED
@@ -55,11 +63,16 @@ def is_fallback(plan: Plan) -> bool:
 
 def _refusal(session: Session, index: Index, bound: BoundQuery, search: NativeSearch) -> Refusal | None:
     if len(search.legs) < len(bound.legs):
-        return _RANKING if any(isinstance(leg, RankingLeg) for leg in bound.legs) else _EMPTY
+        return next((_ORDER if leg.order else _RANKING for leg in bound.legs if isinstance(leg, RankingLeg)), _EMPTY)
     if refusal := session.driver.refuse_fusion(index.info, search) or session.refusal(search.fusion):
         return refusal
     if bound.query.explain:
         return _EXPLAIN
+    if any(leg.min_score is not None for leg in search.legs):
+        return _MIN_SCORE
+    has_own_filters = bound.page and any(facet.where != bound.where for facet in bound.page.facets)
+    if has_own_filters and bound.query.mode == "auto" and any(isinstance(leg, DenseLeg) for leg in search.legs):
+        return _FACET_FILTER
     cap = session.driver.fusion_cap(index.info, search)
     # When native fusion is demanded it is tried anyway: the list may turn out shorter than the cap.
     if bound.query.mode == "auto" and cap < search.longest and cap <= bound.depth:

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from datetime import date, datetime
+from typing import Any
 
-from hybridsearcher.documents import ONLY_IDS
-from hybridsearcher.drivers.searches import FusionRefusedError, NativeSearch, Refusal
+from hybridsearcher.documents import ONLY_IDS, Projection, value_at
+from hybridsearcher.drivers.searches import BoundLeg, FusionRefusedError, NativeSearch, Refusal, SparseLeg, TextLeg
 from hybridsearcher.drivers.steps import Steps, gather
+from hybridsearcher.drivers.summaries import Matches, SortKey, in_order, value_key
 from hybridsearcher.fusion import Ranked, fuse_ranked, order_ties
-from hybridsearcher.legs import cut_to_windows
+from hybridsearcher.legs import cut_to_windows, keeping
 from hybridsearcher.results import Plan
-from hybridsearcher.schema import Id
+from hybridsearcher.schema import Document, Id
 from hybridsearcher.searcher.binding import BoundQuery, RankingLeg, finds_nothing
 from hybridsearcher.searcher.planner import FUSED_LIST_CUT, fall_back, native_search
 from hybridsearcher.searcher.reads import fetch
@@ -34,6 +37,18 @@ class Search:
     """Whether to ask the engine for all of its fused list, and not only the head."""
     cut: bool = False
     """The engine may have left off the end of its fused list."""
+    floor: float = 0.0
+    """The last fused score, before any reranking."""
+    page: list[tuple[Id, float]] = field(default_factory=list)
+    later: Sequence[tuple[Search, Collection[Id], bool]] = ()
+    """The deeper runs of its legs: each with the hits that it added, and whether its ranks are among all documents."""
+    variants: Sequence[Search] = ()
+    """The same legs under each filter that a facet has of its own."""
+    matches: Matches | None = None
+    total: int | None = None
+    facets: dict[str, dict[Any, int]] = field(default_factory=dict)
+    documents: dict[Id, Document] | None = None
+    """Those of the page that came with its summary."""
 
 
 def first_requests(session: Session, index: Index, searches: Sequence[Search]) -> list[Steps[None]]:
@@ -51,7 +66,7 @@ def first_requests(session: Session, index: Index, searches: Sequence[Search]) -
 
 
 def fetch_legs(session: Session, index: Index, searches: Sequence[Search]) -> Steps[None]:
-    legs = [leg for search in searches for leg in search.bound.legs]
+    legs = [leg for search in searches for leg in search.bound.legs if search.bound.ranks or _adds_matches(leg)]
     asked = [leg for leg in legs if not isinstance(leg, RankingLeg) and not finds_nothing(leg)]
     rankings = [leg for leg in legs if isinstance(leg, RankingLeg)]
     operations = [_existing(session, index, leg) for leg in rankings]
@@ -60,13 +75,46 @@ def fetch_legs(session: Session, index: Index, searches: Sequence[Search]) -> St
     replies = yield from gather(operations)
     found = dict(zip(map(id, [*asked, *rankings]), (leg for reply in replies for leg in reply), strict=True))
     for search in searches:
-        search.legs = [Ranked(*found.get(id(leg), _NOTHING)[:2], leg.kind) for leg in search.bound.legs]
+        search.legs = [_reaching(Ranked(*found.get(id(leg), _NOTHING)[:2], leg.kind), leg) for leg in search.bound.legs]
         if rankings:
             _cut_rankings(search)
         search.window_full |= any(
             len(ranked.ids) >= leg.window and not isinstance(leg, RankingLeg)
             for leg, ranked in zip(search.bound.legs, search.legs, strict=True)
         )
+    if any(leg.order for leg in rankings):
+        yield from gather([_rank_by_fields(session, index, search) for search in searches if search.bound.ranks])
+
+
+def _adds_matches(leg: BoundLeg) -> bool:
+    return not (isinstance(leg, TextLeg | SparseLeg) or (isinstance(leg, RankingLeg) and leg.only_found))
+
+
+def _reaching(ranked: Ranked, leg: BoundLeg) -> Ranked:
+    least = leg.min_score
+    return ranked if least is None else keeping(ranked, [score >= least for score in ranked.scores or ()])
+
+
+def _rank_by_fields(session: Session, index: Index, search: Search) -> Steps[None]:
+    found = [key for ranked in search.legs for key in ranked.ids]
+    for at, leg in enumerate(search.bound.legs):
+        if isinstance(leg, RankingLeg) and (order := leg.order):
+            documents = yield from fetch(session, index, found, Projection.of(index.info, [order.path]), leg.where)
+            rows = [(value_key(value_at(document, order.path)), value_key(key)) for key, document in documents.items()]
+            best = in_order((row for row in rows if row[0]), [order, SortKey("id", "")])[: leg.window]
+            scores = _as_scores([row[0][1] for row in best], order.descending)
+            search.legs[at] = Ranked([row[1][1] for row in best], scores, "ip" if scores else None)
+
+
+def _as_scores(values: Sequence[Any], descending: bool) -> list[float] | None:
+    """Numbers and times as scores, for a fusion that needs them. Text has only its order."""
+    if any(isinstance(value, str) for value in values):
+        return None
+    numbers = [
+        value.timestamp() if isinstance(value, datetime) else value.toordinal() if isinstance(value, date) else value
+        for value in values
+    ]
+    return [float(number if descending else -number) for number in numbers]
 
 
 def fuse_locally(search: Search, depth: int | None) -> list[tuple[Id, float]]:

@@ -15,9 +15,11 @@ from hybridsearcher.results import Hits, Translation
 from hybridsearcher.searcher.binding import bind_query
 from hybridsearcher.searcher.embedding import embed_queries
 from hybridsearcher.searcher.hits import pages, rerank
-from hybridsearcher.searcher.planner import is_fallback, plan_search
+from hybridsearcher.searcher.paging import arrange, cut_page
+from hybridsearcher.searcher.planner import UNFUSED, is_fallback, plan_search
 from hybridsearcher.searcher.ranking import Search, fetch_legs, first_requests, fuse_locally
 from hybridsearcher.searcher.session import Index, Session
+from hybridsearcher.searcher.summaries import matches_of, summarize_pages
 
 T = TypeVar("T")
 BatchOperation: TypeAlias = Callable[[Session, Filter | None, Sequence[Query], Index], Steps[list[T]]]
@@ -52,7 +54,7 @@ def search(session: Session, scope: Filter | None, queries: Sequence[Query], ind
     started = perf_counter()
     searches = yield from prepare(session, scope, queries, index)
     prepared = perf_counter()
-    yield from gather(first_requests(session, index, searches))
+    yield from gather(first_requests(session, index, _with_variants(searches)))
     ranked = perf_counter()
     if sum(len(leg.ids) for one in searches for leg in one.legs) > _IDS_FUSED_INLINE:
         yield Call(partial(_fuse, session, searches), "fusing")
@@ -63,6 +65,8 @@ def search(session: Session, scope: Filter | None, queries: Sequence[Query], ind
         if one.bound.rerank_depth:
             yield from rerank(session, index, one)
     reranked = perf_counter()
+    if unfinished := [one for one in searches if not cut_page(one)]:
+        yield from gather([arrange(session, index, one) for one in unfinished])
     found = yield from pages(session, index, searches)
     ended = perf_counter()
     timings = {
@@ -73,13 +77,28 @@ def search(session: Session, scope: Filter | None, queries: Sequence[Query], ind
         "fetch": ended - reranked,
         "total": ended - started,
     }
-    return [Hits(page, one.plan, one.window_full, timings) for one, page in zip(searches, found, strict=True)]
+    return [
+        Hits(page, one.plan, one.window_full, timings, one.total, one.facets)
+        for one, page in zip(searches, found, strict=True)
+    ]
+
+
+def _with_variants(searches: Sequence[Search]) -> list[Search]:
+    """The searches, and their legs under the filter of each facet that has its own."""
+    for one in searches:
+        if page := one.bound.page:
+            others = dict.fromkeys(facet.where for facet in page.facets if facet.where != one.bound.where)
+            one.variants = [Search(one.bound.under(where), UNFUSED) for where in others]
+    return [*searches, *(variant for one in searches for variant in one.variants)]
 
 
 def _fuse(session: Session, searches: Sequence[Search]) -> None:
     for one in searches:
-        if one.plan.mode != "native":
+        if one.plan.mode != "native" and one.plan.code != UNFUSED.code:
             one.fused = fuse_locally(one, one.bound.depth)
+        one.floor = one.fused[-1][1] if one.fused else 0.0
+        if one.bound.page and one.bound.page.summarizes:
+            one.matches = matches_of(one)
         if is_fallback(one.plan):
             session.log_fallback(one.plan)
 
@@ -87,7 +106,7 @@ def _fuse(session: Session, searches: Sequence[Search]) -> None:
 def search_legs(
     session: Session, scope: Filter | None, queries: Sequence[Query], index: Index
 ) -> Steps[list[dict[str, Ranked]]]:
-    searches = yield from prepare(session, scope, [as_query(query, {"mode": "client"}) for query in queries], index)
+    searches = yield from prepare(session, scope, [as_query(one.plain(), {"mode": "client"}) for one in queries], index)
     yield from fetch_legs(session, index, searches)
     return [{leg.name: found for leg, found in zip(one.bound.legs, one.legs, strict=True)} for one in searches]
 
@@ -96,7 +115,11 @@ def translate(
     session: Session, scope: Filter | None, queries: Sequence[Query], index: Index
 ) -> Steps[list[Translation]]:
     [one] = yield from prepare(session, scope, queries, index)
-    return [Translation(one.plan, _unsent(gather(first_requests(session, index, [one]))))]
+    requests = _unsent(gather(first_requests(session, index, _with_variants([one]))))
+    if not requests and one.bound.page and one.bound.page.summarizes:
+        one.matches = matches_of(one)
+        requests = _unsent(summarize_pages(session, index, [one]))
+    return [Translation(one.plan, requests)]
 
 
 def _unsent(steps: Steps[Any]) -> list[Any]:

@@ -23,7 +23,7 @@ _REREADS = 2
 
 
 def verify(session: Session, scope: Filter | None, queries: Sequence[Query]) -> Steps[Verification]:
-    as_planned = [replace(query, mode="auto", explain=False, rerank=None) for query in queries]
+    as_planned = [replace(query.plain(), mode="auto", explain=False, rerank=None) for query in queries]
     outcomes = yield from in_batches(session, scope, as_planned, _verify_batch, size=20)
     skipped = {at: outcome for at, outcome in enumerate(outcomes) if isinstance(outcome, Plan)}
     mismatches = [replace(outcome, query=at) for at, outcome in enumerate(outcomes) if isinstance(outcome, Mismatch)]
