@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from hybridsearcher.analysis.analyzer import Token
 from hybridsearcher.errors import (
     AuthError,
     DeadlineError,
@@ -74,6 +75,7 @@ __all__ = [
     "SparseField",
     "Text",
     "TextField",
+    "Token",
     "Translation",
     "UnsupportedError",
     "Verification",

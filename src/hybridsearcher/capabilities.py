@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TypeAlias
 
-from hybridsearcher.schema import DenseField, Schema
+from hybridsearcher.schema import DenseField, Schema, TextField
 
 Capability: TypeAlias = str
 
@@ -24,6 +24,14 @@ CAPABILITIES: dict[Capability, str] = {
     "match_all": "require every word of a text",
     "matches": "find every match of a text or sparse leg, for totals, facets and sorting",
     "engine_highlights": "highlight fields that the engine's own analyser indexes",
+    "analysis": "store the terms of hybridsearcher's analyser",
+    "phrase": "match a phrase",
+    "best_field": "score by the best text field",
+    "prefix": "match an unfinished word",
+    "typos": "allow for typos",
+    "operators": "require phrases and exclude words",
+    "engine_queries": "apply phrases, prefixes and the like to a field that the engine analyses itself",
+    "upgrade": "upgrade an index in place",
     "nul": "store NUL in ids and values",
     "odd_names": "take any field name, such as one with quotes or spaces",
 }
@@ -36,10 +44,15 @@ BASIC_CAPABILITIES = frozenset(
 """What a driver has unless it declares otherwise. This never grows, so a driver is never sent an option that is newer
 than it is."""
 
+TEXT_CAPABILITIES = frozenset({"analysis", "phrase", "best_field", "prefix", "typos", "operators"})
+"""What a driver has once it stores the analyser's terms and runs all of a `TermQuery`."""
+
 
 def needs_of_schema(schema: Schema) -> Iterator[tuple[Capability, str]]:
     """The capabilities that an index with this schema needs, each with the path of a field that needs it."""
     for path, leaf in schema.leaves.items():
+        if isinstance(leaf, TextField) and leaf.analysis_options:
+            yield "analysis", path
         if leaf.kind == "sparse":
             yield "sparse", path
         if isinstance(leaf, DenseField) and leaf.metric != "l2":

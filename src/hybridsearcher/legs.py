@@ -78,18 +78,38 @@ class Leg:
 
 @dataclass(frozen=True)
 class Text(Leg):
-    """BM25 over text fields: a list, a mapping to boosts, or by default every top-level one."""
+    """BM25 over text fields. No text is an error.
+
+    Args:
+        query: The text to search for.
+        fields: A list, a mapping to boosts, or by default every top-level text field.
+        match: "any" word; "all", each in one of the fields; or a "phrase", in order and adjacent in one field.
+        combine: The "sum" of the fields' scores, or the "best" field's.
+        prefix: The last word may be unfinished. It needs a field with `prefixes=True`.
+        typos: Allow one edit in a word of 4 to 7 letters, and two in a longer one. An exact match ranks first.
+        operators: A "quoted phrase" is required and a -word is excluded, as in a search box.
+    """
 
     kind: ClassVar[str] = "text"
     query: str
     fields: Sequence[str] | Mapping[str, float] | None = None
-    match: Literal["any", "all"] = "any"
+    match: Literal["any", "all", "phrase"] = "any"
+    combine: Literal["sum", "best"] = "sum"
+    prefix: bool = False
+    typos: bool = False
+    operators: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
         as_str("The query text", self.query, MAX_QUERY_BYTES)
-        if self.match not in ("any", "all"):
-            raise InvalidInputError(f'match is "any" or "all", not {shown(self.match)}.')
+        if self.match not in ("any", "all", "phrase"):
+            raise InvalidInputError(f'match is "any", "all" or "phrase", not {shown(self.match)}.')
+        if self.combine not in ("sum", "best"):
+            raise InvalidInputError(f'combine is "sum" or "best", not {shown(self.combine)}.')
+        as_bool("operators", self.operators)
+        for name, value in (("prefix", self.prefix), ("typos", self.typos)):
+            if as_bool(name, value) and self.match == "phrase":
+                raise InvalidInputError(f'A phrase matches whole, exact words, so match="phrase" takes no {name}=True.')
         if self.fields is not None:
             check_names("a text leg's fields", self.fields)
             if not self.fields:

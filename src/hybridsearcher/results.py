@@ -9,6 +9,7 @@ from html import escape
 from itertools import chain, pairwise, starmap
 from typing import Any, Literal, TypeAlias
 
+from hybridsearcher.analysis.analyzer import Analyzer
 from hybridsearcher.capabilities import Capability
 from hybridsearcher.limits import Limits
 from hybridsearcher.schema import Document, Id, Schema
@@ -173,6 +174,8 @@ class IndexInfo:
     """The top-level fields that the index is known to hold and that the caller's `schema=` leaves out."""
     analyzers: Mapping[str, str] = field(default_factory=dict)
     """How each text field is split into terms, by path."""
+    term_analyzers: Mapping[str, Analyzer] = field(default_factory=dict, repr=False, compare=False)
+    """The text fields that hold this library's terms, as the index was made. The engine analyses the others."""
     limits: Limits = field(default_factory=Limits)
     filterable_text: frozenset[str] = frozenset()
     """Text fields that also keep their exact value, and so can be filtered like a `str`."""

@@ -12,7 +12,15 @@ from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias, TypeVar, get_args
 
 from hybridsearcher.errors import InvalidInputError, shown
-from hybridsearcher.limits import MAX_OBJECT_DEPTH, check_count, check_text, past_limit
+from hybridsearcher.limits import (
+    MAX_OBJECT_DEPTH,
+    MAX_SYNONYM_BYTES,
+    MAX_SYNONYM_GROUP,
+    MAX_SYNONYMS,
+    check_count,
+    check_text,
+    past_limit,
+)
 
 Id: TypeAlias = str | int
 Document: TypeAlias = dict[str, Any]
@@ -61,15 +69,54 @@ class _Field:
 
 @dataclass(frozen=True, repr=False)
 class TextField(_Field):
-    """Text that is searched with BM25. `language` is a code such as "en", "ja", "zh" or "ko"."""
+    """Text that is searched with BM25, in any script.
+
+    Args:
+        language: A code such as "en", for that language's stemmer, elisions and possessives.
+        fold_accents: Whether "e" finds "é". None folds all but the marks that make another letter in the language.
+        synonyms: Groups of words or phrases that find each other: `[["sofa", "couch"], ["db", "data base"]]`.
+        prefixes: Also index the start of each word, which `Text(prefix=True)` needs.
+        engine_options: Settings of the field for single engines, by engine name. They can choose an engine's analyser.
+    """
 
     kind: ClassVar[Literal["text"]] = "text"
     language: str | None = None
+    _: KW_ONLY
+    fold_accents: bool | None = None
+    synonyms: Sequence[Sequence[str]] = ()
+    prefixes: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.language is not None and not (isinstance(self.language, str) and self.language):
             raise InvalidInputError(f'language is a code such as "en", not {shown(self.language)}.')
+        if not isinstance(self.fold_accents, bool | None):
+            raise InvalidInputError(f"fold_accents is True, False or None, not {shown(self.fold_accents)}.")
+        if not isinstance(self.prefixes, bool):
+            raise InvalidInputError(f"prefixes is True or False, not {shown(self.prefixes)}.")
+        object.__setattr__(self, "synonyms", _as_synonyms(self.synonyms))
+
+    @property
+    def analysis_options(self) -> list[str]:
+        """The names of the settings in use that only this library's analyser can honour."""
+        used = {"fold_accents": self.fold_accents is not None, "synonyms": self.synonyms, "prefixes": self.prefixes}
+        return [name for name, value in used.items() if value]
+
+
+def _as_synonyms(groups: object) -> tuple[tuple[str, ...], ...]:
+    form = 'synonyms is a list of groups, each of two or more words or phrases, such as [["sofa", "couch"]]'
+    if not isinstance(groups, list | tuple):
+        raise InvalidInputError(f"{form}, not {shown(groups)}.")
+    for group in groups:
+        if not isinstance(group, list | tuple) or len(group) < 2 or not all(isinstance(text, str) for text in group):
+            raise InvalidInputError(f"{form}; one is {shown(group)}.")
+        if len(group) > MAX_SYNONYM_GROUP:
+            raise past_limit("The size of a synonym group", len(group), MAX_SYNONYM_GROUP)
+        for text in group:
+            check_text(f"The synonym {shown(text)}", text, MAX_SYNONYM_BYTES)
+    if (count := sum(map(len, groups))) > MAX_SYNONYMS:
+        raise past_limit("The number of a field's synonyms", count, MAX_SYNONYMS)
+    return tuple(map(tuple, groups))
 
 
 MODEL_SETTINGS = ("query_prompt", "document_prompt", "max_tokens", "base_model")

@@ -1,6 +1,9 @@
 """Everything that a driver needs beyond the names in `hybridsearcher`. The built-in drivers are the folders here."""
 
-from hybridsearcher.capabilities import BASIC_CAPABILITIES, CAPABILITIES, Capability
+from hybridsearcher.analysis.analyzer import Analyzer, analyzers_for, in_ascii
+from hybridsearcher.analysis.syntax import ParsedText
+from hybridsearcher.analysis.terms import Bonus, Clause, Fuzzy, Phrase, TermQuery
+from hybridsearcher.capabilities import BASIC_CAPABILITIES, CAPABILITIES, TEXT_CAPABILITIES, Capability
 from hybridsearcher.documents import Projection, put_at, value_at
 from hybridsearcher.drivers.columns import from_microseconds, join, split, to_microseconds
 from hybridsearcher.drivers.contract import (
@@ -12,7 +15,14 @@ from hybridsearcher.drivers.contract import (
     Transport,
     WriteReply,
 )
-from hybridsearcher.drivers.declared import left_out, read_stored, read_stored_schema, reconcile, stored_schema
+from hybridsearcher.drivers.declared import (
+    left_out,
+    read_stored,
+    read_stored_schema,
+    reconcile,
+    stored_schema,
+    until_upgraded,
+)
 from hybridsearcher.drivers.interrupts import interruptible
 from hybridsearcher.drivers.searches import (
     DenseLeg,
@@ -45,10 +55,14 @@ from hybridsearcher.url import Url
 __all__ = [
     "BASIC_CAPABILITIES",
     "CAPABILITIES",
+    "TEXT_CAPABILITIES",
     "UNDECLARED",
+    "Analyzer",
     "And",
     "AsyncTransport",
+    "Bonus",
     "Capability",
+    "Clause",
     "Compute",
     "DenseLeg",
     "Document",
@@ -57,6 +71,7 @@ __all__ = [
     "FacetRequest",
     "Field",
     "FusionRefusedError",
+    "Fuzzy",
     "Id",
     "IndexChangedError",
     "IndexInfo",
@@ -69,6 +84,8 @@ __all__ = [
     "Not",
     "Or",
     "Page",
+    "ParsedText",
+    "Phrase",
     "Projection",
     "Refusal",
     "Request",
@@ -79,14 +96,17 @@ __all__ = [
     "Summary",
     "SummaryRequest",
     "Target",
+    "TermQuery",
     "Test",
     "TextLeg",
     "Transport",
     "Url",
     "WriteReply",
+    "analyzers_for",
     "done",
     "from_microseconds",
     "gather",
+    "in_ascii",
     "interruptible",
     "join",
     "left_out",
@@ -99,5 +119,6 @@ __all__ = [
     "split",
     "stored_schema",
     "to_microseconds",
+    "until_upgraded",
     "value_at",
 ]

@@ -202,6 +202,14 @@ class Driver(ABC, Generic[IndexT]):
         """Make the whole index or nothing. False if it already exists."""
         raise self._lacks("create an index")
 
+    def upgrade(self, index: IndexT) -> Steps[bool]:
+        """Bring an index that an older release made to the current format, in place. False if it already has that.
+
+        The index stays whole and searchable if this is killed, and running it again finishes the work. Yield
+        `NextBatch` between batches.
+        """
+        raise self._lacks("upgrade an index")
+
     def drop(self) -> Steps[None]:
         raise self._lacks("drop an index")
 

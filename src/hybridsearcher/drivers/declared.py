@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from hybridsearcher.analysis.analyzer import VERSION, Analyzer, analyzer_for
+from hybridsearcher.capabilities import Capability
 from hybridsearcher.errors import InvalidInputError, UnsupportedError
-from hybridsearcher.schema import DenseField, Field, Schema
+from hybridsearcher.schema import DenseField, Field, Schema, TextField
 
 SCHEMA_FORMAT = 2
 
@@ -17,12 +20,20 @@ class Stored(NamedTuple):
 
     schema: Schema
     format: int
+    analyzers: Mapping[str, Analyzer]
+    """Of the text fields whose terms the index stores, by path: its `IndexInfo.term_analyzers`."""
 
 
-def stored_schema(schema: Schema) -> str:
-    """The schema as ASCII JSON with its format version, to keep in the engine. A string keeps the order of fields."""
+def stored_schema(schema: Schema, term_fields: Collection[str] = ()) -> str:
+    """The schema as ASCII JSON with its format version, to keep in the engine. A string keeps the order of fields.
+
+    `term_fields` are the paths whose terms the index stores. They are recorded with the analyser's version.
+    """
+    data = {"format": SCHEMA_FORMAT, **schema.to_dict()}
+    if term_fields:
+        data["analysis"] = {"version": VERSION, "fields": list(term_fields)}
     try:
-        return json.dumps({"format": SCHEMA_FORMAT, **schema.to_dict()}, separators=(",", ":"), allow_nan=False)
+        return json.dumps(data, separators=(",", ":"), allow_nan=False)
     except (TypeError, ValueError) as error:
         raise InvalidInputError(f"engine_options must hold only JSON values: {error}.") from error
 
@@ -35,6 +46,8 @@ def read_stored(stored: str) -> Stored:
     try:
         data: dict[str, Any] = json.loads(stored)
         version = data["format"]
+        analysis = data.get("analysis", {"version": VERSION, "fields": []})
+        terms_version, term_fields = analysis["version"], list(analysis["fields"])
     except (ValueError, KeyError, TypeError) as error:
         raise UnsupportedError("The schema that hybridsearcher stored with this index is damaged.") from error
     if version not in range(1, SCHEMA_FORMAT + 1):
@@ -43,7 +56,19 @@ def read_stored(stored: str) -> Stored:
             "Upgrade hybridsearcher."
         )
     schema = Schema.from_dict(data)
-    return Stored(schema.with_leaves(_embedded_by_export_alone) if version == 1 else schema, version)
+    if terms_version != VERSION:
+        raise UnsupportedError(
+            f"This index has the terms of analyser {terms_version!r}; this release makes those of {VERSION}. "
+            "Upgrade hybridsearcher."
+        )
+    analyzers = {path: analyzer_for(leaf) for path, leaf in schema.of_type(TextField).items() if path in term_fields}
+    return Stored(schema.with_leaves(_embedded_by_export_alone) if version == 1 else schema, version, analyzers)
+
+
+def until_upgraded(capabilities: Collection[Capability]) -> dict[Capability, str]:
+    """For `IndexInfo.lacks`: what an index in an older format can do only once it is upgraded."""
+    reason = "The index has the format of an older release. Run `hybridsearcher upgrade URL`, or call upgrade()."
+    return dict.fromkeys(sorted(capabilities), reason)
 
 
 def _embedded_by_export_alone(path: str, leaf: Field) -> Field:
@@ -81,5 +106,8 @@ def left_out(found: Schema, declared: Schema) -> list[str]:
 def _can_be_read_as(found: Field, declared: Field) -> bool:
     if isinstance(found, DenseField) and isinstance(declared, DenseField):
         return found.fits(declared)
+    if isinstance(found, TextField) and isinstance(declared, TextField):
+        # The terms are those that the index was made with, so another setting could only be ignored.
+        return all(getattr(found, name) == getattr(declared, name) for name in declared.analysis_options)
     kinds = {found.kind, declared.kind}
     return len(kinds) == 1 or "opaque" in kinds or kinds <= {"text", "str", "list[str]"} or kinds == {"int", "datetime"}

@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, TypeAlias
 
+from hybridsearcher.analysis.syntax import ParsedText
+from hybridsearcher.analysis.terms import TermQuery
 from hybridsearcher.errors import UnsupportedError
 from hybridsearcher.filters import Filter
 from hybridsearcher.fusion import Fusion, ScoreKind
@@ -14,6 +16,8 @@ from hybridsearcher.schema import Metric
 if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
+
+_NO_TEXT = ParsedText("")
 
 
 @dataclass(slots=True, kw_only=True)
@@ -33,11 +37,26 @@ class BoundLeg:
 
 @dataclass(slots=True, kw_only=True)
 class TextLeg(BoundLeg):
+    """Each field of `boosts` is searched either by `terms` or, if it is one of `engine_fields`, by the engine.
+
+    A document is found if either side finds it, and `combine` joins the scores of all the fields.
+    """
+
     text: str
     """Never blank, but it may hold no word; the leg is then empty."""
     boosts: Mapping[str, float]
-    match: Literal["any", "all"]
-    """With "all", a field counts, for matching and scoring, only if it holds every word."""
+    combine: Literal["sum", "best"] = "sum"
+    terms: TermQuery | None = None
+    """The whole query for the fields in `IndexInfo.term_analyzers`, options included; None if it has no such field."""
+    engine_fields: Sequence[str] = ()
+    """The fields that the engine analyses, to which the settings below apply. Without the capability "engine_queries",
+    a leg that has such fields has no operators, prefix or typos, sums its fields, and matches "any" or "all"."""
+    match: Literal["any", "all", "phrase"]
+    """With "all", each word must be in one of the fields; an engine that cannot do so may need them all in one."""
+    parsed: ParsedText = _NO_TEXT
+    """The text without its operators, and those. With none, `parsed.words` is the whole text."""
+    prefix: bool = False
+    typos: bool = False
     kind: ClassVar[ScoreKind] = "bm25"
 
 

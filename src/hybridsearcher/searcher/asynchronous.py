@@ -6,6 +6,7 @@ import asyncio
 from collections.abc import AsyncIterable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self, TypeVar, Unpack
 
+from hybridsearcher.analysis.analyzer import Token
 from hybridsearcher.filters import Where
 from hybridsearcher.fusion import Ranked
 from hybridsearcher.query import Query, QueryOptions
@@ -43,6 +44,12 @@ class AsyncHybridSearcher(AnySearcher):
 
     async def describe(self) -> Description:
         return await self._run(self._describe())
+
+    async def upgrade(self) -> bool:
+        return await self._run(self._upgrade())
+
+    async def analyze(self, text: str, *, field: str | None = None) -> list[Token]:
+        return await self._run(self._analyze(text, field))
 
     async def upsert(
         self,

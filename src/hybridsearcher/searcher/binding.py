@@ -20,6 +20,7 @@ from hybridsearcher.schema import Id, SparseField
 from hybridsearcher.searcher.conditions import NEVER, bind_filter, both
 from hybridsearcher.searcher.page_options import PageOptions, bind_page, bind_sort_key, with_highlighted
 from hybridsearcher.searcher.session import Index, Session
+from hybridsearcher.searcher.text import bind_text
 from hybridsearcher.values import as_dense, as_id
 
 
@@ -68,7 +69,7 @@ class BoundQuery:
 
 def finds_nothing(leg: BoundLeg) -> bool:
     """Whether the leg is empty whatever the index holds, so that the engine need not be asked."""
-    if isinstance(leg, TextLeg) and not leg.text.strip():
+    if isinstance(leg, TextLeg) and not (leg.text.strip() if leg.engine_fields else leg.terms and leg.terms.counts):
         return True
     return leg.where is NEVER or (isinstance(leg, SparseLeg) and not leg.weights)
 
@@ -98,7 +99,7 @@ def bind_query(session: Session, index: Index, scope: Filter | None, query: Quer
             )
         bound.legs.append(_bind_leg(index, bound, leg, common))
     if query.text and not any(isinstance(leg, Dense) for leg in legs.values()) and query.text.strip():
-        bound.notes = tuple(
+        bound.notes += tuple(
             f"{path!r} is made from text, but this searcher has no embedder, so there is no dense leg."
             for path, dense in index.dense.items()
             if dense.source
@@ -123,12 +124,9 @@ def _bind_page(index: Index, scope: Filter | None, bound: BoundQuery) -> None:
 def _bind_leg(index: Index, bound: BoundQuery, leg: Leg, common: dict[str, Any]) -> EngineLeg | RankingLeg:
     if isinstance(leg, Text):
         bound.text = leg.query if bound.text is None else bound.text
-        boosts = _boosts(index, leg)
-        if leg.match == "all":
-            index.support.require("match_all", 'match="all"')
-        if leg.fields is not None and set(boosts.values()) != {1.0}:
-            index.support.require("boosts", "A boost")
-        return TextLeg(text=leg.query, boosts=boosts, match=leg.match, **common)
+        text, notes = bind_text(index, leg, common)
+        bound.notes += notes
+        return text
     if isinstance(leg, Ranking):
         ids = list(dict.fromkeys(as_id(key, index.schema.id_type) for key in leg.ids))
         return RankingLeg(ids=ids, only_found=leg.only_found, **common)
@@ -154,17 +152,6 @@ def _bind_leg(index: Index, bound: BoundQuery, leg: Leg, common: dict[str, Any])
         else:
             dense.where = NEVER  # Blank text has no vector, so the leg is empty.
     return dense
-
-
-def _boosts(index: Index, leg: Text) -> Mapping[str, float]:
-    if leg.fields is None:
-        if not index.default_boosts:
-            raise InvalidInputError("The index has no top-level text field. Name one with Text(fields=...).")
-        return index.default_boosts
-    for path in leg.fields:
-        if (kind := index.schema.leaf(path).kind) != "text":
-            raise InvalidInputError(f"{shown(path)} is a {kind} field; a text leg searches TextField fields.")
-    return {path: float(leg.fields[path]) if isinstance(leg.fields, Mapping) else 1.0 for path in leg.fields}
 
 
 def _vector_path(index: Index, kind: str, candidates: Mapping[str, object], path: str | None) -> str:

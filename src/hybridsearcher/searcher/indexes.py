@@ -56,6 +56,15 @@ def drop(session: Session, missing_ok: bool) -> Steps[None]:
         session.forget()
 
 
+def upgrade(session: Session) -> Steps[bool]:
+    index = yield from session.index(fresh=True)
+    index.support.require("upgrade", "upgrade")
+    try:
+        return (yield from session.driver.upgrade(index.info))
+    finally:
+        session.forget()
+
+
 def exists(session: Session) -> Steps[bool]:
     try:
         yield from session.index(fresh=True)
@@ -100,7 +109,8 @@ def _own_options(session: Session, schema: Schema, engine_options: EngineOptions
     support = Support(session.driver)
     support.require("create", "create")
     for capability, path in needs_of_schema(schema):
-        support.require(capability, f"The field {path!r}")
+        options = getattr(schema.leaves[path], "analysis_options", ())
+        support.require(capability, f"{options[0]}, on the field {path!r}," if options else f"The field {path!r}")
     for leaf in schema.leaves.values():
         own_options(leaf.engine_options, session.driver.engine)
     return own_options(engine_options or {}, session.driver.engine)
@@ -110,4 +120,5 @@ def _is_as_asked(found: Field, asked: Field) -> bool:
     """Whether an existing field means what a new one would. It may have recorded more of its vectors' origin."""
     if isinstance(found, DenseField) and isinstance(asked, DenseField):
         return found.fits(asked) and (found.model is not None or asked.model is None)
-    return found.kind == asked.kind and getattr(found, "language", None) == getattr(asked, "language", None)
+    settings = ("kind", "language", "fold_accents", "synonyms", "prefixes")
+    return all(getattr(found, name, None) == getattr(asked, name, None) for name in settings)

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
+from hybridsearcher.analysis.analyzer import Token
 from hybridsearcher.drivers.steps import Steps
 from hybridsearcher.errors import InvalidInputError, UnsupportedError
 from hybridsearcher.filters import Filter, Where, as_filter
@@ -19,7 +20,8 @@ from hybridsearcher.searcher import indexes, reads, search, verification, writes
 from hybridsearcher.searcher.conditions import both
 from hybridsearcher.searcher.runner import Runner
 from hybridsearcher.searcher.session import Embedder, Session
-from hybridsearcher.values import as_id_list
+from hybridsearcher.searcher.text import analyze
+from hybridsearcher.values import as_id_list, as_str
 
 T = TypeVar("T")
 
@@ -87,6 +89,12 @@ class AnySearcher:
 
     def _drop(self, missing_ok: bool) -> Operation[None]:
         return Operation("drop", indexes.drop(self._unscoped("drop"), missing_ok))
+
+    def _upgrade(self) -> Operation[bool]:
+        return Operation("upgrade", indexes.upgrade(self._unscoped("upgrade")))
+
+    def _analyze(self, text: str, field: str | None) -> Operation[list[Token]]:
+        return Operation("analyze", self._session.with_index(partial(analyze, as_str("The text", text), field)))
 
     def _exists(self) -> Operation[bool]:
         return Operation("exists", indexes.exists(self._session))

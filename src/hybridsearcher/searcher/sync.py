@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self, TypeVar, Unpack
 
+from hybridsearcher.analysis.analyzer import Token
 from hybridsearcher.filters import Where
 from hybridsearcher.fusion import Ranked
 from hybridsearcher.query import Query, QueryOptions
@@ -44,6 +45,22 @@ class HybridSearcher(AnySearcher):
     def describe(self) -> Description:
         """The engine, the schema, the analysers, and which fusions run natively and why."""
         return self._run(self._describe())
+
+    def upgrade(self) -> bool:
+        """Bring an index that an older release made to the current format, in place. False if it needed nothing.
+
+        If it is interrupted, the index stays whole, and another call finishes the work.
+        """
+        return self._run(self._upgrade())
+
+    def analyze(self, text: str, *, field: str | None = None) -> list[Token]:
+        """The terms that a text field makes of this text, with their offsets.
+
+        Args:
+            text: Any text.
+            field: The field's path. It may be left out if the top-level text fields are all analysed alike.
+        """
+        return self._run(self._analyze(text, field))
 
     def upsert(
         self,

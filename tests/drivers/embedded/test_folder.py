@@ -23,7 +23,7 @@ from hybridsearcher import (
     TextField,
     UnsupportedError,
 )
-from hybridsearcher.drivers import analysis
+from hybridsearcher.analysis import analyzer
 
 DATABASE = "hybridsearcher.sqlite3"
 FIELDS = {"body": TextField(), "v": DenseField(2, "l2")}
@@ -208,7 +208,7 @@ def test_a_damaged_segment_is_built_again(make, opened, folder, damage):
 
 def test_a_segment_of_another_analyser_version_is_built_again(make, opened, folder, monkeypatch):
     make(FIELDS, many(), url=folder).close()
-    monkeypatch.setattr(analysis, "VERSION", "the next one")
+    monkeypatch.setattr(analyzer, "VERSION", "the next one")
     assert opened(folder).search("w7").ids == ["d7"]
     assert [b"the next one" in path.read_bytes() for path in folder.glob("*.segment")] == [True]
 

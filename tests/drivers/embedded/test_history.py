@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from hybridsearcher import DeadlineError, Dense, DenseField, F, Query, Sparse, SparseField, Text, TextField
+from hybridsearcher.drivers import TermQuery
 from hybridsearcher.drivers.embedded import indexer, segment, tables
 from hybridsearcher.drivers.embedded.postings import TextBuilder
 from hybridsearcher.drivers.embedded.store import Store
@@ -102,7 +103,8 @@ def test_a_segment_file_goes_once_most_of_its_documents_have(make, folder):
 def test_indexing_that_runs_out_of_time_goes_on_where_it_stopped(make, folder, monkeypatch):
     monkeypatch.setattr(tables, "CHUNK_ROWS", 10)
     make({"body": TextField()}, [{"id": f"d{number}", "body": "pear"} for number in range(30)], url=folder)
-    leg = TextLeg(name="", weight=1, window=50, where=None, options={}, text="pear", boosts={"body": 1}, match="any")
+    query = {"text": "pear", "terms": TermQuery({"body": {"pear": 1}}), "boosts": {"body": 1}, "match": "any"}
+    leg = TextLeg(name="", weight=1, window=50, where=None, options={}, **query)
     with closing(Store(folder)) as store:
         layout = store.layout(math.inf)
         for _ in range(2):

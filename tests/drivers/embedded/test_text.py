@@ -7,7 +7,6 @@ import pytest
 import tantivy
 
 from hybridsearcher import InvalidInputError, Query, Schema, Text, TextField, UnsupportedError
-from hybridsearcher.drivers.analysis import analyzer_for
 from hybridsearcher.evaluation import measure, read_qrels
 
 
@@ -54,11 +53,12 @@ def test_repeated_words_and_boosts_multiply(make):
 
 
 @pytest.mark.parametrize("padding", [0, 40])
-def test_match_all_needs_every_word_in_one_field(make, padding):
+def test_match_all_needs_each_word_in_some_field(make, padding):
     documents = [{"id": "a", "title": "pear", "body": "jam"}, {"id": "b", "title": "pear", "body": "jam pear"}]
     documents += [{"id": f"other{number}", "body": "plum"} for number in range(padding)]
     docs = make({"title": TextField(), "body": TextField()}, documents)
-    assert scores(docs, Text("pear jam jam", match="all")) == {"b": scores(docs, Text("pear jam jam", ["body"]))["b"]}
+    assert scores(docs, Text("pear jam jam", match="all")) == scores(docs, Text("pear jam jam"))
+    assert list(scores(docs, Text("pear jam", ["body"], match="all"))) == ["b"]
     assert scores(docs, Text("pear quince", match="all")) == scores(docs, Text("?!", match="all")) == {}
 
 
@@ -93,16 +93,9 @@ def test_languages(make, language, text, query, found):
     assert list(scores(docs, Text(query, match="all"))) == ["a"] * found
 
 
-def test_the_ascii_shortcut_gives_tantivys_words():
-    chance, analyzer = random.Random(2), analyzer_for(None)
-    for _ in range(200):
-        text = "".join(map(chr, chance.choices(range(128), k=60)))
-        assert analyzer.words(text) == analyzer.words(f"{text} é")[:-1]
-
-
 def test_an_unknown_language_creates_nothing(opened, folder):
-    with pytest.raises(UnsupportedError, match=r"'th'.*en, es"):
-        opened(folder).create(Schema({"body": TextField("th")}))
+    with pytest.raises(UnsupportedError, match=r"'tlh'.*en, eo"):
+        opened(folder).create(Schema({"body": TextField("tlh")}))
     assert not folder.exists()
 
 

@@ -21,7 +21,7 @@ import orjson
 import xxhash
 from numpy.typing import NDArray
 
-from hybridsearcher.drivers import analysis
+from hybridsearcher.analysis import analyzer
 from hybridsearcher.drivers.embedded.database import FILE_NAME
 from hybridsearcher.drivers.embedded.postings import Postings
 from hybridsearcher.drivers.embedded.segment import Segment
@@ -30,7 +30,7 @@ from hybridsearcher.drivers.embedded.vectors import Vectors
 
 _WORTH_SAVING = 2**17
 """A segment of less weight is built again in a few milliseconds."""
-_MARK = b"hySrSeg2"
+_MARK = b"hySrSeg3"
 _PREFIX = struct.Struct("<8sQQ")
 _ALIGNMENT = 64
 _NAME = re.compile(r"hybridsearcher-(\d{1,18})-(\d{1,18})-(\d{1,18})-(\d{1,18})\.segment(-\d+\.partial)?")
@@ -136,7 +136,7 @@ def _serialise(segment: Segment) -> list[Any]:
 
     header = orjson.dumps(
         {
-            "analysis": analysis.VERSION,
+            "analysis": analyzer.VERSION,
             "commit": list(segment.commit),
             "range": [segment.after, segment.last, segment.weight],
             "rows": segment.rows,
@@ -157,7 +157,7 @@ def _serialise(segment: Segment) -> list[Any]:
 def _deserialise(mapped: mmap.mmap) -> Segment | None:
     start = _PREFIX.size + _PREFIX.unpack_from(mapped)[2]
     header = orjson.loads(mapped[_PREFIX.size : start])
-    if header["analysis"] != analysis.VERSION:
+    if header["analysis"] != analyzer.VERSION:
         return None
 
     def array(place: dict[str, Any]) -> NDArray[Any]:

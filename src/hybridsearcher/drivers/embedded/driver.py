@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from hybridsearcher.capabilities import BASIC_CAPABILITIES, TEXT_CAPABILITIES
 from hybridsearcher.documents import Projection, value_at
 from hybridsearcher.drivers.contract import Driver, Page, Target, Transport, WriteReply
 from hybridsearcher.drivers.declared import left_out, reconcile
@@ -62,6 +63,7 @@ class StoreTransport:
 
 class EmbeddedDriver(Driver[EmbeddedIndex]):
     engine = "embedded"
+    capabilities = BASIC_CAPABILITIES | TEXT_CAPABILITIES | {"upgrade"}
     index_lifetime = 0.0  # Another process may drop the index at any time, and looking costs microseconds.
     batch_documents = 10_000  # Each batch waits for the disk once.
     batch_bytes = 16 * 2**20
@@ -94,6 +96,9 @@ class EmbeddedDriver(Driver[EmbeddedIndex]):
     def create(self, schema: Schema, options: Mapping[str, Any]) -> Steps[bool]:
         layout = self._new_layout(schema, options)
         return _call("create", lambda store, deadline: store.create(layout, deadline))
+
+    def upgrade(self, index: EmbeddedIndex) -> Steps[bool]:
+        return done(False)  # Terms are derived data here, so every index gets those of the current analyser.
 
     def drop(self) -> Steps[None]:
         return _call("drop", Store.drop)
@@ -177,6 +182,7 @@ class EmbeddedDriver(Driver[EmbeddedIndex]):
             schema=schema,
             identity=f"file:{os.path.realpath(self._folder)}" if self._folder else self._memory_identity,
             analyzers={path: analyzer.name for path, analyzer in layout.analyzers.items()},
+            term_analyzers=layout.analyzers,
             layout=layout,
         )
 
@@ -209,8 +215,8 @@ def _no_options(options: Mapping[str, Any]) -> InvalidInputError:
 def _show_leg(layout: Layout, leg: EngineLeg) -> dict[str, Any]:
     request: dict[str, Any] = {"name": leg.name, "window": leg.window}
     if isinstance(leg, TextLeg):
-        terms = {path: layout.analyzers[path].query_terms(leg.text) for path in leg.boosts}
-        request["bm25"] = {"terms": terms, "boosts": dict(leg.boosts), "match": leg.match}
+        terms = leg.terms.to_dict() if leg.terms else {}
+        request["bm25"] = {**terms, "boosts": dict(leg.boosts), "combine": leg.combine}
     elif isinstance(leg, DenseLeg):
         request["dense"] = {"field": leg.path, "metric": leg.metric, "vector": leg.vector.tolist()}
     else:

@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 import orjson
 
+from hybridsearcher.analysis.analyzer import analyzers_for
 from hybridsearcher.documents import Projection, put_at, value_at
-from hybridsearcher.drivers.analysis import analyzer_for
 from hybridsearcher.drivers.columns import to_microseconds
 from hybridsearcher.drivers.declared import stored_schema
 from hybridsearcher.limits import past_limit
-from hybridsearcher.schema import DenseField, Document, Schema, TextField
+from hybridsearcher.schema import DenseField, Document, Schema
 
 FORMAT = 1
 APPLICATION_ID = int.from_bytes(b"hySr")
@@ -46,7 +46,7 @@ class Layout:
         self.token = token
         """Drawn at random when the index was made."""
         self.stored = stored_schema(schema)
-        self.analyzers = {path: analyzer_for(leaf.language) for path, leaf in schema.of_type(TextField).items()}
+        self.analyzers = analyzers_for(schema)
         self.columns = {path: f"f{number}" for number, path in enumerate(schema.leaves)}
         self.kinds = {path: leaf.kind for path, leaf in schema.leaves.items()}
         self._filtered = [path for path, kind in self.kinds.items() if kind not in ("dense", "sparse", "opaque")]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import time
 from bisect import bisect_left, bisect_right
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from operator import neg
 from typing import Any, TypeAlias
@@ -13,12 +13,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from hybridsearcher.drivers.embedded.bm25 import Bm25, TermScores
 from hybridsearcher.drivers.embedded.indexer import Part
 from hybridsearcher.drivers.embedded.layout import Layout
 from hybridsearcher.drivers.embedded.segment import Segment
 from hybridsearcher.drivers.embedded.selection import cutoff
 from hybridsearcher.drivers.embedded.tables import Commit, Tables
+from hybridsearcher.drivers.embedded.text import TextScorer
 from hybridsearcher.drivers.embedded.vectors import nearest, quantise
 from hybridsearcher.drivers.searches import DenseLeg, EngineLeg, SparseLeg, TextLeg
 from hybridsearcher.errors import DeadlineError
@@ -41,7 +41,7 @@ class Snapshot:
         self._layout = layout
         self._filled = [part for part in parts if part.size]
         self._alive = [part.alive for part in self._filled]
-        self._bm25: dict[str, Bm25] = {}
+        self._text = TextScorer(self._filled)
 
     def allowed(self, tables: Tables, where: Filter | None) -> Allowed:
         if where is None:
@@ -78,7 +78,7 @@ class Snapshot:
             if isinstance(leg, DenseLeg):
                 alike[leg.path, leg.window, leg.where][at] = leg
             elif isinstance(leg, TextLeg):
-                yield at, self._positive(self._text_scores(leg), allowed[leg.where], leg.window)
+                yield at, self._positive(self._text.scores(leg), allowed[leg.where], leg.window)
             else:
                 yield at, self._positive(self._sparse_scores(leg), allowed[leg.where], leg.window)
         for (_, _, where), group in alike.items():
@@ -93,29 +93,6 @@ class Snapshot:
         ]
         for _ in legs:
             yield _best([(segment, *next(found)) for segment, found in searches], window)
-
-    def _text_scores(self, leg: TextLeg) -> Iterator[NDArray[np.float64]]:
-        fields = []
-        for path, boost in sorted(leg.boosts.items()):
-            if path not in self._bm25:
-                self._bm25[path] = Bm25(self._filled, path)
-            analyzer, bm25 = self._layout.analyzers[path], self._bm25[path]
-            # In a fixed order, so that the rounding of the sum does not depend on the order of the words.
-            counts = sorted(Counter(analyzer.query_terms(leg.text)).items())
-            fields.append([(bm25.term(term), boost * count) for term, count in counts])
-        for at, part in enumerate(self._filled):
-            total = np.zeros(len(part.segment.rows))
-            for terms in fields:
-                if leg.match == "any":
-                    for scores, factor in terms:
-                        _add(total, scores[at], factor)
-                    continue
-                field_total, held = np.zeros(len(total)), np.zeros(len(total))
-                for scores, factor in terms:
-                    _add(field_total, scores[at], factor)
-                    _add(held, TermScores(scores[at].slots, np.sign(scores[at].scores)), 1)
-                total += field_total * (held == len(terms))
-            yield total
 
     def _sparse_scores(self, leg: SparseLeg) -> Iterator[NDArray[np.float64]]:
         for part in self._filled:
@@ -134,14 +111,6 @@ class Snapshot:
             slots = (total >= max(cutoff(total, window), _SMALLEST)).nonzero()[0]
             found.append((part.segment, slots, total[slots]))
         return _best(found, window)
-
-
-def _add(total: NDArray[np.float64], term: TermScores, factor: float) -> None:
-    scores = term.scores if factor == 1 else term.scores * factor
-    if term.slots is None:
-        total += scores
-    else:
-        np.add.at(total, term.slots, scores)
 
 
 def _best(found: Iterable[tuple[Segment, NDArray[np.intp], NDArray[np.float64]]], window: int) -> Ranked:

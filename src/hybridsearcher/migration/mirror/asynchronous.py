@@ -7,6 +7,7 @@ from collections.abc import AsyncIterable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from typing import Any, Self, Unpack
 
+from hybridsearcher.analysis.analyzer import Token
 from hybridsearcher.errors import WriteError
 from hybridsearcher.filters import Where
 from hybridsearcher.fusion import Ranked
@@ -47,6 +48,12 @@ class AsyncMirror(MirrorBase[AsyncHybridSearcher]):
 
     async def describe(self) -> Description:
         return await self.primary.describe()
+
+    async def upgrade(self) -> bool:
+        return await self.primary.upgrade()
+
+    async def analyze(self, text: str, *, field: str | None = None) -> list[Token]:
+        return await self.primary.analyze(text, field=field)
 
     async def upsert(
         self,

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from concurrent import futures
 from typing import Any, Self, Unpack
 
+from hybridsearcher.analysis.analyzer import Token
 from hybridsearcher.errors import WriteError
 from hybridsearcher.filters import Where
 from hybridsearcher.fusion import Ranked
@@ -49,6 +50,13 @@ class Mirror(MirrorBase[HybridSearcher]):
 
     def describe(self) -> Description:
         return self.primary.describe()
+
+    def upgrade(self) -> bool:
+        """Upgrade the primary's index."""
+        return self.primary.upgrade()
+
+    def analyze(self, text: str, *, field: str | None = None) -> list[Token]:
+        return self.primary.analyze(text, field=field)
 
     def upsert(
         self,

@@ -153,7 +153,10 @@ class Legs(Suite):
         assert _found(docs, leg) == "b"
         assert _found(docs, Text("otter absent", match="all")) == _found(docs, Text("?!", match="all")) == ""
         hits = docs.search(legs=[Text("otter river", match="all")])
-        assert hits.ids == ["b"] or (hits.plan.notes and "b" in hits.ids)
+        if kit.has("analysis"):
+            assert sorted(hits.ids) == ["a", "b", "c"]
+        else:  # An engine's own analyser may need all the words in one field.
+            assert hits.ids == ["b"] or (hits.plan.notes and "b" in hits.ids)
 
     def test_two_thousand_words_give_results_or_name_the_cap(self, kit: Kit) -> None:
         text = " ".join(["sleeps", *(f"w{number}" for number in range(1999))])

@@ -1,0 +1,1 @@
+"""The one analyser: it makes the terms that every engine stores, and compiles queries to the same terms."""

@@ -1,0 +1,316 @@
+"""The terms of a text field's value."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property, lru_cache
+from operator import add, itemgetter
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, TypeVar
+
+from hybridsearcher.analysis.digest import digest
+from hybridsearcher.analysis.languages import LANGUAGES
+from hybridsearcher.errors import InvalidInputError, UnsupportedError, shown
+from hybridsearcher.schema import Schema, TextField
+
+if TYPE_CHECKING:
+    from hybridsearcher.analysis.words import Speller
+
+VERSION = 1
+"""Terms are a stored format. Any change to the terms of any text needs a new version."""
+
+GAP = "|"
+"""The term between the items of a list. No query holds it, so no phrase crosses it."""
+SPELLING = "~"
+"""Starts the term that keeps a word unstemmed, for typos. In a stemmed field every word has one, even if it is its own
+stem: BM25 counts these terms too, and lengths must stay in proportion."""
+# Three characters, so that these terms are more than two edits from every word.
+PREFIX = "^^^"
+SYNONYM = "==="
+MAX_PREFIX = 32
+_ASCII_IN_PIECES = "'_-./:@\\"
+"""The ASCII characters, besides letters and digits, that can be inside a word or an identifier."""
+
+TextValue: TypeAlias = str | Sequence[str] | None
+TokenKind: TypeAlias = Literal["word", "pair", "synonym", "spelling", "prefix"]
+K = TypeVar("K", str, bytes)
+V = TypeVar("V")
+
+
+@dataclass(frozen=True, slots=True)
+class Token:
+    """A term, made from `text[start:end]`.
+
+    A "word" is a word's stem, or one character of a script without spaces; a phrase is a row of these. A "pair" is two
+    such characters, or two neighbouring parts of an identifier. A "synonym" stands for a whole group.
+    """
+
+    term: str
+    start: int
+    end: int
+    kind: TokenKind = "word"
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+class Word(NamedTuple):
+    term: str
+    spelling: str
+    """Folded, but not stemmed."""
+    start: int
+    end: int
+    pair: str | None
+    """The term that it makes with the word before it, if the two are in one run or identifier."""
+    unspaced: bool
+
+
+class Synonym(NamedTuple):
+    """The words from `first` up to `last`, which is left out, are a member of a group."""
+
+    term: str
+    first: int
+    last: int
+
+
+class Chunk(NamedTuple):
+    """The terms of some text between spaces. Each term is followed by a space."""
+
+    words: str
+    extras: str
+    lean_extras: str
+    """Without the spellings."""
+    scored: str
+    """Those by which a plain query scores."""
+
+
+class _Cache(dict[K, V]):
+    """Starts again when it is full, which needs no lock and costs a hit nothing."""
+
+    def __init__(self, make: Callable[[K], V]) -> None:
+        self._make: Callable[[K], V] = make
+
+    def __missing__(self, key: K) -> V:
+        value = self._make(key)
+        if len(key) <= 64:
+            if len(self) >= 2**17:
+                self.clear()
+            self[key] = value
+        return value
+
+
+_WORDS, _EXTRAS, _LEAN_EXTRAS, _SCORED = map(itemgetter, range(4))
+
+
+class Analyzer:
+    """Makes the terms of one kind of text field. Get it from `analyzer_for`; threads may share it."""
+
+    def __init__(
+        self, language: str | None, fold_accents: bool | None, synonyms: Sequence[Sequence[str]], prefixes: bool
+    ) -> None:
+        if language is not None and language not in LANGUAGES:
+            raise UnsupportedError(
+                f"hybridsearcher cannot analyse the language {shown(language)}. "
+                f"Leave it out for plain words, or use one of: {', '.join(LANGUAGES)}."
+            )
+        self._language, self._fold_accents = language, fold_accents
+        self.prefixes = prefixes
+        self.stems = language is not None and LANGUAGES[language].stemmer is not None
+        self._spellings = _Cache[str, str](lambda word: self._speller.spelling(word))
+        self._stems = _Cache[str, str](lambda spelling: self._speller.stem(spelling))
+        self._chunks = _Cache(self._chunk)
+        # Lower case makes fewer distinct chunks, but the Turkish "I" is not the capital of "i".
+        self._spacing = bytes(_spaced(byte, keep="I" if language == "tr" else "") for byte in range(256))
+        self.groups: dict[str, list[tuple[str, ...]]] = {}
+        """The members of each synonym group, as rows of terms, by the group's term."""
+        self._members: dict[str, list[tuple[list[str], str]]] = {}
+        for group in synonyms:
+            self._add_group(group)
+        settings = [
+            language,
+            {None: None, True: "all accents folded", False: "accents kept"}[fold_accents],
+            f"{len(self.groups)} synonym groups ({digest(' '.join(sorted(self.groups)))})" if self.groups else None,
+            "prefixes" if prefixes else None,
+        ]
+        self.name = ", ".join(filter(None, [f"hybridsearcher {VERSION}", *settings]))
+
+    @cached_property
+    def _speller(self) -> Speller:
+        # Its libraries and patterns take time to load, which a program that only counts or scans need not spend.
+        from hybridsearcher.analysis.words import Speller
+
+        return Speller(self._language, self._fold_accents)
+
+    def terms(self, value: TextValue, *, typos: bool = True) -> str:
+        """What an engine stores for a field's value: the terms of its words in order, then the extra terms.
+
+        One space separates terms. A term has at most 255 bytes, and no space or control character. All of them count
+        towards the field's length in BM25. An engine with no typos passes `typos=False`, to halve a stemmed field.
+        """
+        chunks = list(map(self._chunks.__getitem__, self.spaced(value).split()))
+        words = "".join(map(_WORDS, chunks))
+        extras = "".join(map(_EXTRAS if typos else _LEAN_EXTRAS, chunks))
+        if self.groups:
+            extras += _joined([synonym.term for synonym in self.synonyms(words.split())])
+        return (words + extras)[:-1]
+
+    def spaced(self, value: TextValue) -> bytes:
+        """The value with spaces wherever ASCII ends a word. `chunk` has the terms of what lies between them."""
+        if isinstance(value, str):
+            return value.encode().translate(self._spacing)
+        return f" {GAP} ".encode().join(map(self.spaced, value or ()))
+
+    def chunk(self, text: bytes) -> Chunk:
+        """All but the synonyms, which may span chunks."""
+        return self._chunks[text]
+
+    def scored(self, text: str) -> list[str]:
+        """The terms of a plain query on a field without synonyms."""
+        return "".join(map(_SCORED, map(self._chunks.__getitem__, self.spaced(text).split()))).split()
+
+    def words(self, text: str) -> list[Word]:
+        words: list[Word] = []
+        speller = self._speller
+        for piece in speller.piece.finditer(text):
+            unspaced, before = piece.lastindex == 1, ""
+            for part in (speller.character if unspaced else speller.part).finditer(text, *piece.span()):
+                if spelling := self._spellings[part[0]]:
+                    pair = (before + spelling if unspaced else _pair(before, spelling)) if before else None
+                    term = spelling if unspaced else self._stems[spelling]
+                    words.append(Word(term, spelling, *part.span(), pair, unspaced))
+                    before = spelling
+        return words
+
+    def tokens(self, text: str) -> list[Token]:
+        """The same terms as `terms` gives, with their offsets, in the order of the text."""
+        words = self.words(text)
+        tokens = []
+        for at, word in enumerate(words):
+            if word.pair:
+                tokens.append(Token(word.pair, words[at - 1].start, word.end, "pair"))
+            tokens.append(Token(word.term, word.start, word.end))
+            if self.stems and not word.unspaced:
+                tokens.append(Token(SPELLING + word.spelling, word.start, word.end, "spelling"))
+            if self.prefixes and not word.unspaced:
+                tokens += [Token(term, word.start, word.end, "prefix") for term in _prefixes(word.spelling)]
+        for term, first, last in self.synonyms([word.term for word in words]):
+            tokens.append(Token(term, words[first].start, words[last - 1].end, "synonym"))
+        return sorted(tokens, key=lambda token: (token.start, token.end))
+
+    def synonyms(self, terms: list[str]) -> list[Synonym]:
+        """The members of groups in this row of terms: of those of one group that start together, the longest."""
+        found = {}
+        for first in [at for at, term in enumerate(terms) if term in self._members]:
+            for member, group in self._members[terms[first]]:
+                if terms[first : first + len(member)] == member:
+                    found[group, first] = Synonym(group, first, first + len(member))
+        return list(found.values())
+
+    def _chunk(self, data: bytes) -> Chunk:
+        text, speller = data.decode(), self._speller
+        if data.isalnum() and not self.prefixes and speller.spelling(text) == text:  # Most are one plain word.
+            spaced = f"{speller.stem(text)} "
+            return Chunk(spaced, f"{SPELLING}{text} " if self.stems else "", "", spaced)
+        if text == GAP:
+            return Chunk(f"{GAP} ", "", "", "")
+        words: list[str] = []
+        extras: list[str] = []
+        spellings: list[str] = []
+        scored: list[str] = []
+        for run, joined in speller.piece.findall(text):
+            if run:
+                characters = self._characters(run)
+                pairs = list(map(add, characters, characters[1:]))
+                words += characters
+                extras += pairs
+                scored += pairs or characters
+                continue
+            before = ""
+            for part in [joined] if joined.isalnum() else speller.part.findall(joined):
+                if spelling := speller.spelling(part):
+                    term = speller.stem(spelling)
+                    words.append(term)
+                    scored.append(term)
+                    if self.stems:
+                        spellings.append(SPELLING + spelling)
+                    if self.prefixes:
+                        extras += _prefixes(spelling)
+                    if before:
+                        extras.append(_pair(before, spelling))
+                        scored.append(extras[-1])
+                    before = spelling
+        spaced, lean = _joined(words), _joined(extras)
+        return Chunk(spaced, lean + _joined(spellings), lean, spaced if scored == words else _joined(scored))
+
+    def _characters(self, run: str) -> Sequence[str]:
+        if not self._speller.mark.search(run) and unicodedata.is_normalized("NFKC", run) and "\u115f" not in run:
+            return run  # These scripts have no case, so only the invisible Hangul filler would change.
+        return list(filter(None, map(self._spellings.__getitem__, self._speller.character.findall(run))))
+
+    def _add_group(self, group: Sequence[str]) -> None:
+        members = set()
+        for text in group:
+            if not (member := tuple(word.term for word in self.words(text))):
+                raise InvalidInputError(f"The synonym {shown(text)} holds no word.")
+            members.add(member)
+        term = SYNONYM + digest(GAP.join(sorted(map(" ".join, members))))
+        self.groups[term] = sorted(members)
+        for member in members:
+            starting = self._members.setdefault(member[0], [])
+            starting.append((list(member), term))
+            starting.sort(key=lambda entry: (len(entry[0]), entry))
+
+
+_shared = lru_cache(maxsize=64)(Analyzer)
+
+
+def analyzer_for(field: TextField) -> Analyzer:
+    """Fields with the same settings share an analyser, and so what it remembers of words."""
+    return _shared(field.language, field.fold_accents, tuple(field.synonyms), field.prefixes)
+
+
+def analyzers_for(schema: Schema, engine_analyzed: Collection[str] = ()) -> dict[str, Analyzer]:
+    """The analysers of a new index's text fields by path, but for those to which `engine_options` give the engine's."""
+    fields = schema.of_type(TextField)
+    for path in engine_analyzed:
+        if options := fields[path].analysis_options:
+            raise UnsupportedError(
+                f"The engine_options of {shown(path)} choose the engine's analyser, which ignores {options[0]}. "
+                "Leave out one or the other."
+            )
+    return {path: analyzer_for(field) for path, field in fields.items() if path not in engine_analyzed}
+
+
+def _ascii_term(term: str) -> str:
+    return term if term.isascii() and term.isalnum() and not term.startswith("0x0x") else f"0x0x{digest(term)}"
+
+
+_ASCII_TERMS = _Cache(_ascii_term)
+
+
+def in_ascii(terms: str) -> str:
+    """These space-separated terms in lower-case ASCII letters and digits, for an engine that splits at all else.
+
+    Each term stays one term, and distinct terms stay distinct, but edit distances are lost.
+    """
+    return " ".join(map(_ASCII_TERMS.__getitem__, terms.split()))
+
+
+def _spaced(byte: int, keep: str) -> int:
+    character = chr(byte)
+    if byte > 127 or character in _ASCII_IN_PIECES + keep:
+        return byte
+    return ord(character.lower() if character.isalnum() else " ")
+
+
+def _prefixes(spelling: str) -> list[str]:
+    return [PREFIX + spelling[:length] for length in range(1, min(len(spelling), MAX_PREFIX) + 1)]
+
+
+def _pair(first: str, second: str) -> str:
+    return f"{first}_{second}"
+
+
+def _joined(terms: list[str]) -> str:
+    return " ".join(terms) + " " if terms else ""

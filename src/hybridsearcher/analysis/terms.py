@@ -1,0 +1,74 @@
+"""A text leg as terms, which every engine can search with its term and phrase queries."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeAlias
+
+
+class Phrase(NamedTuple):
+    """Matches where the field has these terms in a row. Most often it is one term."""
+
+    path: str
+    terms: tuple[str, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"field": self.path, "terms": list(self.terms)}
+
+
+class Fuzzy(NamedTuple):
+    """Matches where the field has a term within `edits` of this one, that has the same first `fixed` characters.
+
+    An edit inserts, deletes or replaces a code point, or swaps two neighbours (optimal string alignment).
+    """
+
+    path: str
+    term: str
+    edits: int
+    fixed: int
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"field": self.path, "term": self.term, "edits": self.edits, "fixed": self.fixed}
+
+
+Clause: TypeAlias = Phrase | Fuzzy
+
+
+class Bonus(NamedTuple):
+    """Adds `score` to its field's score, once, if any of the clauses matches."""
+
+    score: float
+    any_of: tuple[Clause, ...]
+
+
+@dataclass(slots=True)
+class TermQuery:
+    """A field's score is its boost x (the sum of count x BM25 over its `counts`, plus its `bonuses`).
+
+    The leg's `combine` joins the fields' scores. A document is found if it scores anything, matches a clause of each
+    entry of `required`, and matches none of `excluded`. Those two never add to a score. Only `typos=True` makes
+    `Fuzzy` clauses and bonuses.
+    """
+
+    counts: Mapping[str, Mapping[str, int]]
+    """By path, how often the query has each term. A field that has no term is left out."""
+    bonuses: Mapping[str, Sequence[Bonus]] = field(default_factory=dict)
+    """By path, which is always one of `counts`."""
+    required: Sequence[tuple[Clause, ...]] = ()
+    excluded: Sequence[Phrase] = ()
+    cut: bool = False
+    """Whether the end of the query was left out, to stay within the limits."""
+
+    def to_dict(self) -> dict[str, Any]:
+        parts = {
+            "counts": {path: dict(counts) for path, counts in self.counts.items()},
+            "bonuses": [
+                {"score": score, "any_of": [clause.to_dict() for clause in any_of]}
+                for bonuses in self.bonuses.values()
+                for score, any_of in bonuses
+            ],
+            "required": [[clause.to_dict() for clause in any_of] for any_of in self.required],
+            "excluded": [phrase.to_dict() for phrase in self.excluded],
+        }
+        return {name: part for name, part in parts.items() if part}
