@@ -31,16 +31,17 @@ def test_importing_loads_no_dependency():
 @pytest.mark.parametrize(
     ("module", "url", "extra"),
     [
-        ("opensearchpy", "opensearch://localhost:1/docs", "opensearch"),
-        ("elasticsearch", "elasticsearch://localhost:1/docs", "elasticsearch"),
+        ("opensearchpy", "opensearch:///docs", "opensearch"),
+        ("elasticsearch", "elasticsearch:///docs", "elasticsearch"),
         ("pymilvus", "milvus://localhost:1/docs", "milvus"),
         ("pymysql", "doris://localhost:1/db/docs", "doris"),
     ],
 )
 def test_a_missing_extra_gives_the_install_command(module, url, extra):
+    client = "object()" if ":///" in url else None  # These two engines need their vendor's package only for client=.
     message = run(
         f"import sys; sys.modules[{module!r}] = None\nimport hybridsearcher as h\n"
-        f"try: h.HybridSearcher({url!r}).exists()\nexcept h.UnsupportedError as error: print(error)"
+        f"try: h.HybridSearcher({url!r}, client={client}).exists()\nexcept h.UnsupportedError as error: print(error)"
     )
     assert f'pip install ".[{extra}]"' in message
 

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import queue
 import threading
 from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
 from contextvars import ContextVar
+from typing import Any
 
 
 class Cancelled(BaseException):
@@ -57,3 +61,12 @@ class interruptible:
 
     def __exit__(self, *exception: object) -> None:
         self._cancellation.remove(self._interrupt)
+
+
+def ends_within(work: Future[Any], seconds: float) -> bool:
+    """Wait for work on another thread, until the time is up or the operation is cancelled."""
+    woken: queue.SimpleQueue[object] = queue.SimpleQueue()
+    work.add_done_callback(lambda _: woken.put(None))
+    with interruptible(lambda: woken.put(None)), suppress(queue.Empty):
+        woken.get(timeout=min(seconds, threading.TIMEOUT_MAX / 2))
+    return work.done()

@@ -14,9 +14,11 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from contextvars import ContextVar
+from functools import partial
 from typing import Any, TypeVar
 
 from hybridsearcher.drivers.interrupts import interruptible
+from hybridsearcher.drivers.threads import on_a_thread
 from hybridsearcher.errors import InvalidInputError
 
 T = TypeVar("T")
@@ -55,8 +57,9 @@ class TimedTLSSocket(TimedSocket, ssl.SSLSocket):
     def do_handshake(self, *args: Any) -> None:
         self.bounded(super().do_handshake, *args)
 
-    def send(self, *args: Any) -> int:  # Under TLS, sendall is a loop around this.
-        return self.bounded(super().send, *args)
+    def send(self, *args: Any, **options: Any) -> int:
+        """Under TLS, `sendall` is a loop around this, and gevent's passes options."""
+        return self.bounded(partial(super().send, **options), *args)
 
 
 def tls_context(ca: str | None) -> ssl.SSLContext:
@@ -69,22 +72,23 @@ def tls_context(ca: str | None) -> ssl.SSLContext:
     return context
 
 
-def _resolve(host: str, port: int) -> list[Any]:
-    found: Future[list[Any]] = Future()
-
-    def look_up() -> None:
-        try:
-            found.set_result(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
-        except (OSError, UnicodeError) as error:
-            found.set_exception(OSError(f"the host name does not resolve: {error}"))
-
+def _addresses(host: str, port: int) -> list[Any]:
     try:
+        return socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError) as error:
+        raise OSError(f"the host name does not resolve: {error}") from None
+
+
+def look_up(host: str, port: int) -> Future[list[Any]]:
+    """The resolver takes no timeout, so it gets a thread that we can stop waiting for."""
+    return on_a_thread("hybridsearcher-resolve", _addresses, host, port)
+
+
+def _resolve(host: str, port: int) -> list[Any]:
+    with suppress(ValueError):
         ipaddress.ip_address(host)
-    except ValueError:  # The resolver takes no timeout, so it gets a thread that we can stop waiting for.
-        threading.Thread(target=look_up, name="hybridsearcher-resolve", daemon=True).start()
-    else:
-        look_up()
-    return found.result(time_left())
+        return _addresses(host, port)
+    return look_up(host, port).result(time_left())
 
 
 def connect(host: str, port: int) -> TimedSocket:

@@ -18,13 +18,14 @@ logger = logging.getLogger("hybridsearcher")
 
 
 class Deadline:
-    __slots__ = ("cancellation", "expires", "operation", "timeout")
+    __slots__ = ("_paused_for", "cancellation", "expires", "operation", "timeout")
 
     def __init__(self, timeout: float, operation: str = "search", expires: float | None = None) -> None:
         self.operation = operation
         self.timeout = timeout
         self.expires = monotonic() + timeout if expires is None else expires
         self.cancellation = Cancellation()
+        self._paused_for: Exception | None = None
 
     def branch(self) -> Deadline:
         """For spawned steps, which keep this expiry and can be cancelled alone."""
@@ -36,8 +37,9 @@ class Deadline:
     def left(self, purpose: str) -> float:
         if self.cancellation.requested:
             raise Cancelled
+        paused_for, self._paused_for = self._paused_for, None
         if (left := self.expires - monotonic()) <= 0:
-            raise self.missed(purpose)
+            raise paused_for or self.missed(purpose)  # A pause can oversleep.
         return left
 
     def missed(self, purpose: str) -> DeadlineError:
@@ -54,6 +56,7 @@ class Deadline:
             raise error
         # Only the class, since a message can quote a document.
         logger.debug("Retry %d in %.3f s, after %s.", attempt, pause, type(error).__name__)
+        self._paused_for = error
         return pause
 
     def pause_after_failure(self, attempt: int, request: Request, error: Exception) -> float:

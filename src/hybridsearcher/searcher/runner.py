@@ -6,13 +6,14 @@ import os
 import threading
 import weakref
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
 from contextvars import ContextVar, copy_context
 from typing import Any, TypeVar
 
 from hybridsearcher.drivers.contract import Driver, Transport
-from hybridsearcher.drivers.interrupts import CURRENT, Cancellation, interruptible
+from hybridsearcher.drivers.interrupts import CURRENT, Cancellation, ends_within, interruptible
 from hybridsearcher.drivers.steps import Backoff, Call, Compute, Join, Request, Spawn, Step, Steps
+from hybridsearcher.drivers.threads import Workers, closed
 from hybridsearcher.errors import InvalidInputError
 from hybridsearcher.searcher.deadline import Deadline
 
@@ -42,9 +43,9 @@ class Runner:
     def _start_afresh(self) -> None:
         self._transport: Transport | None = None
         self._connecting = threading.Lock()
-        self._threads = ThreadPoolExecutor(_MAX_THREADS, thread_name_prefix="hybridsearcher")
+        self._threads = Workers("hybridsearcher", _MAX_THREADS)
         # Operations wait for these, so in one pool a burst of operations would leave no thread to run them.
-        self._call_threads = ThreadPoolExecutor(_MAX_THREADS, thread_name_prefix="hybridsearcher-call")
+        self._call_threads = Workers("hybridsearcher-call", _MAX_THREADS)
         self._abandoned: weakref.WeakSet[Future[Any]] = weakref.WeakSet()
 
     def after_fork(self) -> None:
@@ -54,7 +55,7 @@ class Runner:
 
     def check_open(self) -> None:
         if self._closed:
-            raise InvalidInputError("This searcher is closed.")
+            raise closed()
 
     def submit(self, stop: Cancellation, function: Callable[..., T], *arguments: Any) -> Future[T]:
         return self._submit_to(self._threads, stop, function, *arguments)
@@ -63,15 +64,11 @@ class Runner:
         return self._submit_to(self._call_threads, stop, finished_value, function)
 
     def _submit_to(
-        self, threads: ThreadPoolExecutor, stop: Cancellation, function: Callable[..., T], *arguments: Any
+        self, threads: Workers, stop: Cancellation, function: Callable[..., T], *arguments: Any
     ) -> Future[T]:
         context = copy_context()
         context.run(CURRENT.set, stop)
-        try:
-            return threads.submit(context.run, function, *arguments)
-        except RuntimeError:
-            self.check_open()
-            raise
+        return threads.submit(context.run, function, *arguments)
 
     def abandon(self, work: Future[Any], stop: Cancellation) -> None:
         """Ask work to stop. The caller's own code cannot be made to, so `close` will not wait for it."""
@@ -85,7 +82,7 @@ class Runner:
         if transport is not None:
             transport.close()
         for threads in (self._threads, self._call_threads):
-            threads.shutdown(wait=all(work.done() for work in self._abandoned))
+            threads.close(wait=all(work.done() for work in self._abandoned))
 
     def run(self, steps: Steps[T], deadline: Deadline) -> T:
         self.check_open()
@@ -139,6 +136,7 @@ class Runner:
         attempt = 0
         while True:
             attempt += 1
+            self.check_open()
             left = deadline.left(WAITING)
             try:
                 return transport.send(request, left)
@@ -158,11 +156,8 @@ class Runner:
         left = deadline.left(purpose)
         stop = Cancellation()
         work = self.submit_call(stop, function)
-        ended = threading.Event()
-        work.add_done_callback(lambda _: ended.set())
         try:
-            with interruptible(ended.set):
-                ended.wait(left)
+            ends_within(work, left)
         finally:
             if unfinished := not work.done():
                 self.abandon(work, stop)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
+from hybridsearcher.drivers.propagation import trace_headers
 from hybridsearcher.results import Hits, WriteResult
 from hybridsearcher.searcher.session import Session
 
@@ -28,6 +29,8 @@ def _is_off(trace: Any) -> bool:
 
 @contextmanager
 def _span(trace: Any, session: Session, operation: str) -> Iterator[Callable[[Any], None]]:
+    from opentelemetry.propagate import inject
+
     url = session.url
     namespace, _, collection = url.path.strip("/").rpartition("/")
     attributes = {
@@ -45,12 +48,17 @@ def _span(trace: Any, session: Session, operation: str) -> Iterator[Callable[[An
         record_exception=False,  # An error's message can quote a document.
         set_status_on_exception=False,
     ) as current:
+        headers: dict[str, str] = {}
+        inject(headers)
+        token = trace_headers.set(headers)
         try:
             yield lambda result: current.set_attributes(_result_attributes(result))
         except Exception as error:
             current.set_attribute("error.type", type(error).__name__)
             current.set_status(trace.StatusCode.ERROR)
             raise
+        finally:
+            trace_headers.reset(token)
 
 
 def _result_attributes(result: object) -> dict[str, Any]:

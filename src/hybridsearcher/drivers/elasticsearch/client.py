@@ -1,64 +1,57 @@
-"""The `elasticsearch` client's nodes. Its API methods would send a media type that only its own major version takes."""
+"""The caller's `elasticsearch` client, used through its `perform_request`."""
 
 from __future__ import annotations
 
+import math
+from functools import lru_cache
 from typing import Any
 
-from hybridsearcher.drivers.contract import Target
 from hybridsearcher.drivers.lucene.http import Answer, Http
-from hybridsearcher.drivers.lucene.vendor import CONNECTIONS, DEFAULT_PORT, Vendor, authorization, tls_context
-from hybridsearcher.errors import InvalidInputError
+from hybridsearcher.drivers.lucene.vendor import Vendor, host_behind
+from hybridsearcher.drivers.propagation import trace_headers
+from hybridsearcher.errors import InvalidInputError, UnsupportedError
 from hybridsearcher.extras import needs_extra
+
+# The client rewrites the plain types to ask for its own major version, which an older server refuses.
+_JSON, _LINES = "application/vnd.elasticsearch+json", "application/vnd.elasticsearch+x-ndjson"
+_EVERY_STATUS = range(300, 600)
+_TIMEOUT_STEP = 1.01
 
 
 class ElasticsearchVendor(Vendor):
     loggers = ("elastic_transport.node",)
 
     def __init__(self, client: Any) -> None:
+        with needs_extra("elasticsearch"):
+            import elasticsearch
+
+        self.asynchronous = isinstance(client, elasticsearch.AsyncElasticsearch)
+        if not self.asynchronous and not isinstance(client, elasticsearch.Elasticsearch):
+            kind = type(client).__name__
+            raise InvalidInputError(f"client= must be an Elasticsearch or AsyncElasticsearch, not {kind}.")
+        self.failures = (elasticsearch.TransportError,)
+        self._errors = elasticsearch
+        # `options` is the only way to give one request a timeout, and takes longer than the request's own code.
+        self._limited = lru_cache(64)(
+            lambda step: client.options(request_timeout=_TIMEOUT_STEP**step, max_retries=0, ignore_status=_EVERY_STATUS)
+        )
         super().__init__(client)
-        # The login lives in the client's headers, which its nodes do not know.
-        self._headers = {**client._headers, "accept": "application/json"}
 
-    def pool(self) -> Any:
-        return self.client.transport.node_pool
-
-    def node(self) -> Any:
-        return self.pool().get()
-
-    def perform(self, node: Any, request: Http, timeout: float) -> Any:
-        headers = self._headers | {"content-type": request.media_type}
-        return node.perform_request(request.method, request.target, request.body, headers, timeout)
+    def perform(self, request: Http, timeout: float) -> Any:
+        client = self._limited(math.ceil(math.log(timeout, _TIMEOUT_STEP)))
+        headers = {**trace_headers.get(), "accept": _JSON, "content-type": _LINES if request.lines else _JSON}
+        return client.perform_request(request.method, request.target, headers=headers, body=request.body)
 
     def answer(self, outcome: Any) -> Answer:
         return outcome.meta.status, outcome.meta.headers, outcome.body
 
+    def refusal(self, error: Exception) -> Answer | None:
+        if isinstance(error, self._errors.UnsupportedProductError):
+            raise UnsupportedError("The client found that this server is not Elasticsearch.") from None
+        return None
 
-def vendor_for(target: Target, *, asynchronous: bool) -> Vendor | None:
-    with needs_extra("elasticsearch"):
-        from elasticsearch import AsyncElasticsearch, Elasticsearch
-
-        if asynchronous and target.client is None:
-            import aiohttp  # noqa: F401
-
-    if (client := target.client) is not None:
-        if not isinstance(client, Elasticsearch | AsyncElasticsearch):
-            raise InvalidInputError(
-                f"client= must be an Elasticsearch or AsyncElasticsearch, not {type(client).__name__}."
-            )
-        return ElasticsearchVendor(client) if isinstance(client, AsyncElasticsearch) == asynchronous else None
-
-    url = target.url
-    settings: dict[str, Any] = {
-        "hosts": [{"scheme": "https" if url.tls else "http", "host": url.host, "port": url.port or DEFAULT_PORT}],
-        "headers": authorization(url),
-        "connections_per_node": CONNECTIONS,
-        "max_retries": 0,
-        **({"ssl_context": tls_context(url)} if url.tls else {}),
-    }
-    vendor = ElasticsearchVendor(AsyncElasticsearch(**settings) if asynchronous else Elasticsearch(**settings))
-    vendor.node()._log_request = _no_log  # It decodes every body, even when nothing is logged.
-    return vendor
-
-
-def _no_log(**details: object) -> None:
-    return
+    def leave_out(self, error: BaseException) -> None:
+        """The client has done so if its own timeout came first."""
+        pool = self.client.transport.node_pool
+        if not isinstance(error, self._errors.ConnectionTimeout) and (node := host_behind(error, pool.all())):
+            pool.mark_dead(node)

@@ -6,13 +6,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from hybridsearcher.drivers.elasticsearch import fusion, queries
-from hybridsearcher.drivers.elasticsearch.client import vendor_for
+from hybridsearcher.drivers.elasticsearch.client import ElasticsearchVendor
 from hybridsearcher.drivers.elasticsearch.dialect import ElasticsearchCluster, ElasticsearchDialect, facts
 from hybridsearcher.drivers.lucene.driver import NOT_OFFERED, LuceneDriver
 from hybridsearcher.drivers.lucene.http import Http, Json, encode
 from hybridsearcher.drivers.lucene.index import Cluster, LuceneIndex, Version, parse_version
 from hybridsearcher.drivers.lucene.legs import MAX_CANDIDATES
-from hybridsearcher.drivers.lucene.vendor import Vendor
 from hybridsearcher.drivers.searches import DenseLeg, EngineLeg, FusionRefusedError, NativeSearch, Refusal
 from hybridsearcher.drivers.steps import Steps
 from hybridsearcher.errors import AuthError, InvalidInputError
@@ -26,17 +25,23 @@ class ElasticsearchDriver(LuceneDriver):
     engine = "elasticsearch"
     url_options = frozenset({"tls", "ca", "api_key"})
     dialect = ElasticsearchDialect()
-
-    def vendor(self, *, asynchronous: bool) -> Vendor | None:
-        return vendor_for(self.target, asynchronous=asynchronous)
+    vendor = ElasticsearchVendor
 
     def version(self) -> Steps[Cluster]:
+        # The nodes come first: some builds answer the root with a status for which a client counts the host as dead.
+        reply = yield Http(
+            "GET", "/_nodes/http?filter_path=nodes.*.version,nodes.*.build_flavor", tolerated=NOT_OFFERED
+        )
+        nodes = (reply or {}).get("nodes", {}).values()
+        oldest = min((parse_version(node["version"]) for node in nodes), default=())
+        if any("build_flavor" in node for node in nodes):  # OpenSearch has none.
+            return Cluster(version=oldest)
         about = ((yield Http("GET", "/", tolerated=NOT_OFFERED)) or {}).get("version", {})
         if about.get("distribution") == "opensearch":
             raise InvalidInputError("This server is OpenSearch. Start the URL with opensearch://")
         if about.get("build_flavor") == "serverless":  # Its number says nothing of its features.
             return Cluster()
-        return Cluster(version=(yield from self.oldest_node()) or parse_version(about.get("number", "")))
+        return Cluster(version=oldest or parse_version(about.get("number", "")))
 
     def survey(self) -> Steps[Cluster]:
         """Searches that find nothing need only the right to read, and show what the licence and version allow."""

@@ -21,11 +21,11 @@ from hybridsearcher.drivers.lucene.columns import (
 )
 from hybridsearcher.drivers.lucene.dialect import Dialect
 from hybridsearcher.drivers.lucene.failures import RefusedError
+from hybridsearcher.drivers.lucene.hosts import DEFAULT_PORT
 from hybridsearcher.drivers.lucene.http import Http, Json, encode, index_path
 from hybridsearcher.drivers.lucene.index import KEY, META, Cluster, Column, LuceneIndex
 from hybridsearcher.drivers.lucene.mappings import describe_analyzer, write_alias_prefix
 from hybridsearcher.drivers.lucene.remarks import losses_of, notes_on
-from hybridsearcher.drivers.lucene.vendor import DEFAULT_PORT
 from hybridsearcher.drivers.steps import Steps
 from hybridsearcher.errors import IndexNotFoundError, InvalidInputError, shown
 from hybridsearcher.limits import MAX_WINDOW, Limits

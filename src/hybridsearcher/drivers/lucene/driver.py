@@ -10,13 +10,14 @@ from functools import partial
 from typing import Any, ClassVar
 
 from hybridsearcher.documents import Projection
-from hybridsearcher.drivers.contract import Driver, Page, Target, WriteReply
+from hybridsearcher.drivers.contract import Page, Target, WriteReply
 from hybridsearcher.drivers.lucene import attach, bulk, fetching, mappings, sampling, searching
+from hybridsearcher.drivers.lucene.connecting import HttpDriver
 from hybridsearcher.drivers.lucene.crowds import Crowds
 from hybridsearcher.drivers.lucene.dialect import Dialect
 from hybridsearcher.drivers.lucene.failures import IndexExistsError
 from hybridsearcher.drivers.lucene.freshness import confirmed
-from hybridsearcher.drivers.lucene.http import Http, Json, encode, index_path
+from hybridsearcher.drivers.lucene.http import Http, Json, encode
 from hybridsearcher.drivers.lucene.index import Cluster, LuceneIndex, Version, parse_version
 from hybridsearcher.drivers.lucene.legs import count_body, ranked, should_fill
 from hybridsearcher.drivers.lucene.scan import scan_hits
@@ -29,8 +30,6 @@ from hybridsearcher.drivers.lucene.sources import (
     stored_keys,
     to_documents,
 )
-from hybridsearcher.drivers.lucene.transport import AsyncTransport, BorrowedTransport, SyncTransport
-from hybridsearcher.drivers.lucene.vendor import Vendor, authorization
 from hybridsearcher.drivers.searches import DenseLeg, EngineLeg, NativeSearch, Refusal, SparseLeg
 from hybridsearcher.drivers.steps import Steps, done
 from hybridsearcher.errors import AuthError, EngineUnavailableError, InvalidInputError, UnsupportedError, shown
@@ -44,7 +43,7 @@ NOT_OFFERED = (400, 401, 403, 404, 405, 410)
 _CLUSTER_LIFETIME = 300.0
 
 
-class LuceneDriver(Driver[LuceneIndex]):
+class LuceneDriver(HttpDriver):
     dialect: ClassVar[Dialect]
     # As JSON a float takes about three times its four bytes, and small managed clusters stop at 10 MB a request.
     batch_bytes = 2**20
@@ -52,19 +51,10 @@ class LuceneDriver(Driver[LuceneIndex]):
 
     def __init__(self, target: Target) -> None:
         super().__init__(target)
-        # A caller's client knows its own hosts, so the URL may then leave the host out.
-        url = target.url if target.client is None else replace(target.url, host=target.url.host or "client")
-        [self.name] = url.segments("index")
-        self.path = index_path(self.name)
-        authorization(url)
         self._cluster: tuple[float, Cluster] | None = None
         self._crowds = Crowds()
         self._page_sizes: dict[Projection, int] = {}
         self._unusable_aliases: set[str] = set()
-
-    @abstractmethod
-    def vendor(self, *, asynchronous: bool) -> Vendor | None:
-        """The caller's client, or one of our own. None if the caller's is of the other kind."""
 
     @abstractmethod
     def survey(self) -> Steps[Cluster]:
@@ -86,15 +76,6 @@ class LuceneDriver(Driver[LuceneIndex]):
         """The lowest version in the cluster, or () if this login may not ask."""
         reply = yield Http("GET", "/_nodes/http?filter_path=nodes.*.version", tolerated=NOT_OFFERED)
         return min((parse_version(node["version"]) for node in (reply or {}).get("nodes", {}).values()), default=())
-
-    def connect(self) -> SyncTransport | BorrowedTransport:
-        if (vendor := self.vendor(asynchronous=False)) is None:
-            raise InvalidInputError("client= is an async client, which only AsyncHybridSearcher can use.")
-        return (SyncTransport if self.target.client is None else BorrowedTransport)(vendor, self.target)
-
-    def connect_async(self) -> AsyncTransport | None:
-        vendor = self.vendor(asynchronous=True)
-        return None if vendor is None else AsyncTransport(vendor, self.target)
 
     def inspect(self) -> Steps[LuceneIndex]:
         members = yield from attach.read_members(self.name)

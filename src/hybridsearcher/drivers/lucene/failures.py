@@ -111,6 +111,13 @@ def error_for(status: int, error: Any, retry_after: float | None = None) -> Hybr
     )
 
 
+def proxy_refusal(place: str, status: int) -> HybridSearchError:
+    message = f"The connection to {place} was refused by that proxy (HTTP {status})."
+    if status == 407:
+        return AuthError(f"{message} Give its login in HTTPS_PROXY.")
+    return EngineUnavailableError(f"{message} To go around it, name the host in NO_PROXY.", transient=status in BUSY)
+
+
 def check_whole(reply: Json) -> None:
     """Raise for a failure that came inside an HTTP 200: of a shard, or of one document."""
     for document in reply.get("docs", ()):

@@ -14,8 +14,8 @@ from hybridsearcher.drivers.steps import Request
 from hybridsearcher.errors import InvalidInputError, shown
 
 Json: TypeAlias = dict[str, Any]
-Answer: TypeAlias = tuple[int, Mapping[str, str], bytes | str]
-"""A reply's status, its headers by their lower-case names, and its body."""
+Answer: TypeAlias = tuple[int, Mapping[str, str], Any]
+"""A reply's status, its headers by their lower-case names, and its body, which a caller's client has parsed."""
 
 MAX_NAME_BYTES = 255
 # Even percent-encoded, these would make a name a pattern, a list, date arithmetic, a remote cluster or an endpoint.

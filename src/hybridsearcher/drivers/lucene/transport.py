@@ -1,220 +1,126 @@
-"""Sending requests through a vendor client's own connections, below its retries, sniffing and serialisers."""
+"""The four transports: blocking and async, to the URL's hosts or through the caller's client."""
 
 from __future__ import annotations
 
 import asyncio
-import inspect
-import ssl
-import threading
-import time
-from collections.abc import Iterator, Mapping
-from concurrent.futures import Future
+from collections.abc import Iterator
 from contextlib import contextmanager
-from email.utils import parsedate_to_datetime
+from contextvars import copy_context
 from typing import Any
 
-from hybridsearcher.drivers.contract import Target
-from hybridsearcher.drivers.interrupts import interruptible
-from hybridsearcher.drivers.lucene.failures import check_whole, error_for
-from hybridsearcher.drivers.lucene.http import Answer, Http
-from hybridsearcher.drivers.lucene.replies import parse
-from hybridsearcher.drivers.lucene.vendor import DEFAULT_PORT, Vendor, authorization
+from hybridsearcher.drivers.interrupts import ends_within
+from hybridsearcher.drivers.lucene.exchange import Exchange, is_overdue
+from hybridsearcher.drivers.lucene.hosts import Host, Hosts
+from hybridsearcher.drivers.lucene.http import Http
+from hybridsearcher.drivers.lucene.vendor import Vendor
 from hybridsearcher.drivers.lucene.wire import Wire
-from hybridsearcher.drivers.sockets import deadline
-from hybridsearcher.errors import DeadlineError, EngineUnavailableError, HybridSearchError
+from hybridsearcher.drivers.threads import Workers
+from hybridsearcher.extras import needs_extra
+from hybridsearcher.url import Url
+
+_CLIENTS_HOST = "the client's host"
+_MAX_CLIENT_THREADS = 1_024
 
 
-class _Exchange:
-    def __init__(self, vendor: Vendor, target: Target) -> None:
-        self._vendor = vendor
-        self._owned = target.client is None
-        url = target.url
-        self._place = f"{url.host}:{url.port or DEFAULT_PORT}" if self._owned else "the client's host"
-        self._plain = self._owned and not url.tls
-        self._secrets = [*url.secrets, *(value.split()[-1] for value in authorization(url).values())]
-
-    @contextmanager
-    def _attempt(self, timeout: float) -> Iterator[None]:
-        """Sets the deadline of one request, and turns whatever it fails with into this library's error."""
-        token = deadline.set(time.monotonic() + timeout)
-        try:
-            yield
-        except Exception as error:
-            failure = self._failure(error)
-            try:
-                raise failure
-            finally:
-                failure.__context__ = None  # It may hold the login.
-        finally:
-            deadline.reset(token)
-
-    @contextmanager
-    def _node(self) -> Iterator[Any]:
-        """The client's next node. The caller's pool is told how it fared, so that a retry goes to another."""
-        node = self._vendor.node()
-        try:
-            yield node
-        except Exception:
-            if not self._owned and not _is_overdue():
-                self._vendor.pool().mark_dead(node)
-            raise
-        if not self._owned:
-            self._vendor.pool().mark_live(node)
-
-    def _too_late(self) -> DeadlineError:
-        return DeadlineError(f"{self._place} did not answer in time.")
-
-    def _reply(self, request: Http, answer: Answer) -> Any:
-        status, headers, data = answer
-        if status in request.tolerated:
-            return None
-        reply = parse(data, request.vectors)
-        if status >= 300:
-            error = (
-                reply.get("error") or reply.get("message") or reply.get("Message") if isinstance(reply, dict) else None
-            )
-            raise self._scrubbed(error_for(status, error, _retry_after(headers)))
-        if not isinstance(reply, dict):
-            raise EngineUnavailableError(
-                f"The reply from {self._place} is cut off, or is not a search engine's JSON.",
-                transient=data[:1] in (b"{", "{", b"", ""),
-            )
-        if request.method == "POST":  # Other replies have index names as keys.
-            check_whole(reply)
-        return reply
-
-    def _scrubbed(self, error: HybridSearchError) -> HybridSearchError:
-        """A gateway may quote the login that it refused."""
-        message = str(error)
-        for secret in self._secrets:
-            message = message.replace(secret, "***")
-        error.args = (message,)
-        return error
-
-    def _failure(self, error: Exception) -> HybridSearchError:
-        causes = list(_chain(error))
-        failure: HybridSearchError
-        handshake = next((cause for cause in causes if _is_handshake_failure(cause)), None)
-        if handshake is not None:
-            failure = EngineUnavailableError(
-                f"The TLS handshake with {self._place} failed: {handshake}. "
-                "Add ?ca=FILE for a private certificate authority, or ?tls=false for a server without TLS."
-            )
-        elif _is_overdue():
-            failure = self._too_late()
-        else:
-            root = causes[-1]
-            hung_up = type(root).__name__ in ("RemoteDisconnected", "ServerDisconnectedError")
-            hint = " If the server expects TLS, add ?tls=true." if hung_up and self._plain else ""
-            detail = f": {root}" if isinstance(root, OSError) else ""
-            failure = EngineUnavailableError(
-                f"The connection to {self._place} failed ({type(root).__name__}{detail}).{hint}", transient=True
-            )
-        if not any(map(self._holds_login, causes)):
-            failure.__cause__ = error
-        return self._scrubbed(failure)
-
-    def _holds_login(self, error: BaseException | None) -> bool:
-        """Some of aiohttp's errors hold the request's headers, and others a broken reply, which may quote them."""
-        if error is None:
-            return False
-        held = f"{error.args} {vars(error)}"
-        quoted = hasattr(error, "request_info") or any(secret in held for secret in self._secrets)
-        return quoted or self._holds_login(error.__context__)
+@contextmanager
+def _watching(host: Host) -> Iterator[None]:
+    """A call that is cancelled before its deadline says nothing about the host."""
+    try:
+        yield
+    except BaseException as error:
+        if isinstance(error, Exception) or is_overdue():
+            host.failed()
+        raise
+    host.answered()
 
 
-class SyncTransport(_Exchange):
-    """For a client of our own."""
-
-    def __init__(self, vendor: Vendor, target: Target) -> None:
-        super().__init__(vendor, target)
-        node = vendor.node()
-        agent = {"user-agent": node.headers["user-agent"], "accept": "application/json"}
-        self._wire = Wire(node.pool, agent | authorization(target.url))
+class SyncTransport:
+    def __init__(self, url: Url) -> None:
+        self._hosts = Hosts(url)
+        self._wire = Wire(self._hosts)
+        self._exchange = Exchange(url, self._wire.failures, self._hosts)
 
     def send(self, request: Http, timeout: float) -> Any:
-        with self._attempt(timeout):
-            answer = self._wire.exchange(request)
-        return self._reply(request, answer)
+        host = self._hosts.next()
+        with self._exchange.attempt(host, timeout), _watching(host):
+            answer = self._wire.exchange(host, request)
+        return self._exchange.reply(host, request, answer)
 
     def close(self) -> None:
-        self._vendor.client.close()
+        self._wire.close()
 
 
-class BorrowedTransport(_Exchange):
-    """For the caller's blocking client, which limits each read but not the whole reply, and is not ours to change."""
+class AsyncTransport:
+    def __init__(self, url: Url) -> None:
+        with needs_extra(url.scheme):
+            from hybridsearcher.drivers.lucene.async_wire import AsyncWire
 
-    def send(self, request: Http, timeout: float) -> Any:
-        outcome: Future[Any] = Future()
-        threading.Thread(target=self._send_to, args=(outcome, request, timeout), daemon=True).start()
-        ended = threading.Event()
-        outcome.add_done_callback(lambda _: ended.set())
-        with interruptible(ended.set):
-            ended.wait(timeout)
-        if not outcome.done():
-            raise self._too_late()
-        return outcome.result()
+        self._hosts = Hosts(url)
+        self._wire = AsyncWire(self._hosts)
+        self._exchange = Exchange(url, self._wire.failures, self._hosts)
 
-    def _send_to(self, outcome: Future[Any], request: Http, timeout: float) -> None:
-        try:
-            with self._attempt(timeout), self._node() as node:
-                answer = self._vendor.answer(self._vendor.perform(node, request, max(timeout, 0.001)))
-            outcome.set_result(self._reply(request, answer))
-        except Exception as error:
-            outcome.set_exception(error)
-
-    def close(self) -> None:
-        """It is the caller's to close."""
-
-
-class AsyncTransport(_Exchange):
     async def send(self, request: Http, timeout: float) -> Any:
-        with self._attempt(timeout):
-            async with asyncio.timeout(timeout):  # aiohttp rounds its own limit up to a whole second.
-                await self._vendor.prepare()
-                with self._node() as node:
-                    if self._owned and node.session is None:
-                        await _open_session(node)
-                    answer = self._vendor.answer(await self._vendor.perform(node, request, timeout + 1))
-        return self._reply(request, answer)
+        host = self._hosts.next()
+        with self._exchange.attempt(host, timeout), _watching(host):
+            async with asyncio.timeout(timeout):
+                answer = await self._wire.exchange(host, request)
+        return self._exchange.reply(host, request, answer)
 
     async def close(self) -> None:
-        if self._owned:
-            await self._vendor.prepare()
-            await self._vendor.client.close()
+        await self._wire.close()
 
 
-async def _open_session(node: Any) -> None:
-    """Left to itself, aiohttp sends a GET, PUT or DELETE again when the connection drops: even one that creates."""
-    if inspect.isawaitable(opening := node._create_aiohttp_session()):
-        await opening
-    node.session._retry_connection = False
+class _Borrowed:
+    def __init__(self, url: Url, vendor: Vendor) -> None:
+        self._vendor = vendor
+        self._exchange = Exchange(url, (OSError, *vendor.failures))
+
+    def _refusal(self, error: BaseException) -> Any:
+        """The reply that the client raised for. Any other error is raised again."""
+        if isinstance(error, Exception) and (answer := self._vendor.refusal(error)):
+            return answer
+        if is_overdue():
+            self._vendor.leave_out(error)
+        raise error
 
 
-def _is_overdue() -> bool:
-    return time.monotonic() >= deadline.get() - 0.002  # A timer can fire that much early.
+class BorrowedTransport(_Borrowed):
+    """A blocking client limits each read but not the whole reply, so it runs on a thread that we can leave behind."""
+
+    def __init__(self, url: Url, vendor: Vendor) -> None:
+        super().__init__(url, vendor)
+        self._threads = Workers("hybridsearcher-client", _MAX_CLIENT_THREADS)
+
+    def send(self, request: Http, timeout: float) -> Any:
+        work = self._threads.submit(copy_context().run, self._send, request, timeout)
+        # A little longer, so that the client has left a hung host out before the next call picks one.
+        if not ends_within(work, timeout * 1.04):
+            work.cancel()
+            raise self._exchange.too_late(_CLIENTS_HOST)
+        return work.result()
+
+    def _send(self, request: Http, timeout: float) -> Any:
+        with self._exchange.attempt(_CLIENTS_HOST, timeout):
+            try:
+                answer = self._vendor.answer(self._vendor.perform(request, timeout))
+            except Exception as error:
+                answer = self._refusal(error)
+        return self._exchange.reply(_CLIENTS_HOST, request, answer)
+
+    def close(self) -> None:
+        """The client is the caller's to close."""
+        self._threads.close()
 
 
-def _retry_after(headers: Mapping[str, str]) -> float | None:
-    text = headers.get("retry-after", "")
-    try:
-        return float(text) if text.isdigit() else max(0.0, parsedate_to_datetime(text).timestamp() - time.time())
-    except ValueError:
-        return None
+class AsyncBorrowedTransport(_Borrowed):
+    async def send(self, request: Http, timeout: float) -> Any:
+        with self._exchange.attempt(_CLIENTS_HOST, timeout):
+            async with asyncio.timeout(timeout):  # aiohttp rounds its own limit up to a whole second.
+                try:
+                    answer = self._vendor.answer(await self._vendor.perform(request, timeout + 1))
+                except (Exception, asyncio.CancelledError) as error:
+                    answer = self._refusal(error)
+        return self._exchange.reply(_CLIENTS_HOST, request, answer)
 
-
-def _chain(error: BaseException) -> Iterator[BaseException]:
-    """The error and what it wraps, outermost first. The vendors keep that in several places."""
-    seen: set[int] = set()
-    current: BaseException | None = error
-    while current is not None and id(current) not in seen:
-        seen.add(id(current))
-        yield current
-        wrapped = [current.__cause__, *getattr(current, "errors", ()), *current.args]
-        current = next((item for item in wrapped if isinstance(item, BaseException)), None)
-
-
-def _is_handshake_failure(error: BaseException) -> bool:
-    """A TLS connection that is merely dropped is a reset like any other."""
-    dropped = isinstance(error, ssl.SSLEOFError | ssl.SSLZeroReturnError | ssl.SSLSyscallError)
-    return isinstance(error, ssl.SSLError | ssl.CertificateError) and not dropped
+    async def close(self) -> None:
+        """The client is the caller's to close."""

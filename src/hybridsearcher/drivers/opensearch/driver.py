@@ -5,9 +5,8 @@ from __future__ import annotations
 from hybridsearcher.drivers.lucene.driver import NOT_OFFERED, LuceneDriver
 from hybridsearcher.drivers.lucene.http import Http, Json, encode
 from hybridsearcher.drivers.lucene.index import Cluster, LuceneIndex, parse_version
-from hybridsearcher.drivers.lucene.vendor import Vendor
 from hybridsearcher.drivers.opensearch import fusion
-from hybridsearcher.drivers.opensearch.client import vendor_for
+from hybridsearcher.drivers.opensearch.client import OpenSearchVendor
 from hybridsearcher.drivers.opensearch.dialect import CONCURRENCY, OpenSearchDialect
 from hybridsearcher.drivers.opensearch.queries import leg_query
 from hybridsearcher.drivers.searches import EngineLeg, FusionRefusedError, NativeSearch, Refusal
@@ -19,9 +18,7 @@ class OpenSearchDriver(LuceneDriver):
     engine = "opensearch"
     url_options = frozenset({"tls", "ca"})
     dialect = OpenSearchDialect()
-
-    def vendor(self, *, asynchronous: bool) -> Vendor | None:
-        return vendor_for(self.target, asynchronous=asynchronous)
+    vendor = OpenSearchVendor
 
     def version(self) -> Steps[Cluster]:
         about = ((yield Http("GET", "/", tolerated=NOT_OFFERED)) or {}).get("version", {})
