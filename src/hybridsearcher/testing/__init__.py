@@ -21,6 +21,7 @@ from hybridsearcher.testing.parts.cases import Cases  # noqa: E402
 from hybridsearcher.testing.parts.filters import Filters  # noqa: E402
 from hybridsearcher.testing.parts.fusions import Fusions  # noqa: E402
 from hybridsearcher.testing.parts.legs import Legs  # noqa: E402
+from hybridsearcher.testing.parts.pages import Pages  # noqa: E402
 from hybridsearcher.testing.parts.quoting import Quoting  # noqa: E402
 from hybridsearcher.testing.parts.scans import Scans  # noqa: E402
 from hybridsearcher.testing.parts.searches import Searches  # noqa: E402
@@ -28,7 +29,7 @@ from hybridsearcher.testing.parts.writes import Writes  # noqa: E402
 from hybridsearcher.testing.suite import Kit, Suite  # noqa: E402
 
 
-class Conformance(Cases, Writes, Scans, Filters, Legs, Fusions, Quoting, Searches):
+class Conformance(Cases, Writes, Scans, Filters, Legs, Fusions, Pages, Quoting, Searches):
     """Every part of the kit."""
 
 
@@ -39,6 +40,7 @@ __all__ = [
     "Fusions",
     "Kit",
     "Legs",
+    "Pages",
     "Quoting",
     "Scans",
     "Searches",

@@ -257,3 +257,23 @@ def test_a_declared_schema_that_leaves_out_a_vector_reads_but_cannot_write(make,
     docs = opened(folder, schema=Schema({"body": TextField()}))
     assert docs.get(["d1"]) == [{"id": "d1", "body": "pear w1"}]
     assert "'v' is required" in docs.upsert([{"id": "a", "body": "x"}], on_error="collect").rejected["a"]
+
+
+def test_the_creation_mark_changes_only_when_the_index_is_made_again(opened, folder):
+    run_sql(folder, Path(__file__).with_name("format_1.sql").read_text(encoding="utf-8"))
+    docs = opened(folder)
+    first = docs.describe()
+    docs.delete(["a"])
+    assert opened(folder).describe().created == first.created != ""
+    docs.drop()
+    docs.create(first.schema)
+    assert docs.describe().created not in ("", first.created)
+
+
+def test_a_write_keeps_the_fields_that_the_schema_hides(make, opened, folder):
+    whole = make({**FIELDS, "n": int}, [{"id": "a", "body": "pear", "v": [1, 2], "n": 3}], url=folder)
+    narrow = opened(folder, schema=Schema({"body": TextField()}))
+    assert narrow.describe().hidden == {"v", "n"}
+    result = narrow.upsert([{"id": "a", "body": "plum"}, {"id": "new", "body": "fig"}], on_error="collect")
+    assert list(result.rejected) == ["new"]
+    assert list(whole.scan()) == [{"id": "a", "body": "plum", "v": [1, 2], "n": 3}]

@@ -15,11 +15,14 @@ from hybridsearcher.documents import Projection, value_at
 from hybridsearcher.drivers.contract import Driver, Page, Target, Transport, WriteReply
 from hybridsearcher.drivers.declared import left_out, reconcile
 from hybridsearcher.drivers.embedded.layout import FORMAT, Layout
+from hybridsearcher.drivers.embedded.snapshot import Snapshot
 from hybridsearcher.drivers.embedded.store import Store
+from hybridsearcher.drivers.embedded.summaries import summarize
 from hybridsearcher.drivers.embedded.tables import Tables, new_token
 from hybridsearcher.drivers.embedded.where import condition
 from hybridsearcher.drivers.searches import DenseLeg, EngineLeg, TextLeg
 from hybridsearcher.drivers.steps import NextBatch, Request, Steps, done
+from hybridsearcher.drivers.summaries import Summary, SummaryRequest
 from hybridsearcher.errors import InvalidInputError, shown
 from hybridsearcher.filters import Filter
 from hybridsearcher.fusion import Ranked
@@ -63,7 +66,7 @@ class StoreTransport:
 
 class EmbeddedDriver(Driver[EmbeddedIndex]):
     engine = "embedded"
-    capabilities = BASIC_CAPABILITIES | TEXT_CAPABILITIES | {"upgrade"}
+    capabilities = BASIC_CAPABILITIES | TEXT_CAPABILITIES | {"upgrade", "matches"}
     index_lifetime = 0.0  # Another process may drop the index at any time, and looking costs microseconds.
     batch_documents = 10_000  # Each batch waits for the disk once.
     batch_bytes = 16 * 2**20
@@ -104,17 +107,26 @@ class EmbeddedDriver(Driver[EmbeddedIndex]):
         return _call("drop", Store.drop)
 
     def search(self, index: EmbeddedIndex, legs: Sequence[EngineLeg]) -> Steps[list[Ranked]]:
-        for leg in legs:
-            if leg.options:
-                raise _no_options(leg.options)
-            if isinstance(leg, TextLeg) and max(leg.boosts.values()) > _LARGEST_BOOST:
-                raise InvalidInputError(f"A boost is past the limit of {_LARGEST_BOOST}, and scores could overflow.")
+        _check_legs(legs)
         ranked: list[Ranked] = yield StoreCall(
             "search",
             lambda store, deadline: store.search(index.layout, legs, deadline),
             lambda: {"legs": [_show_leg(index.layout, leg) for leg in legs]},
         )
         return ranked
+
+    def summarize(self, index: EmbeddedIndex, requests: Sequence[SummaryRequest]) -> Steps[Sequence[Summary | None]]:
+        _check_legs([leg for request in requests for leg in request.matches.legs])
+
+        def work(snapshot: Snapshot, tables: Tables) -> list[Summary]:
+            return [summarize(snapshot, tables, request) for request in requests]
+
+        summaries: list[Summary] = yield StoreCall(
+            "summarize",
+            lambda store, deadline: store.read_indexed(index.layout, work, deadline),
+            lambda: {"requests": [_show_summary(index.layout, request) for request in requests]},
+        )
+        return summaries
 
     def get(
         self, index: EmbeddedIndex, ids: Sequence[Id], fields: Projection, where: Filter | None
@@ -183,6 +195,8 @@ class EmbeddedDriver(Driver[EmbeddedIndex]):
             identity=f"file:{os.path.realpath(self._folder)}" if self._folder else self._memory_identity,
             analyzers={path: analyzer.name for path, analyzer in layout.analyzers.items()},
             term_analyzers=layout.analyzers,
+            created=str(layout.token or ""),
+            hidden=frozenset(layout.schema.tree.keys() - schema.tree.keys()),
             layout=layout,
         )
 
@@ -210,6 +224,23 @@ def _read(name: str, index: EmbeddedIndex, work: Callable[[Tables], T]) -> Steps
 
 def _no_options(options: Mapping[str, Any]) -> InvalidInputError:
     return InvalidInputError(f"The embedded engine has no engine_options, so it does not know {shown(list(options))}.")
+
+
+def _check_legs(legs: Sequence[EngineLeg]) -> None:
+    for leg in legs:
+        if leg.options:
+            raise _no_options(leg.options)
+        if isinstance(leg, TextLeg) and max(leg.boosts.values()) > _LARGEST_BOOST:
+            raise InvalidInputError(f"A boost is past the limit of {_LARGEST_BOOST}, and scores could overflow.")
+
+
+def _show_summary(layout: Layout, request: SummaryRequest) -> dict[str, Any]:
+    return {
+        "legs": [_show_leg(layout, leg) for leg in request.matches.legs],
+        "where": None if request.matches.where is None else request.matches.where.to_dict(),
+        "facets": [facet.path for facet in request.facets],
+        "sort": ["-" * key.descending + key.path for key in request.sort],
+    }
 
 
 def _show_leg(layout: Layout, leg: EngineLeg) -> dict[str, Any]:

@@ -39,6 +39,8 @@ class Segment:
     postings: dict[str, Postings]
     vectors: dict[str, Vectors]
     _masks: Memo[Filter, NDArray[np.bool_]] = field(default_factory=lambda: Memo(16 * 2**20), init=False)
+    columns: Memo[str, Any] = field(default_factory=lambda: Memo(256 * 2**20), init=False)
+    """The fields that have been counted or sorted, by path."""
 
     def mask(self, rows: NDArray[np.int64]) -> NDArray[np.bool_]:
         """Which slots hold one of these rows."""
@@ -64,6 +66,10 @@ class Segment:
             slots, scores = slots[kept], scores[kept]
         order = np.lexsort((self.id_ranks[slots], -scores))[:window]
         return self._id_array[slots[order]].tolist(), scores[order].tolist()
+
+    @cached_property
+    def slot_of(self) -> dict[Id, int]:
+        return {key: slot for slot, key in enumerate(self.ids)}
 
     @cached_property
     def _id_array(self) -> NDArray[Any]:

@@ -21,6 +21,7 @@ from hybridsearcher.drivers.embedded.tables import Commit, Tables
 from hybridsearcher.drivers.embedded.text import TextScorer
 from hybridsearcher.drivers.embedded.vectors import nearest, quantise
 from hybridsearcher.drivers.searches import DenseLeg, EngineLeg, SparseLeg, TextLeg
+from hybridsearcher.drivers.summaries import Matches
 from hybridsearcher.errors import DeadlineError
 from hybridsearcher.filters import Filter
 from hybridsearcher.fusion import Ranked
@@ -48,6 +49,22 @@ class Snapshot:
             return self._alive
         masks = [part.segment.passing(tables, where) for part in self._filled]
         return [mask if alive is None else mask & alive for mask, alive in zip(masks, self._alive, strict=True)]
+
+    def matching(self, tables: Tables, matches: Matches) -> list[tuple[Segment, NDArray[np.bool_]]]:
+        """Each segment, with which of its slots match."""
+        segments = [part.segment for part in self._filled]
+        masks = [np.full(len(segment.rows), matches.everything) for segment in segments]
+        for segment, mask in zip(segments, masks, strict=True) if matches.ids else ():
+            mask[[slot for slot in map(segment.slot_of.get, matches.ids) if slot is not None]] = True
+        for leg in matches.legs:
+            totals = self._text.scores(leg) if isinstance(leg, TextLeg) else self._sparse_scores(leg)
+            least = max(leg.min_score or 0.0, _SMALLEST)
+            for mask, total, allowed in zip(masks, totals, self.allowed(tables, leg.where), strict=True):
+                mask |= total >= least if allowed is None else (total >= least) & allowed
+        for mask, allowed in zip(masks, self.allowed(tables, matches.where), strict=True):
+            if allowed is not None:
+                mask &= allowed
+        return list(zip(segments, masks, strict=True))
 
     def share_passing(self, tables: Tables, where: Filter) -> float:
         """An estimate, from rows spread over the index."""

@@ -66,6 +66,9 @@ class Store:
     def read(self, layout: Layout, work: Callable[[Tables], T], deadline: float) -> T:
         return self._database.read(lambda tables: work(_unchanged(tables, layout)), deadline)
 
+    def read_indexed(self, layout: Layout, work: Callable[[Snapshot, Tables], T], deadline: float) -> T:
+        return self.read(layout, lambda tables: work(self._current(tables, deadline), tables), deadline)
+
     def replace(self, layout: Layout, ids: Sequence[Id], documents: Sequence[Document], deadline: float) -> None:
         self._database.write(lambda tables: _unchanged(tables, layout).replace(ids, documents), deadline)
         self._count_writes(len(ids))

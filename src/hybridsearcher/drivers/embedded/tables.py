@@ -154,9 +154,17 @@ class Tables:
 
     def contents_between(self, after: int, last: int) -> tuple[list[tuple[Any, ...]], bool]:
         """The first chunk of a range's records (the row, the body and each vector), and whether more follow."""
+        return self._chunk("*", after, last)
+
+    def bodies_between(self, after: int, last: int) -> tuple[list[tuple[Any, ...]], bool]:
+        """The same without the vectors."""
+        return self._chunk("row, body", after, last)
+
+    def _chunk(self, columns: str, after: int, last: int) -> tuple[list[tuple[Any, ...]], bool]:
         chunk: list[tuple[Any, ...]] = []
         size = 0
-        with closing(self._sql.execute("SELECT * FROM contents WHERE row > ? AND row <= ?", (after, last))) as records:
+        select = f"SELECT {columns} FROM contents WHERE row > ? AND row <= ?"
+        with closing(self._sql.execute(select, (after, last))) as records:
             for record in records:
                 if len(chunk) == CHUNK_ROWS or size > _CHUNK_BYTES:
                     return chunk, True
