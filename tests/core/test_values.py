@@ -202,7 +202,7 @@ def nested(depth):
         (lambda: Query("x", window=10_001), "window.*10,000"),
         (lambda: Query("x", limit=10_001), "limit.*10,000"),
         (lambda: Query("x", offset=-1), "offset"),
-        (lambda: Query("x" * 65_537), "query text.*65,536"),
+        (lambda: Query("x" * 131_073), "query text.*131,072"),
         (lambda: Query(legs=[Text("x")] * 33), "legs.*32"),
         (lambda: Query("x", fields="body"), "list of names"),
         (lambda: Query("x", mode="server"), "mode"),

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property, lru_cache
+from itertools import islice
 from operator import add, itemgetter
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
+from hybridsearcher.analysis.cache import Cache
 from hybridsearcher.analysis.digest import digest
 from hybridsearcher.analysis.languages import LANGUAGES
 from hybridsearcher.errors import InvalidInputError, UnsupportedError, shown
@@ -34,8 +36,6 @@ _ASCII_IN_PIECES = "'_-./:@\\"
 
 TextValue: TypeAlias = str | Sequence[str] | None
 TokenKind: TypeAlias = Literal["word", "pair", "synonym", "spelling", "prefix"]
-K = TypeVar("K", str, bytes)
-V = TypeVar("V")
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,21 +85,6 @@ class Chunk(NamedTuple):
     """Those by which a plain query scores."""
 
 
-class _Cache(dict[K, V]):
-    """Starts again when it is full, which needs no lock and costs a hit nothing."""
-
-    def __init__(self, make: Callable[[K], V]) -> None:
-        self._make: Callable[[K], V] = make
-
-    def __missing__(self, key: K) -> V:
-        value = self._make(key)
-        if len(key) <= 64:
-            if len(self) >= 2**17:
-                self.clear()
-            self[key] = value
-        return value
-
-
 _WORDS, _EXTRAS, _LEAN_EXTRAS, _SCORED = map(itemgetter, range(4))
 
 
@@ -117,9 +102,9 @@ class Analyzer:
         self._language, self._fold_accents = language, fold_accents
         self.prefixes = prefixes
         self.stems = language is not None and LANGUAGES[language].stemmer is not None
-        self._spellings = _Cache[str, str](lambda word: self._speller.spelling(word))
-        self._stems = _Cache[str, str](lambda spelling: self._speller.stem(spelling))
-        self._chunks = _Cache(self._chunk)
+        self._spellings = Cache[str, str](lambda word: self._speller.spelling(word))
+        self._stems = Cache[str, str](lambda spelling: self._speller.stem(spelling))
+        self._chunks = Cache(self._chunk)
         # Lower case makes fewer distinct chunks, but the Turkish "I" is not the capital of "i".
         self._spacing = bytes(_spaced(byte, keep="I" if language == "tr" else "") for byte in range(256))
         self.groups: dict[str, list[tuple[str, ...]]] = {}
@@ -169,8 +154,11 @@ class Analyzer:
         """The terms of a plain query on a field without synonyms."""
         return "".join(map(_SCORED, map(self._chunks.__getitem__, self.spaced(text).split()))).split()
 
-    def words(self, text: str) -> list[Word]:
-        words: list[Word] = []
+    def words(self, text: str, most: int | None = None) -> list[Word]:
+        """The first `most` words, where each character of a script without spaces is one."""
+        return list(islice(self._words(text), most))
+
+    def _words(self, text: str) -> Iterator[Word]:
         speller = self._speller
         for piece in speller.piece.finditer(text):
             unspaced, before = piece.lastindex == 1, ""
@@ -178,9 +166,8 @@ class Analyzer:
                 if spelling := self._spellings[part[0]]:
                     pair = (before + spelling if unspaced else _pair(before, spelling)) if before else None
                     term = spelling if unspaced else self._stems[spelling]
-                    words.append(Word(term, spelling, *part.span(), pair, unspaced))
+                    yield Word(term, spelling, *part.span(), pair, unspaced)
                     before = spelling
-        return words
 
     def tokens(self, text: str) -> list[Token]:
         """The same terms as `terms` gives, with their offsets, in the order of the text."""
@@ -286,7 +273,7 @@ def _ascii_term(term: str) -> str:
     return term if term.isascii() and term.isalnum() and not term.startswith("0x0x") else f"0x0x{digest(term)}"
 
 
-_ASCII_TERMS = _Cache(_ascii_term)
+_ASCII_TERMS = Cache(_ascii_term)
 
 
 def in_ascii(terms: str) -> str:

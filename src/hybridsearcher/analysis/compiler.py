@@ -12,7 +12,9 @@ from hybridsearcher.analysis.syntax import ParsedText
 from hybridsearcher.analysis.terms import Bonus, Clause, Fuzzy, Phrase, TermQuery
 
 MAX_TERMS = 1_000
-"""Distinct terms that score, in each field."""
+"""Terms that score, in each field. A repeated one may count each time."""
+MAX_OPERATORS = 64
+"""Required phrases, and as many exclusions."""
 MAX_CLAUSES = 512
 """Of `required` and `excluded` together."""
 MAX_PHRASE_TERMS = 256
@@ -50,10 +52,10 @@ def compile_text(
                 counts[path] = terms
         else:
             return TermQuery(counts)
-    compiler = _Compiler(analyzers)
-    for phrase in text.phrases:
+    compiler = _Compiler(analyzers, cut=max(len(text.phrases), len(text.excluded)) > MAX_OPERATORS)
+    for phrase in text.phrases[:MAX_OPERATORS]:
         compiler.add_phrase(phrase)
-    for phrase in text.excluded:
+    for phrase in text.excluded[:MAX_OPERATORS]:
         compiler.exclude(phrase)
     if match == "phrase":
         compiler.add_phrase(text.words)
@@ -63,14 +65,14 @@ def compile_text(
 
 
 class _Compiler:
-    def __init__(self, analyzers: Mapping[str, Analyzer]) -> None:
+    def __init__(self, analyzers: Mapping[str, Analyzer], *, cut: bool) -> None:
         self._analyzers = analyzers
         self._counts: dict[str, Counter[str]] = {path: Counter() for path in analyzers}
         self._bonuses: dict[str, dict[str, Bonus]] = {path: {} for path in analyzers}
         self._required: dict[tuple[Clause, ...], None] = {}
         self._excluded: dict[Phrase, None] = {}
         self._clauses = 0
-        self._cut = False
+        self._cut = cut
 
     def query(self) -> TermQuery:
         return TermQuery(
@@ -97,8 +99,9 @@ class _Compiler:
         analysed: dict[Analyzer, tuple[list[Word], list[_Unit]]] = {}
         for path, analyzer in self._analyzers.items():
             if analyzer not in analysed:
-                words = analyzer.words(text)
-                analysed[analyzer] = words, _units(analyzer, words, prefix)
+                words = analyzer.words(text, MAX_TERMS + 1)
+                self._cut |= (cut := len(words) > MAX_TERMS)
+                analysed[analyzer] = words, _units(analyzer, words[:MAX_TERMS], prefix and not cut)
             words, units = analysed[analyzer]
             counts = self._counts[path]
             for unit in units:
@@ -134,7 +137,7 @@ class _Compiler:
     def _phrases(self, text: str) -> list[Phrase]:
         phrases = []
         for path, analyzer in self._analyzers.items():
-            terms = [word.term for word in analyzer.words(text)]
+            terms = [word.term for word in analyzer.words(text, MAX_PHRASE_TERMS + 1)]
             wordings = list(islice(_wordings(analyzer, terms[:MAX_PHRASE_TERMS]), MAX_WORDINGS + 1))
             self._cut |= len(terms) > MAX_PHRASE_TERMS or len(wordings) > MAX_WORDINGS
             phrases += [Phrase(path, wording[:MAX_PHRASE_TERMS]) for wording in wordings[:MAX_WORDINGS] if wording]

@@ -28,6 +28,14 @@ class Fuzzy(NamedTuple):
     edits: int
     fixed: int
 
+    def among(self, terms: Sequence[str]) -> list[int]:
+        """The places of those terms that match."""
+        from rapidfuzz.distance import OSA
+        from rapidfuzz.process import extract
+
+        close = extract(self.term, terms, scorer=OSA.distance, score_cutoff=self.edits, limit=None)
+        return [at for term, _, at in close if term.startswith(self.term[: self.fixed])]
+
     def to_dict(self) -> dict[str, Any]:
         return {"field": self.path, "term": self.term, "edits": self.edits, "fixed": self.fixed}
 

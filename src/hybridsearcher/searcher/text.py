@@ -6,7 +6,14 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from hybridsearcher.analysis.analyzer import Token
-from hybridsearcher.analysis.compiler import MAX_CLAUSES, MAX_PHRASE_TERMS, MAX_TERMS, MAX_TYPO_WORDS, compile_text
+from hybridsearcher.analysis.compiler import (
+    MAX_CLAUSES,
+    MAX_OPERATORS,
+    MAX_PHRASE_TERMS,
+    MAX_TERMS,
+    MAX_TYPO_WORDS,
+    compile_text,
+)
 from hybridsearcher.analysis.syntax import ParsedText, parse_operators
 from hybridsearcher.capabilities import Capability
 from hybridsearcher.drivers.searches import TextLeg
@@ -17,7 +24,8 @@ from hybridsearcher.searcher.session import Index
 
 _CUT = (
     f"The end of the text was left out of part of the search: a query has at most {MAX_TERMS:,} terms in a field, "
-    f"{MAX_CLAUSES} conditions, {MAX_PHRASE_TERMS} words in a phrase and {MAX_TYPO_WORDS} words with typos."
+    f"{MAX_OPERATORS} operators of each kind, {MAX_CLAUSES} conditions, {MAX_PHRASE_TERMS} words in a phrase and "
+    f"{MAX_TYPO_WORDS} words with typos."
 )
 
 

@@ -25,11 +25,12 @@ from hybridsearcher.testing.parts.pages import Pages  # noqa: E402
 from hybridsearcher.testing.parts.quoting import Quoting  # noqa: E402
 from hybridsearcher.testing.parts.scans import Scans  # noqa: E402
 from hybridsearcher.testing.parts.searches import Searches  # noqa: E402
+from hybridsearcher.testing.parts.texts import Texts  # noqa: E402
 from hybridsearcher.testing.parts.writes import Writes  # noqa: E402
 from hybridsearcher.testing.suite import Kit, Suite  # noqa: E402
 
 
-class Conformance(Cases, Writes, Scans, Filters, Legs, Fusions, Pages, Quoting, Searches):
+class Conformance(Cases, Writes, Scans, Filters, Legs, Texts, Fusions, Pages, Quoting, Searches):
     """Every part of the kit."""
 
 
@@ -45,5 +46,6 @@ __all__ = [
     "Scans",
     "Searches",
     "Suite",
+    "Texts",
     "Writes",
 ]

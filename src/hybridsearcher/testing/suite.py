@@ -23,6 +23,9 @@ Interface: TypeAlias = Literal["sync", "async"]
 
 NATIVE_FUSIONS = frozenset({"rrf", "rrf_k", "rrf_weights", "score", "opensearch", "milvus", "elasticsearch"})
 LANGUAGES = frozenset({"english", "cjk", "zh", "ja", "ko"})
+QUALITIES = frozenset({"lucene_scores"})
+"""What no call asks for, so that nothing is refused. Without "lucene_scores", text legs find the reference's documents,
+but with the scores of the engine's own BM25."""
 
 
 class Suite:
@@ -42,7 +45,11 @@ class Suite:
 
     def __init_subclass__(cls) -> None:
         tests = [name for name in dir(cls) if name.startswith("test_")]
-        for setting, known in (("native", NATIVE_FUSIONS), ("lacks", [*CAPABILITIES, *LANGUAGES]), ("gaps", tests)):
+        for setting, known in (
+            ("native", NATIVE_FUSIONS),
+            ("lacks", [*CAPABILITIES, *LANGUAGES, *QUALITIES]),
+            ("gaps", tests),
+        ):
             if unknown := {name.partition("[")[0] for name in getattr(cls, setting)} - set(known):
                 raise TypeError(f"{cls.__name__}.{setting} names {sorted(unknown)}; the kit knows {sorted(known)}.")
 

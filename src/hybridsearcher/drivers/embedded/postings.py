@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hybridsearcher.analysis.analyzer import Analyzer, TextValue
+from hybridsearcher.analysis.terms import Fuzzy
 from hybridsearcher.drivers.embedded.layout import SPARSE
 from hybridsearcher.drivers.embedded.words import number_words
 
@@ -58,15 +59,10 @@ class Postings(NamedTuple):
         after = np.searchsorted(self.offsets, found, "right")
         return (after[found + len(terms) <= self.offsets[after]] - 1).astype(np.int32)
 
-    def near(self, term: str, edits: int, fixed: int) -> NDArray[np.int32]:
-        """The slots that have a term within `edits` of this one, with the same first characters. Some may repeat."""
-        from rapidfuzz.distance import OSA
-        from rapidfuzz.process import extract
-
-        first, last = (bisect_left(self.terms, term[:fixed] + end) for end in ("", chr(0x10FFFF)))
-        terms = self.terms[first:last] if fixed else self.terms
-        close = extract(term, terms, scorer=OSA.distance, score_cutoff=edits, limit=None)
-        places = np.array([first + at for _, _, at in close], np.intp)
+    def near(self, fuzzy: Fuzzy) -> NDArray[np.int32]:
+        """The slots that have a term which matches. Some may be repeated."""
+        first, last = (bisect_left(self.terms, fuzzy.term[: fuzzy.fixed] + end) for end in ("", chr(0x10FFFF)))
+        places = first + np.array(fuzzy.among(self.terms[first:last] if fuzzy.fixed else self.terms), np.intp)
         return self.slots[_ranges(self.starts[places], self.starts[places + 1] - self.starts[places])]
 
     def _place(self, term: str | int) -> int:

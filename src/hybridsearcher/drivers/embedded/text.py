@@ -54,7 +54,7 @@ class TextScorer:
         for clause in clauses:
             if (slots := self._matches.get((at, clause))) is None:
                 postings = segment.postings[clause.path]
-                slots = postings.near(*clause[1:]) if isinstance(clause, Fuzzy) else postings.phrase(clause.terms)
+                slots = postings.near(clause) if isinstance(clause, Fuzzy) else postings.phrase(clause.terms)
                 self._matches.keep((at, clause), slots, 500 + slots.nbytes)
             mask[slots] = True
         return mask
