@@ -16,6 +16,13 @@ STR = {"datatype": DataType.VARCHAR, "max_length": 8}
 STRINGS = {"datatype": DataType.ARRAY, "element_type": DataType.VARCHAR, "max_capacity": 4, "max_length": 8}
 
 
+@pytest.fixture(params=["url", "client"])
+def docs(request, docs, milvus_server, index_name, pymilvus_client):
+    client = pymilvus_client if request.param == "client" else None
+    with HybridSearcher(milvus_server.url(index_name), client=client) as searcher:
+        yield searcher
+
+
 @pytest.fixture
 def make(pymilvus_client, index_name, docs):
     """Makes LangChain's pk, text, dense and sparse, with more columns."""
@@ -73,6 +80,7 @@ def test_reading_changes_nothing(make, docs, pymilvus_client, index_name):
     assert state() == before
 
 
+@pytest.mark.parametrize("docs", ["url"], indirect=True)
 @pytest.mark.parametrize("flushed", [False, True])
 @pytest.mark.parametrize("place", ["columns", "dynamic", "json"])
 def test_filters_are_two_valued(make, milvus_server, pymilvus_client, index_name, place, flushed):
@@ -161,6 +169,24 @@ def test_another_column_as_the_id(make, milvus_server, index_name):
 
 
 def test_a_newer_stored_schema_is_refused(docs, pymilvus_client, index_name):
-    pymilvus_client.create_collection(index_name, 2, properties={"hybridsearcher.schema": '{"format": 2}'})
+    pymilvus_client.create_collection(index_name, 2, properties={"hybridsearcher.schema": '{"format": 99}'})
     with pytest.raises(UnsupportedError, match="Upgrade"):
         docs.count()
+
+
+def test_a_dynamic_field_that_starts_late_is_described_and_kept(make, docs, milvus_server, index_name):
+    make({}, [{"pk": f"{at:04}", **({"late": at} if at > 1_100 else {})} for at in range(1_200)], dynamic=True)
+    assert docs.describe().schema.leaves["late"].kind == "int"
+    narrow = Schema({"text": TextField(), "dense": DenseField(2, "l2")})
+    with HybridSearcher(milvus_server.url(index_name), schema=narrow) as hiding:
+        assert hiding.describe().hidden == {"late"}
+        hiding.upsert([{"id": "1150", "text": "jam", "dense": [1, 1]}])
+    assert docs.get(["1150"], fields=["text", "late"]) == [{"id": "1150", "text": "jam", "late": 1150}]
+
+
+def test_a_dynamic_field_past_the_rows_inspected_is_read_and_then_described(make, docs, monkeypatch):
+    monkeypatch.setattr("hybridsearcher.drivers.milvus.driver._DYNAMIC_ROWS", 1_001)
+    make({}, [{"pk": f"{at:04}", **({"late": at} if at == 1_499 else {})} for at in range(1_500)], dynamic=True)
+    assert "late" not in docs.describe().schema.leaves
+    assert list(docs.scan())[-1]["late"] == 1_499
+    assert "late" in docs.describe().schema.leaves

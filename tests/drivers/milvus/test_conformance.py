@@ -1,8 +1,11 @@
 """The kit on Milvus Lite 3 through both URL schemes, and its fusion and quoting parts on the server's C++ core."""
 
+from functools import partial
+
 import pytest
 
-from hybridsearcher.testing import Conformance, Fusions, Quoting, corpus
+from hybridsearcher import AsyncHybridSearcher, HybridSearcher
+from hybridsearcher.testing import Conformance, Fusions, Quoting, corpus, suite
 from hybridsearcher.testing.parts import quoting
 
 NATIVE = frozenset({"rrf", "rrf_k", "milvus"})
@@ -27,6 +30,17 @@ class TestServer(Conformance):
     @classmethod
     def url_for(cls, milvus_server):
         return milvus_server.url
+
+
+@pytest.mark.long
+class TestCallersClient(TestServer):
+    @pytest.fixture(scope="class")
+    @classmethod
+    def url_for(cls, milvus_server, pymilvus_client):
+        with pytest.MonkeyPatch.context() as patch:
+            for searcher in (HybridSearcher, AsyncHybridSearcher):
+                patch.setattr(suite, searcher.__name__, partial(searcher, client=pymilvus_client))
+            yield milvus_server.url
 
 
 class TestLite25(Fusions, Quoting):

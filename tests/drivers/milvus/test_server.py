@@ -19,7 +19,8 @@ from hybridsearcher import (
 from hybridsearcher.drivers.milvus.filters import literal
 from hybridsearcher.drivers.milvus.layout import Release
 from hybridsearcher.errors import AuthError, InvalidInputError, UnsupportedError
-from tests.drivers.milvus.standin import MilvusStandIn
+from hybridsearcher.searcher.deadline import MAX_RETRIES
+from tests.drivers.milvus.standin import MilvusStandIn, ZillizStandIn
 
 SCHEMA = Schema({"body": TextField(), "spot": DenseField(2, "l2"), "label": str, "tags": list[str], "extra": dict})
 DOCUMENT = {"id": "a", "body": "pear", "spot": [1.0, 0.0]}
@@ -111,7 +112,7 @@ def test_a_language_gets_the_releases_analyser_or_an_error(proxy, index_name, ve
 
 
 def test_reads_wait_for_this_searchers_writes(proxy, served):
-    served.search("pear")
+    served.search(vector=[0, 0])
     proxy.edit_next("Upsert", lambda reply: setattr(reply, "timestamp", 77))
     served.upsert([DOCUMENT])
     [waited] = proxy.seen("Query")
@@ -124,7 +125,7 @@ def test_reads_wait_for_this_searchers_writes(proxy, served):
     assert not proxy.seen("Flush")
 
 
-@pytest.mark.parametrize(("version", "calls"), [("v2.5.4", 3), ("v2.6.9", 1), ("milvus_lite-3.2.2", 1)])
+@pytest.mark.parametrize(("version", "calls"), [("v2.5.21", 3), ("v2.6.9", 1), ("milvus_lite-3.2.2", 1)])
 def test_searches_are_batched_where_that_is_right(proxy, served, version, calls):
     proxy.version = version
     served.upsert([DOCUMENT, {"id": "b", "body": "jam", "spot": [5.0, 0.0]}])
@@ -138,6 +139,8 @@ def test_searches_are_batched_where_that_is_right(proxy, served, version, calls)
 @pytest.mark.parametrize(
     ("version", "options", "code"),
     [
+        ("v2.5.20", {"legs": [Text("pear"), Dense([0, 0])]}, "empty_leg_fails"),
+        ("v2.6.4", {"legs": [Text("pear"), Dense([0, 0])]}, "empty_leg_fails"),
         ("v3.0.0", {"legs": [Text("pear"), Dense([0, 0])]}, "empty_leg_fails"),
         ("v3.0.5", {"legs": [Text("pear", weight=0.5), Dense([0, 0])]}, "weighted_rrf"),
         (
@@ -196,3 +199,87 @@ def test_a_login_that_may_not_read_indexes_needs_the_schema(proxy, served, index
         docs.count()
     with HybridSearcher(proxy.url(index_name), schema=SCHEMA) as docs:
         assert docs.search("pear", vector=[0, 0]).ids == ["a"]
+
+
+def test_a_strong_collection_is_never_read_more_weakly(proxy, served):
+    proxy.consistency_level = "Strong"
+    served.describe()
+    proxy.edit_next("Upsert", lambda reply: setattr(reply, "timestamp", 77))
+    served.upsert([DOCUMENT])
+    served.search("pear", vector=[0, 0])
+    reads = proxy.seen("HybridSearch") + proxy.seen("Query")
+    assert len(reads) >= 3
+    assert all(read.use_default_consistency or read.consistency_level == 0 for read in reads)
+
+
+def test_no_iterator_names_a_time_which_a_server_would_take_for_its_snapshot(proxy, docs, pymilvus_client, index_name):
+    pymilvus_client.create_collection(index_name, 2)
+    pymilvus_client.insert(index_name, [{"id": 1, "vector": [1, 0], "year": 1}])
+    with HybridSearcher(proxy.url(index_name)) as served:
+        assert "year" in served.describe().schema.leaves
+        served.upsert(served.scan())
+    iterators = [read for read in proxy.seen("Query") if any(pair.key == "iterator" for pair in read.query_params)]
+    assert {read.guarantee_timestamp for read in iterators} == {0}
+
+
+def test_a_short_page_does_not_end_a_scan(proxy, docs, index_name):
+    docs.create(Schema({"n": int}, id_type=int))
+    docs.upsert({"id": key} for key in range(1_500))
+    with HybridSearcher(proxy.url(index_name)) as served:
+        proxy.edit_next("Query", lambda reply: reply.fields_data[0].scalars.long_data.data.pop())
+        assert [document["id"] for document in served.scan(fields=[])] == list(range(1_500))
+
+
+def test_pages_are_limited_in_bytes_and_a_read_that_is_too_large_is_split(proxy, docs, index_name, monkeypatch):
+    monkeypatch.setattr("hybridsearcher.drivers.milvus.paging._PAGE_BYTES", 2**20)
+    docs.create(Schema(dict.fromkeys("abc", str), id_type=int))
+    docs.upsert(documents := [{"id": key, **dict.fromkeys("abc", "x" * 50_000)} for key in range(30)])
+    with HybridSearcher(proxy.url(index_name)) as served:
+        assert list(served.scan()) == documents
+        limits = [int(pair.value) for read in proxy.seen("Query") for pair in read.query_params if pair.key == "limit"]
+        assert max(limits) * 150_000 <= 2**20
+        for read in (lambda: served.get(range(30)), lambda: list(served.scan())):
+            proxy.status_next("Query", 65535, "query results exceed the limit size")
+            assert read() == documents
+
+
+def test_a_server_marks_any_collection_by_its_id(proxy, pymilvus_client, index_name):
+    marks = []
+    with HybridSearcher(proxy.url(index_name)) as served:
+        for _ in range(2):
+            pymilvus_client.create_collection(index_name, 2)
+            marks += [served.describe().created, served.describe().created]
+            served.drop()
+    assert "" != marks[0] == marks[1] != marks[2] == marks[3]
+
+
+def test_zilliz_cloud_gets_small_calls_and_gives_the_same_hits(milvus_server, docs, index_name):
+    docs.create(Schema({"a": DenseField(2, "l2"), "b": DenseField(2, "l2")}, id_type=int))
+    docs.upsert({"id": key, "a": [key, 0], "b": [0, key]} for key in range(2_200))
+
+    def query(at, window):
+        return Query(
+            legs=[Dense([at + 0.25, 0], "a", name="a"), Dense([0, -1], "b", name="b")], window=window, fields=[]
+        )
+
+    with ZillizStandIn(milvus_server) as cloud, HybridSearcher(cloud.url(index_name)) as served:
+        for queries, mode in (([query(at, 20) for at in range(23)], "native"), ([query(1_500, 1_000)], "native")):
+            found = served.search_many(queries)
+            assert [hits.ids for hits in found] == [hits.ids for hits in docs.search_many(queries)]
+            assert {hits.plan.mode for hits in found} == {mode}
+        assert served.search(query(0, 2_100)).plan.code == "window_past_limit"
+        assert served.search_legs([query(0, 2_100)])[0]["a"].ids == list(range(2_100))
+        assert len(list(served.scan())) == 2_200
+        assert Release(cloud.version).number > (2, 5, 21)
+
+
+def test_throttled_writes_slow_down_and_finish(milvus_server, docs, index_name):
+    docs.create(Schema({"label": str}, id_type=int))
+    with (
+        ZillizStandIn(milvus_server, write_bytes_a_second=50_000) as cloud,
+        HybridSearcher(cloud.url(index_name)) as served,
+    ):
+        assert served.upsert({"id": key, "label": "x" * 100} for key in range(1_001)).written == 1_001
+        served.upsert([{"id": -1}])
+        assert cloud.throttled > MAX_RETRIES
+    assert docs.count() == 1_002

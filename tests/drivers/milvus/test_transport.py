@@ -3,9 +3,6 @@
 import asyncio
 import base64
 import logging
-import subprocess
-import sys
-import textwrap
 import traceback
 
 import grpc
@@ -73,9 +70,8 @@ def test_a_stall_ends_at_the_deadline_and_the_next_call_works(proxy, connect, fi
 
 @pytest.mark.parametrize("own_client", [False, True])
 def test_a_cancelled_search_hangs_up(proxy, filled, own_client):
-    client = MilvusClient(f"http://127.0.0.1:{proxy.port}") if own_client else None
-
     async def main():
+        client = AsyncMilvusClient(f"http://127.0.0.1:{proxy.port}") if own_client else None
         async with AsyncHybridSearcher(proxy.url(filled), client=client, timeout=60) as docs:
             proxy.stall_next("HybridSearch")
             task = asyncio.create_task(docs.search("pear", vector=[0, 0]))
@@ -85,6 +81,8 @@ def test_a_cancelled_search_hangs_up(proxy, filled, own_client):
                 await task
             assert await asyncio.to_thread(proxy.hung_up.wait, 10)
             assert await docs.count() == 1
+        if client:
+            await client.close()
 
     asyncio.run(main())
 
@@ -189,19 +187,56 @@ def test_the_callers_async_client_is_used_and_left_open(proxy, filled):
     assert all("authorization" in call.metadata for call in proxy.calls)
 
 
-def test_pymilvus_is_not_imported_and_still_works_afterwards(milvus_server, filled):
-    script = f"""
-        import sys
-        from hybridsearcher import HybridSearcher
+@pytest.fixture
+def own_client(proxy):
+    client = MilvusClient(f"http://127.0.0.1:{proxy.port}")
+    yield client
+    client.close()
 
-        with HybridSearcher({milvus_server.url(filled)!r}) as docs:
-            print(docs.count(), "pymilvus" in sys.modules, "dotenv" in sys.modules)
-            from pymilvus import MilvusClient
-            print(MilvusClient({milvus_server.http!r}).search({filled!r}, [[0, 0]], anns_field="spot")[0].ids)
-            print(docs.search("pear", vector=[0, 0]).ids)
-    """
-    ran = subprocess.run([sys.executable, "-c", textwrap.dedent(script)], capture_output=True, text=True, timeout=120)
-    assert ran.stdout.split() == ["1", "False", "False", "['a']", "['a']"], ran.stderr
+
+def test_the_callers_client_cannot_overrun_the_deadline(proxy, own_client, connect, filled):
+    with connect(proxy.url(filled), client=own_client) as docs:
+        search(docs)
+        # The client tries again by itself, and gives the second attempt the whole timeout anew.
+        proxy.abort_next("HybridSearch", grpc.StatusCode.INTERNAL)
+        proxy.stall_next("HybridSearch")
+        with pytest.raises(DeadlineError):
+            search(docs, timeout=0.5)
+        assert docs.count() == 1
+
+
+@pytest.mark.parametrize(("code", "error"), [(5, EngineUnavailableError), (1100, InvalidInputError), (1401, AuthError)])
+def test_the_errors_of_the_callers_client_are_ours(proxy, own_client, filled, code, error):
+    proxy.status_next("HybridSearch", 8)
+    proxy.status_next("HybridSearch", code)
+    with HybridSearcher(proxy.url(filled), client=own_client) as docs, pytest.raises(error, match=f"error {code}"):
+        search(docs)
+
+
+def test_every_call_goes_to_the_database_of_the_callers_client(proxy, connect, index_name):
+    admin = MilvusClient(f"http://127.0.0.1:{proxy.port}")
+    admin.create_database(index_name)
+    proxy.databases.add(index_name)
+    client = MilvusClient(f"http://127.0.0.1:{proxy.port}", db_name=index_name)
+    with connect(proxy.url("docs"), client=client) as docs:
+        docs.create(SCHEMA)
+        docs.upsert([DOCUMENT])
+        assert search(docs) == ["a"]
+        assert (client.list_collections(), admin.has_collection("docs")) == (["docs"], False)
+        docs.drop()
+    client.close()
+    admin.drop_database(index_name)
+    admin.close()
+    with pytest.raises(InvalidInputError, match="db_name"):
+        connect(proxy.url("docs", query="db=other"), client=client)
+
+
+def test_a_method_that_the_client_lacks_is_not_an_outage(proxy, own_client, filled, monkeypatch):
+    tried = []
+    monkeypatch.setattr(own_client, "search", lambda **arguments: tried.append(1) or own_client.renamed())
+    with HybridSearcher(proxy.url(filled), client=own_client) as docs, pytest.raises(Exception) as raised:
+        docs.search(vector=[0, 0])
+    assert (getattr(raised.value, "transient", False), tried) == (False, [1])
 
 
 def test_another_kind_of_client_is_refused():

@@ -15,58 +15,61 @@ from hybridsearcher.drivers.milvus.layout import (
     Collection,
     Column,
     DataType,
+    Definition,
     Release,
 )
-from hybridsearcher.drivers.milvus.schema import BM25_PREFIX, SCHEMA_PROPERTY, Definition, column_names
+from hybridsearcher.drivers.milvus.schema import BM25_PREFIX, SCHEMA_PROPERTY, column_names
 from hybridsearcher.errors import InvalidInputError, UnsupportedError, shown
 from hybridsearcher.legs import default_text_fields
 from hybridsearcher.limits import MAX_ID_BYTES, Limits
 from hybridsearcher.schema import RESERVED_PREFIX, DenseField, OpaqueField, Schema, SparseField, TextField
 
 _BM25_FUNCTION = 1
+_STRONG = 0
+_INDEX_FACTS = ("index_type", "metric_type")
 _PLAIN_TYPES: dict[int, Any] = {
     DataType.BOOL: bool,
     **dict.fromkeys((DataType.INT8, DataType.INT16, DataType.INT32, DataType.INT64), int),
     **dict.fromkeys((DataType.FLOAT, DataType.DOUBLE), float),
     DataType.VARCHAR: str,
 }
+_ANY_JSON = OpaqueField("JSON")
 _METRIC_NAMES: dict[Any, Any] = {theirs: ours for ours, theirs in METRICS.items()}
 
 
-def read_definition(name: str, described: Any, indexes: Iterable[Any]) -> Definition:
-    """From the replies to DescribeCollection and DescribeIndex."""
-    schema = described.schema
-    index_of = {index.field_name: _mapping(index.params) for index in indexes}
-    fields = [field for field in schema.fields if not field.is_dynamic]
+def read_definition(name: str, described: Mapping[str, Any], indexes: Mapping[str, Mapping[str, Any]]) -> Definition:
+    """From the results of `Describe` and `DescribeIndexes`."""
+    fields = [field for field in described["fields"] if not field.get("is_dynamic")]
     columns = {
-        field.name: Column(
-            field.name,
-            field.data_type,
-            field.element_type,
-            field.nullable,
-            field.HasField("default_value"),
+        field["name"]: Column(
+            field["name"],
+            int(field["type"]),
+            int(field.get("element_type", 0)),
+            field.get("nullable", False),
+            "default_value" in field,
             _params(field),
-            index_of.get(field.name, {}),
+            {key: value for key, value in indexes.get(field["name"], {}).items() if key in _INDEX_FACTS},
         )
         for field in fields
     }
-    primary = next(field for field in fields if field.is_primary_key)
+    primary = next(field["name"] for field in fields if field.get("is_primary"))
     bm25 = {
-        function.input_field_names[0]: function.output_field_names[0]
-        for function in schema.functions
-        if function.type == _BM25_FUNCTION
+        function["input_field_names"][0]: function["output_field_names"][0]
+        for function in described["functions"]
+        if function["type"] == _BM25_FUNCTION
     }
     # Lite 2 does not list functions.
     bm25 |= {name.removeprefix(BM25_PREFIX): name for name in columns if name.startswith(BM25_PREFIX)}
     read_only = None
-    if primary.autoID or schema.autoID:
+    if described["auto_id"]:
         read_only = "Milvus makes up its keys (auto_id), so an upsert would store each document under a new id"
-    elif len(bm25) < len(schema.functions):
+    elif len(bm25) < len(described["functions"]):
         read_only = "Milvus computes some of its vectors itself"
-    stored = _mapping(described.properties).get(SCHEMA_PROPERTY)
-    if stored is None and schema.description.startswith(f"{SCHEMA_PROPERTY}="):
-        stored = schema.description.partition("=")[2]
-    return Definition(name, primary.name, columns, bm25, stored, schema.enable_dynamic_field, read_only)
+    stored = described["properties"].get(SCHEMA_PROPERTY)
+    if stored is None and described["description"].startswith(f"{SCHEMA_PROPERTY}="):
+        stored = described["description"].partition("=")[2]
+    dynamic, strong = described["enable_dynamic_field"], described["consistency_level"] == _STRONG
+    return Definition(name, primary, columns, bm25, stored, dynamic, read_only, described["collection_id"], strong)
 
 
 def describe(
@@ -76,23 +79,29 @@ def describe(
     identity: str,
     id_field: str | None = None,
     declared: Schema | None = None,
-    dynamic_sample: Sequence[Mapping[str, Any]] = (),
+    dynamic: Mapping[str, Any] | None = None,
+    created: str = "",
+    file_stamp: str = "",
 ) -> Collection:
+    """`dynamic` has the type of each dynamic field that is known."""
+    dynamic = dynamic or {}
     key, read_only = _key(definition, id_field), definition.read_only
     if key.name != definition.primary:
         read_only = f"Milvus replaces rows by the primary key {definition.primary!r}, not by id_field"
     if definition.stored_schema is None:
-        found = _foreign_schema(definition, key, dynamic_sample)
+        found = _foreign_schema(definition, key, dynamic)
         names = {name: name for name in found.leaves if name in definition.columns}
     else:
         found = read_stored_schema(definition.stored_schema)
         names = column_names(found)
         if missing := [path for path, name in names.items() if name not in definition.columns]:
             raise UnsupportedError(f"The collection has lost the column of {missing[0]!r} since it was created.")
-    schema = reconcile(found, declared)
+    # What rows happen to hold cannot contradict the caller.
+    reconcile_with = found if definition.stored_schema else _foreign_schema(definition, key, {})
+    schema = found if declared is None else reconcile(reconcile_with, declared)
     columns = {path: definition.columns[name] for path, name in names.items()}
     shown_names = {key.name, *names.values(), *definition.bm25.values()}
-    hidden = {name: column for name, column in definition.columns.items() if name not in shown_names}
+    internal = {name: column for name, column in definition.columns.items() if name not in shown_names}
     texts = {path: column for path, column in columns.items() if path in found.of_type(TextField)}
     bm25 = {
         path: definition.bm25[name] for path, name in (names | {ALL_TEXT: ALL_TEXT}).items() if name in definition.bm25
@@ -101,7 +110,7 @@ def describe(
     losses = left_out(found, schema)
     if "id" in definition.columns and key.name != "id":
         losses.append('The column "id" is not the key, and is read only with id_field="id".')
-    elif any(row.get("id") is not None for row in dynamic_sample):
+    elif "id" in dynamic:
         losses.append('The key is presented as "id", which hides the dynamic field of that name.')
     notes = _notes(definition, release, joined, [path for path in texts if path not in bm25], read_only)
     return Collection(
@@ -109,6 +118,8 @@ def describe(
         version=release.version,
         schema=schema,
         identity=identity,
+        created=created,
+        hidden=frozenset(found.tree.keys() - schema.tree.keys()),
         analyzers={path: column.params.get("analyzer_params", "standard") for path, column in texts.items()},
         limits=Limits(
             id_bytes=min(MAX_ID_BYTES, int(key.params.get("max_length", MAX_ID_BYTES))),
@@ -125,22 +136,19 @@ def describe(
         primary=definition.columns[definition.primary],
         key=key,
         columns=columns,
-        hidden=hidden,
+        internal=internal,
         bm25=bm25,
         joined=joined,
-        dynamic=definition.dynamic,
+        definition=definition,
+        file_stamp=file_stamp,
         read_only=read_only,
     )
 
 
-def _mapping(pairs: Iterable[Any]) -> dict[str, str]:
-    return {pair.key: pair.value for pair in pairs}
-
-
-def _params(field: Any) -> dict[str, str]:
+def _params(field: Mapping[str, Any]) -> dict[str, str]:
     # Lite forgets how long the items of an array may be.
-    implied = {"max_length": str(MAX_VARCHAR_BYTES)} if field.element_type == DataType.VARCHAR else {}
-    return implied | _mapping(field.type_params)
+    implied = {"max_length": str(MAX_VARCHAR_BYTES)} if field.get("element_type") == DataType.VARCHAR else {}
+    return implied | {key: str(value) for key, value in field["params"].items()}
 
 
 def _numbers(columns: Mapping[str, Column], param: str) -> dict[str, int]:
@@ -160,18 +168,14 @@ def _declarable(name: str) -> bool:
     return name not in ("", "id") and "." not in name and not name.startswith(("$", RESERVED_PREFIX))
 
 
-def _foreign_schema(definition: Definition, key: Column, dynamic_sample: Sequence[Mapping[str, Any]]) -> Schema:
+def _foreign_schema(definition: Definition, key: Column, dynamic: Mapping[str, Any]) -> Schema:
     fields = {
         name: TextField() if name in definition.bm25 else _foreign_type(column)
         for name, column in definition.columns.items()
         if column is not key and name not in definition.bm25.values() and _declarable(name)
     }
-    seen: dict[str, list[Any]] = {}
-    for row in dynamic_sample:
-        for name, value in row.items():
-            if value is not None and name not in definition.columns and _declarable(name):
-                seen.setdefault(name, []).append(value)
-    return Schema(fields | {name: _json_type(values) for name, values in seen.items()}, _PLAIN_TYPES[key.type])
+    others = {name: kind for name, kind in dynamic.items() if name not in definition.columns and _declarable(name)}
+    return Schema(fields | others, _PLAIN_TYPES[key.type])
 
 
 def _foreign_type(column: Column) -> Any:
@@ -188,13 +192,19 @@ def _foreign_type(column: Column) -> Any:
     return _PLAIN_TYPES.get(column.type) or OpaqueField(name)
 
 
-def _json_type(values: Sequence[Any]) -> Any:
-    types = set(map(type, values))
-    if types == {list} and all(isinstance(item, str) for value in values for item in value):
-        return list[str]
-    if types == {int, float}:
-        return float
-    return types.pop() if len(types) == 1 and types != {list} else OpaqueField("JSON")
+def learn_types(known: Mapping[str, Any], rows: Iterable[Mapping[str, Any] | None]) -> dict[str, Any]:
+    """The types of the dynamic fields, widened to cover these rows."""
+    types = dict(known)
+    for row in rows:
+        for name, value in (row or {}).items():
+            if value is None:
+                continue
+            kind: Any = type(value)
+            if kind is list:
+                kind = list[str] if all(isinstance(item, str) for item in value) else _ANY_JSON
+            if (before := types.setdefault(name, kind)) != kind:
+                types[name] = float if before in (int, float) and kind in (int, float) else _ANY_JSON
+    return types
 
 
 def _notes(
@@ -207,6 +217,6 @@ def _notes(
     if release.python_lite and definition.bm25:
         yield "Milvus Lite keeps BM25 statistics for each segment, and a filter changes them for unflushed rows."
     if definition.dynamic:
-        yield "Dynamic fields are known from the first rows only; declare any others with schema=."
+        yield "The schema lists the dynamic fields that have been met so far. Documents are read with all of theirs."
     if read_only:
         yield f"Documents cannot be written: {read_only}."

@@ -6,7 +6,7 @@ import re
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cached_property, partial
 from itertools import islice
 from typing import Any
 
@@ -23,31 +23,48 @@ from hybridsearcher.drivers.contract import (
 from hybridsearcher.drivers.milvus import catalog, ranking, rows
 from hybridsearcher.drivers.milvus.failures import NoIndexError, NotLoadedError
 from hybridsearcher.drivers.milvus.filters import both, expression, literal, one_of, passes
-from hybridsearcher.drivers.milvus.layout import DYNAMIC, LITE, MAX_HITS, Collection, DataType, Release
-from hybridsearcher.drivers.milvus.requests import STRONG, Consistency, HybridSearch, Plain, Rpc, Search, query
-from hybridsearcher.drivers.milvus.schema import Definition, create_collection, create_indexes, plan
+from hybridsearcher.drivers.milvus.layout import DYNAMIC, LITE, Collection, DataType, Definition, Release
+from hybridsearcher.drivers.milvus.lite import DamagedError
+from hybridsearcher.drivers.milvus.paging import MAX_ROWS, PageSizes
+from hybridsearcher.drivers.milvus.requests import (
+    STRONG,
+    Consistency,
+    Delete,
+    Describe,
+    DescribeIndexes,
+    Drop,
+    Flush,
+    GetVersion,
+    HybridSearch,
+    IsLoaded,
+    Load,
+    Query,
+    Rpc,
+    Search,
+)
+from hybridsearcher.drivers.milvus.schema import create_collection, create_indexes, plan
 from hybridsearcher.drivers.milvus.transport import AsyncMilvusTransport, Endpoint, MilvusTransport, is_async_client
 from hybridsearcher.drivers.searches import EngineLeg, NativeSearch, Refusal
 from hybridsearcher.drivers.steps import Compute, NextBatch, Steps, gather
 from hybridsearcher.errors import (
     AuthError,
+    EngineUnavailableError,
     HybridSearchError,
     IndexNotFoundError,
     InvalidInputError,
+    RequestTooLargeError,
     UnsupportedError,
     shown,
 )
 from hybridsearcher.filters import Filter
 from hybridsearcher.fusion import Ranked
 from hybridsearcher.results import IndexInfo
-from hybridsearcher.schema import DenseField, Document, Id, Schema
+from hybridsearcher.schema import Document, Id, Schema
 from hybridsearcher.values import as_int, as_str
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,254}")
-_LOADED = 3
-_SCAN_ROWS = 1_000
-_SCAN_VECTOR_BYTES = 8 * 2**20
-_DYNAMIC_SAMPLE = 200
+# Milvus cannot list its dynamic fields, so this many rows are read for them, once. Any later read adds more.
+_DYNAMIC_ROWS = 10_000
 _CALLS_AT_ONCE = 8
 # Lite indexes its unflushed text anew for every search. Each flush makes a segment with BM25 statistics of its own,
 # so it waits for enough rows to make those sound.
@@ -76,6 +93,8 @@ class MilvusDriver(Driver[Collection]):
         name, self._endpoint = self._locate()
         self._name = _checked_name("collection", name)
         self._unflushed = 0
+        self._page_sizes = PageSizes()
+        self._dynamic: tuple[object, Mapping[str, Any]] = (None, {})  # Of which collection, and their types.
         self._last_write = (0, 0.0)  # Milvus's timestamp for it, and when reads stop asking for it.
 
     def _locate(self) -> tuple[str, Endpoint]:
@@ -84,6 +103,8 @@ class MilvusDriver(Driver[Collection]):
         token, database = url.options.get("token"), url.options.get("db")
         if url.user is not None and (token or url.password is None):
             raise InvalidInputError("A Milvus URL takes either user:password@ or ?token=.")
+        if database and self.target.client is not None:
+            raise InvalidInputError("With client=, leave ?db= out and give the database as the client's db_name.")
         host = f"[{url.host}]" if ":" in str(url.host) else url.host
         return name, Endpoint(
             f"{host}:{url.port or 19530}",
@@ -104,74 +125,114 @@ class MilvusDriver(Driver[Collection]):
         on_loop = not self._endpoint.in_process if client is None else is_async_client(client)
         return AsyncMilvusTransport(self._endpoint) if on_loop else None
 
-    def _call(self, method: str, **arguments: str) -> Plain:
-        return Plain(method, {"collection_name": self._name, **arguments})
-
     def _release(self) -> Steps[Release]:
         try:
-            return Release((yield Plain("GetVersion")).version)
+            return Release((yield GetVersion(self._name)))
         except UnsupportedError:
             return Release(f"{LITE}-2")
 
+    @cached_property
     def _identity(self) -> str:
         place = self._endpoint.place.replace("localhost:", "127.0.0.1:")
         return f"milvus:{place}/{self._endpoint.database or 'default'}/{self._name}"
 
-    def _definition(self) -> Steps[Definition]:
+    def _file_stamp(self) -> str:
+        return ""
+
+    def _described(self, *, again: bool = False) -> Steps[Mapping[str, Any]]:
         try:
-            described = yield self._call("DescribeCollection")
+            described: Mapping[str, Any] = yield Describe(self._name, again)
         except IndexNotFoundError as error:
             raise IndexNotFoundError(f"There is no collection {self._name} at {self._endpoint.place}.") from error
-        indexes = []
+        return described
+
+    def _definition(self, *, again: bool = False) -> Steps[Definition]:
+        described, indexes = (yield from self._described(again=again)), {}
         # With schema=, the login need not be allowed to read the indexes.
         with suppress(NoIndexError, *([] if self.target.schema is None else [AuthError])):
-            indexes = (yield self._call("DescribeIndex")).index_descriptions
+            indexes = yield DescribeIndexes(self._name)
         return catalog.read_definition(self._name, described, indexes)
 
     def inspect(self) -> Steps[Collection]:
+        stamp = self._file_stamp()
         release = yield from self._release()
         definition = yield from self._definition()
-        sample: Sequence[Any] = ()
-        if definition.dynamic and definition.stored_schema is None and self.target.schema is None:
-            request = query(self._name, "", [DYNAMIC], self._consistency(), limit=_DYNAMIC_SAMPLE, iterator="True")
-            sample = rows.read_columns((yield from self._read(request)).fields_data).get(DYNAMIC, ())
+        created = definition.mark or (str(definition.number) if definition.number else stamp)
+        dynamic = (yield from self._dynamic_types(release, definition, created)) if definition.dynamic else {}
         return catalog.describe(
             definition,
             release,
-            identity=self._identity(),
+            identity=self._identity,
             id_field=self.target.id_field,
             declared=self.target.schema,
-            dynamic_sample=[row for row in sample if row],
+            dynamic=dynamic,
+            created=created,
+            file_stamp=stamp,
         )
 
-    def _load(self) -> Steps[None]:
-        yield self._call("LoadCollection")
-        while (yield self._call("GetLoadState")).state != _LOADED:
+    def _dynamic_types(self, release: Release, definition: Definition, created: str) -> Steps[Mapping[str, Any]]:
+        owner, types = self._dynamic
+        if owner == (created, definition):
+            return types
+        types, last, seen, names = {}, None, 0, [definition.primary, DYNAMIC]
+        while seen < _DYNAMIC_ROWS:
+            page = yield from self._page(self._read, release, definition, "", names, last)
+            if not (keys := page.get(definition.primary)):
+                break
+            types, last, seen = catalog.learn_types(types, page.get(DYNAMIC, ())), keys[-1], seen + len(keys)
+        # A small collection is read again at each inspection, which also covers one that was made again unnoticed.
+        self._dynamic = ((created, definition) if seen > MAX_ROWS else None, types)
+        return types
+
+    def _load(self, name: str) -> Steps[None]:
+        yield Load(name)
+        while not (yield IsLoaded(name)):
             yield Compute(partial(time.sleep, 0.1))
 
     def _read(self, request: Rpc) -> Steps[Any]:
         try:
             return (yield request)
         except NotLoadedError:
-            yield from self._load()
+            yield from self._load(request.collection)
         return (yield request)
 
     def _send(self, index: Collection, request: Rpc) -> Steps[Any]:
         """A request that was built for `index`, which somebody may have replaced since."""
         try:
             return (yield from self._read(request))
-        except InvalidInputError as error:
-            if (yield from self.inspect()) != index:
-                raise IndexChangedError(f"The collection {self._name} has changed.") from error
+        except RequestTooLargeError:
+            raise
+        except (InvalidInputError, EngineUnavailableError) as error:
+            if not getattr(error, "transient", False):
+                yield from self._check_unchanged(index)
             raise
 
-    def _consistency(self) -> Consistency:
+    def _check_unchanged(self, index: Collection) -> Steps[None]:
+        if index.definition.mark:
+            now = catalog.read_definition(self._name, (yield from self._described(again=True)), {})
+            same = (now.mark, now.stored_schema) == (index.definition.mark, index.definition.stored_schema)
+        else:
+            same = (yield from self._definition(again=True)) == index.definition
+        if not same:
+            raise IndexChangedError(f"The collection {self._name} has changed.")
+
+    def _consistency(self, index: Collection) -> Consistency:
         timestamp, until = self._last_write
-        return Consistency("Session", timestamp) if timestamp and time.monotonic() < until else Consistency()
+        if index.definition.strong or time.monotonic() >= until:
+            return Consistency()
+        return Consistency("Session", timestamp or 1)
 
     def _change(self, index: Collection, request: Rpc) -> Steps[None]:
-        reply = yield from self._send(index, request)
-        self._last_write = (max(reply.timestamp, self._last_write[0]), time.monotonic() + _SESSION_SECONDS)
+        try:
+            timestamp = yield from self._send(index, request)
+        except DamagedError:
+            yield from self._read_nothing(index)  # This finds out whether Lite has been restarted.
+            timestamp = yield from self._send(index, request)
+        self._last_write = (max(timestamp, self._last_write[0]), time.monotonic() + _SESSION_SECONDS)
+
+    def _read_nothing(self, index: Collection) -> Steps[None]:
+        any_key = one_of(index.release, index.primary.name, [index.some_key])
+        yield from self._columns(index, any_key, [index.primary.name], STRONG)
 
     def _hits(
         self, index: Collection, batches: Sequence[tuple[Search | HybridSearch, list[int]]]
@@ -180,14 +241,31 @@ class MilvusDriver(Driver[Collection]):
         for start in range(0, len(batches), _CALLS_AT_ONCE):
             wave = batches[start : start + _CALLS_AT_ONCE]
             replies = yield from gather([self._send(index, request) for request, _ in wave])
-            for (_, places), reply in zip(wave, replies, strict=True):
-                hits.update(zip(places, ranking.read_hits(index, reply, len(places)), strict=True))
+            for (_, places), lists in zip(wave, replies, strict=True):
+                if not any(found.ids for found in lists):
+                    lists = [Ranked([], []) for _ in places]
+                if len(lists) != len(places):
+                    raise EngineUnavailableError(f"Milvus answered {len(lists)} of {len(places)} queries.")
+                hits.update(zip(places, lists, strict=True))
+        if batches and index.release.python_lite and not index.file_stamp:
+            # A server refuses a search by another metric than its index's. Lite runs it.
+            yield from self._check_unchanged(index)
         return [hits[place] for place in range(len(hits))]
+
+    def _search_parts(self, index: Collection, parts: Sequence[ranking.Part]) -> Steps[list[Ranked]]:
+        return self._hits(index, ranking.searches(index, parts, self._consistency(index)))
 
     def search(self, index: Collection, legs: Sequence[EngineLeg]) -> Steps[list[Ranked]]:
         parts = [ranking.parts(index, leg) for leg in legs]
-        batches = ranking.searches(index, [part for own in parts for part in own], self._consistency())
-        hits = iter((yield from self._hits(index, batches)))
+        flat = [part for own in parts for part in own]
+        found = yield from self._search_parts(index, [ranking.first_call(index, part) for part in flat])
+        for place, part in enumerate(flat):
+            latest = found[place]
+            while len(latest.ids) == index.release.max_hits and len(found[place].ids) < part.ann.limit:
+                ids, scores = found[place].ids, found[place].scores or ()
+                [latest] = yield from self._search_parts(index, [ranking.next_call(index, part, ids)])
+                found[place] = Ranked([*ids, *latest.ids], [*scores, *(latest.scores or ())])
+        hits = iter(found)
         return [
             ranking.leg_result(leg, own, list(islice(hits, len(own)))) for leg, own in zip(legs, parts, strict=True)
         ]
@@ -199,13 +277,22 @@ class MilvusDriver(Driver[Collection]):
         return ranking.refusal(index, search)
 
     def fusion_cap(self, index: Collection, search: NativeSearch) -> int:
-        return min(search.longest, MAX_HITS)
+        return min(search.longest, index.release.max_hits)
 
     def search_fused(self, index: Collection, searches: Sequence[NativeSearch]) -> Steps[list[Ranked]]:
-        return self._hits(index, ranking.fusions(index, searches, self._consistency()))
+        return self._hits(index, ranking.fusions(index, searches, self._consistency(index)))
 
-    def _columns(self, index: Collection, request: Plain) -> Steps[dict[str, list[Any]]]:
-        return rows.read_columns((yield from self._send(index, request)).fields_data)
+    def _columns(
+        self, index: Collection, expr: str, names: Sequence[str], consistency: Consistency
+    ) -> Steps[dict[str, list[Any]]]:
+        return self._send(index, Query(self._name, index.definition, expr, names, consistency))
+
+    def _documents(self, index: Collection, names: Sequence[str], columns: Mapping[str, list[Any]]) -> list[Document]:
+        rows.check_reply(index, names, columns)
+        if DYNAMIC in columns:
+            owner, types = self._dynamic
+            self._dynamic = owner, catalog.learn_types(types, columns[DYNAMIC])
+        return rows.documents(index, columns)
 
     def get(
         self, index: Collection, ids: Sequence[Id], fields: Projection, where: Filter | None
@@ -218,35 +305,62 @@ class MilvusDriver(Driver[Collection]):
         else:
             tested = Projection(tuple({test.path for test in here.tests()}))
             names = list(dict.fromkeys(names + rows.output_fields(index, tested)))
-        columns = yield from self._columns(index, query(self._name, expr, names, self._consistency()))
-        return [document for document in rows.documents(index, columns) if here is None or passes(here, document)]
+        try:
+            columns = yield from self._columns(index, expr, names, self._consistency(index))
+        except RequestTooLargeError:
+            if not (half := len(ids) // 2):
+                raise
+            first = yield from self.get(index, ids[:half], fields, where)
+            return first + (yield from self.get(index, ids[half:], fields, where))
+        documents = self._documents(index, names, columns)
+        return [document for document in documents if here is None or passes(here, document)]
 
     def count(self, index: Collection, where: Filter | None) -> Steps[int]:
-        columns = yield from self._columns(index, query(self._name, expression(index, where), ["count(*)"], STRONG))
-        return int(columns["count(*)"][0])
+        return int((yield from self._columns(index, expression(index, where), ["count(*)"], STRONG))["count(*)"][0])
+
+    def _page(
+        self,
+        send: Callable[[Rpc], Steps[Any]],
+        release: Release,
+        definition: Definition,
+        expr: str,
+        names: Sequence[str],
+        last: Id | None,
+    ) -> Steps[dict[str, list[Any]]]:
+        """The next rows in key order. A server removes repeated keys after it applies the limit, so only an empty page
+        is the end."""
+        if last is not None:
+            expr = both(f"{definition.primary} > {literal(release, last)}", expr)
+        size = self._page_sizes.rows(definition, names)
+        while True:
+            try:
+                page: dict[str, list[Any]] = yield from send(
+                    Query(definition.name, definition, expr, names, STRONG, size)
+                )
+            except RequestTooLargeError:
+                if not (size := size // 4):
+                    raise
+            else:
+                self._page_sizes.note(names, page)
+                return page
 
     def scan(self, index: Collection, where: Filter | None, fields: Projection, position: Any) -> Steps[Page]:
-        primary, after = index.primary, ""
         if position is not None:
-            check = as_str if primary.type == DataType.VARCHAR else as_int
-            after = f"{primary.name} > {literal(index.release, check('The position in a cursor', position))}"
-        floats = sum(dense.dim for path, dense in index.schema.of_type(DenseField).items() if fields.wants(path))
-        size = min(_SCAN_ROWS, 1 + _SCAN_VECTOR_BYTES // (4 * floats + 1))
-        expr, names = both(after, expression(index, where)), rows.output_fields(index, fields)
-        # "iterator" puts the rows in key order. The extra row tells whether there are more.
-        columns = yield from self._columns(
-            index, query(self._name, expr, names, STRONG, limit=size + 1, iterator="True")
-        )
-        keys = columns.get(primary.name, [])
-        return Page(rows.documents(index, columns)[:size], keys[:size], len(keys) > size)
+            position = (as_str if index.primary.type == DataType.VARCHAR else as_int)(
+                "The position in a cursor", position
+            )
+        expr, names = expression(index, where), rows.output_fields(index, fields)
+        page = yield from self._page(partial(self._send, index), index.release, index.definition, expr, names, position)
+        keys = page.get(index.primary.name, [])
+        return Page(self._documents(index, names, page), keys, more=bool(keys))
 
     def preview(self, schema: Schema, options: Mapping[str, Any]) -> Steps[IndexInfo]:
         release = yield from self._release()
-        return catalog.describe(plan(self._name, release, schema, options), release, identity=self._identity())
+        return catalog.describe(plan(self._name, release, schema, options), release, identity=self._identity)
 
     def _exists(self) -> Steps[bool]:
         with suppress(IndexNotFoundError):
-            yield self._call("DescribeCollection")
+            yield Describe(self._name)
             return True
         return False
 
@@ -264,17 +378,17 @@ class MilvusDriver(Driver[Collection]):
         try:
             for request in create_indexes(definition):  # noqa: UP028 - a list cannot be sent the replies
                 yield request
-            yield from self._load()
+            yield from self._load(self._name)
         except HybridSearchError:
             yield NextBatch()
             with suppress(HybridSearchError):
-                yield self._call("DropCollection")
+                yield Drop(self._name)
             raise
         return True
 
     def drop(self) -> Steps[None]:
-        yield from self._definition()  # Milvus drops a missing collection without a word.
-        yield self._call("DropCollection")
+        yield from self._described()  # Milvus drops a missing collection without a word.
+        yield Drop(self._name)
 
     def write(self, index: Collection, documents: Sequence[Document]) -> Steps[WriteReply]:
         if index.read_only:
@@ -283,25 +397,24 @@ class MilvusDriver(Driver[Collection]):
         if index.dynamic and index.release.python_lite:
             # Lite's upsert keeps the dynamic fields that the new row lacks, so they are set to null.
             ids = one_of(index.release, index.key.name, [document["id"] for document in documents])
-            old = yield from self._columns(index, query(self._name, ids, [index.key.name, DYNAMIC], STRONG))
+            old = yield from self._columns(index, ids, [index.key.name, DYNAMIC], STRONG)
             stale = dict(zip(old.get(index.key.name, ()), old.get(DYNAMIC, ()), strict=True))
         request, rejected = yield Compute(partial(rows.upsert, index, documents, stale))
         if request:
             yield from self._change(index, request)
-            self._unflushed += request.rows
+            self._unflushed += len(request.rows)
         return WriteReply(rejected)
 
     def row_check(self, index: Collection) -> Callable[[Document], object]:
         return partial(rows.row_of, index)
 
     def delete(self, index: Collection, ids: Sequence[Id]) -> Steps[None]:
-        return self._change(index, self._call("Delete", expr=one_of(index.release, index.key.name, ids)))
+        return self._change(index, Delete(self._name, one_of(index.release, index.key.name, ids)))
 
     def refresh(self, index: Collection) -> Steps[None]:
         if index.release.python_lite and self._unflushed >= _FLUSH_ROWS:
             self._unflushed = 0
-            yield Plain("Flush", {"collection_names": [self._name]})
+            yield Flush(self._name)
         elif not index.release.lite:
             # A strong read returns once the query nodes have the writes, so that other processes see them too.
-            any_key = one_of(index.release, index.primary.name, [index.some_key])
-            yield from self._send(index, query(self._name, any_key, [index.primary.name], STRONG))
+            yield from self._read_nothing(index)

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import orjson
+from numpy.typing import NDArray
 
 from hybridsearcher.drivers.columns import from_microseconds
 from hybridsearcher.drivers.milvus.layout import DENSE_TYPES, DYNAMIC, Column, DataType
-from hybridsearcher.drivers.milvus.requests import dense_bytes, sparse_bytes
 
 SCALAR_SLOTS: dict[int, str] = {
     DataType.BOOL: "bool_data",
@@ -24,6 +25,16 @@ SCALAR_SLOTS: dict[int, str] = {
     DataType.ARRAY: "array_data",
     DataType.JSON: "json_data",
 }
+
+
+def sparse_bytes(weights: Mapping[int, float]) -> bytes:
+    return struct.pack(f"<{'If' * len(weights)}", *chain.from_iterable(sorted(weights.items())))
+
+
+def dense_bytes(data_type: int, vectors: NDArray[np.float32]) -> bytes:
+    if data_type == DataType.BFLOAT16_VECTOR:
+        return bytes(((vectors.view("u4") + 0x8000) >> 16).astype("<u2").tobytes())
+    return vectors.astype("<f2" if data_type == DataType.FLOAT16_VECTOR else "<f4", copy=False).tobytes()
 
 
 def encode(column: Column, values: Sequence[Any], floats: dict[str, bytes]) -> dict[str, Any]:
@@ -60,11 +71,11 @@ def decode(data: Any) -> list[Any]:
     elif valid:
         values = [value if is_valid else None for value, is_valid in zip(values, valid, strict=True)]
     if data.type == DataType.TIMESTAMPTZ:
-        return [None if value is None else _time(value) for value in values]
+        return [None if value is None else read_time(value) for value in values]
     return values
 
 
-def _time(value: str | int) -> datetime:
+def read_time(value: str | int) -> datetime:
     return from_microseconds(value) if isinstance(value, int) else datetime.fromisoformat(value).astimezone(UTC)
 
 
@@ -89,12 +100,18 @@ def _vectors(vectors: Any) -> list[Any]:
         # The wire form is a short header and then the numbers, so no Python float is made for each.
         wire, count = packed.SerializeToString(), len(packed.data)
         matrix = np.frombuffer(wire, "<f4", count, len(wire) - 4 * count).astype(np.float32)
-    elif slot == "float16_vector":
+        return list(matrix.reshape(-1, vectors.dim)) if count else []
+    return unpack_vectors(DataType[slot.upper()], packed, vectors.dim)
+
+
+def unpack_vectors(data_type: int, packed: bytes, dim: int) -> list[Any]:
+    """The rows of a column whose numbers are narrower than float32."""
+    if data_type == DataType.BINARY_VECTOR:
+        return list(np.frombuffer(packed, np.uint8).reshape(-1, dim // 8).tolist())
+    if data_type == DataType.INT8_VECTOR:
+        return list(np.frombuffer(packed, np.int8).reshape(-1, dim).tolist())
+    if data_type == DataType.FLOAT16_VECTOR:
         matrix = np.frombuffer(packed, "<f2").astype(np.float32)
-    elif slot == "bfloat16_vector":
-        matrix = (np.frombuffer(packed, "<u2").astype(np.uint32) << 16).view(np.float32)
-    elif slot == "binary_vector":
-        return list(np.frombuffer(packed, np.uint8).reshape(-1, vectors.dim // 8).tolist())
     else:
-        return list(np.frombuffer(packed, np.int8).reshape(-1, vectors.dim).tolist())
-    return list(matrix.reshape(-1, vectors.dim)) if len(matrix) else []
+        matrix = (np.frombuffer(packed, "<u2").astype(np.uint32) << 16).view(np.float32)
+    return list(matrix.reshape(-1, dim))

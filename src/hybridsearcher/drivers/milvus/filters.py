@@ -14,7 +14,6 @@ from hybridsearcher.drivers.columns import to_microseconds
 from hybridsearcher.drivers.milvus.layout import (
     DYNAMIC,
     FILLERS,
-    NULLS,
     USABLE_NAME,
     Collection,
     Column,
@@ -140,7 +139,7 @@ def _is_null(collection: Collection, column: Column, *, negated: bool) -> str:
     if column.nullable:
         return f"{column.name} is not null" if negated else f"{column.name} is null"
     if column.name in collection.null_flags:
-        return f"{NULLS}[{collection.null_flags[column.name]}] == {'false' if negated else 'true'}"
+        return f"{collection.nulls}[{collection.null_flags[column.name]}] == {'false' if negated else 'true'}"
     # Never null, and the server refuses a bare "true" or "false".
     key, some = collection.primary.name, collection.some_key
     return _join([_test(collection.release, key, op, some, negated) for op in ("lt", "gte")], either=negated)

@@ -22,6 +22,7 @@ DYNAMIC = "$meta"
 # The hidden columns of a collection that we created.
 REST = "_hs_rest"
 NULLS = "_hs_nulls"
+"""From format 2 its name ends in the creation mark, so a request that was built for an earlier collection fails."""
 ALL_TEXT = "_hs_text"
 NO_VECTOR = "_hs_no_vector"
 
@@ -50,10 +51,12 @@ class DataType(IntEnum):
     JSON = 23
     TEXT = 25
     TIMESTAMPTZ = 26
+    BINARY_VECTOR = 100
     FLOAT_VECTOR = 101
     FLOAT16_VECTOR = 102
     BFLOAT16_VECTOR = 103
     SPARSE_FLOAT_VECTOR = 104
+    INT8_VECTOR = 105
 
 
 DENSE_TYPES = (DataType.FLOAT_VECTOR, DataType.FLOAT16_VECTOR, DataType.BFLOAT16_VECTOR)
@@ -77,8 +80,24 @@ class Release:
 
     @cached_property
     def number(self) -> tuple[int, ...]:
+        if self.zilliz and (line := re.search(r"Milvus (\d+)\.(\d+)", self.version)):
+            return int(line[1]), int(line[2]), 999  # It names no patch, and is kept at the newest.
         found = re.search(r"\d+(\.\d+)+", self.version)
         return tuple(map(int, found[0].split("."))) if found else ()
+
+    @cached_property
+    def zilliz(self) -> bool:
+        return "zilliz" in self.version.lower() or "compatible with milvus" in self.version.lower()
+
+    @property
+    def max_hits(self) -> int:
+        """For one query. Zilliz Cloud does not tell its plan, so the limits of Free and Serverless apply to all."""
+        return 1_024 if self.zilliz else MAX_HITS
+
+    @property
+    def max_queries(self) -> int:
+        """For one call."""
+        return 10 if self.zilliz else 256
 
     @cached_property
     def lite(self) -> bool:
@@ -105,6 +124,33 @@ class Column:
     """The parameters of its index, such as index_type and metric_type."""
 
 
+@dataclass(frozen=True, slots=True)
+class Definition:
+    """A collection in Milvus's terms, as planned here or as the engine describes it."""
+
+    name: str
+    primary: str
+    columns: Mapping[str, Column]
+    """By name."""
+    bm25: Mapping[str, str]
+    """The output column of each BM25 function, by its input column."""
+    stored_schema: str | None
+    dynamic: bool = False
+    read_only: str | None = None
+    number: int = 0
+    """The server's id for it. Lite has none."""
+    strong: bool = False
+    """Whether its own consistency level is Strong."""
+
+    @property
+    def nulls(self) -> str:
+        return next((name for name in self.columns if name.startswith(NULLS)), NULLS)
+
+    @property
+    def mark(self) -> str:
+        return self.nulls.removeprefix(NULLS).lstrip("_")
+
+
 @dataclass(frozen=True, kw_only=True)
 class Collection(IndexInfo):
     name: str
@@ -115,13 +161,23 @@ class Collection(IndexInfo):
     """The column presented as "id": the primary key, unless `id_field` names another."""
     columns: Mapping[str, Column]
     """By path. A declared path that is not here lies inside a JSON column, or among the dynamic fields."""
-    hidden: Mapping[str, Column]
+    internal: Mapping[str, Column]
     """By name: the columns that are no field of the schema."""
     bm25: Mapping[str, str]
     """The column to search, by the path of a text field or by `ALL_TEXT`."""
     joined: tuple[str, ...] = ()
     """The text fields that `ALL_TEXT` holds."""
-    dynamic: bool = False
+    definition: Definition = field(repr=False)
+    file_stamp: str = ""
+    """For a Lite folder, what changes whenever the collection is made or altered."""
+
+    @cached_property
+    def nulls(self) -> str:
+        return self.definition.nulls
+
+    @property
+    def dynamic(self) -> bool:
+        return self.definition.dynamic
 
     @cached_property
     def null_flags(self) -> Mapping[str, int]:

@@ -1,28 +1,57 @@
-"""Milvus Lite inside this process: one server thread a folder, which stops when its last searcher closes."""
+"""Milvus Lite: its one writer, and inside this process its one server a folder."""
 
 from __future__ import annotations
 
 import logging
 import os
+import re
 import threading
-from collections import Counter
+from dataclasses import dataclass, field
 
-from hybridsearcher.drivers.milvus.vendor import without_dotenv
 from hybridsearcher.errors import EngineUnavailableError, IndexNotFoundError
 from hybridsearcher.extras import needs_extra
 
-_lock = threading.Lock()
-_users: Counter[str] = Counter()
-_started_here: set[str] = set()
+_DISK_FAULT = re.compile(r"\[errno \d+\]", re.IGNORECASE)
+
+
+class DamagedError(EngineUnavailableError):
+    """Lite failed to write to its disk, and has not been opened again since."""
+
+
+@dataclass(eq=False)
+class Place:
+    """What the searchers of this process share about one folder or Lite server."""
+
+    turn: threading.Lock = field(default_factory=threading.Lock)
+    """Lite takes no lock, yet allows one writer at a time."""
+    damaged: set[str] = field(default_factory=set)
+    """Collections whose log has rows that Lite would drop at its next flush, or could not replay after a crash."""
+    address: str | None = None
+    users: int = 0
+    started_here: bool = False
+
+
+_places: dict[str, Place] = {}
+_opening = threading.Lock()
+
+
+def place(name: str) -> Place:
+    return _places.get(name) or _places.setdefault(name, Place())
+
+
+def is_disk_fault(error: Exception) -> bool:
+    return bool(_DISK_FAULT.search(str(error)))
 
 
 class LiteFolder:
+    """One searcher's hold on a folder. The server stops when the last hold is released."""
+
     def __init__(self, path: str) -> None:
-        with needs_extra("milvus-lite"), without_dotenv():
-            import milvus_lite.adapter.grpc.server  # noqa: F401 - Lite would import it later, outside the guard
-            from milvus_lite.server_manager import server_manager_instance
-        self._servers = server_manager_instance
+        with needs_extra("milvus-lite"):
+            import milvus_lite
+        self._lite = milvus_lite
         self._path = path
+        self._place = place(path)
         self._held = False
         # Its failures reach the caller as errors; without a handler, logging would also print them to stderr.
         if not (log := logging.getLogger("milvus_lite")).handlers:
@@ -32,47 +61,51 @@ class LiteFolder:
         """The server's address. Only creating a collection makes the folder."""
         if not create and not os.path.exists(self._path):
             raise IndexNotFoundError(f"There is no Milvus Lite folder {self._path!r}.")
-        with _lock:
-            # A server that the application started through pymilvus is shared, and left running.
-            running = self._path in self._servers._servers
-            address = self._start()
-            if not running:
-                _started_here.add(self._path)
+        with _opening:
+            if self._place.address is None or not self._place.started_here:
+                self._place.address = self._start()
             if not self._held:
                 self._held = True
-                _users[self._path] += 1
-        return address
+                self._place.users += 1
+            return self._place.address
 
     def _start(self) -> str:
-        causes: list[BaseException | None] = [None]
-
-        def keep_cause(record: logging.LogRecord) -> bool:
-            """Lite logs why it failed, and returns None."""
-            if record.exc_info:
-                causes.append(record.exc_info[1])
-            return not record.exc_info
-
-        log = logging.getLogger("milvus_lite.server_manager")
-        log.addFilter(keep_cause)
+        # If the folder is locked by a server that the application started through pymilvus, that one is shared.
+        cause = None
         try:
-            uri: str | None = self._servers.start_and_get_uri(self._path)
-        finally:
-            log.removeFilter(keep_cause)
+            self._lite.MilvusLite(self._path).close()
+        except (self._lite.MilvusLiteError, OSError) as error:
+            cause = error
+        uri: str | None = self._lite.server_manager_instance.start_and_get_uri(self._path)
         if uri is None:
             raise EngineUnavailableError(
                 f"Milvus Lite cannot open {self._path!r}, which must be a folder that no other process has open: "
-                f"{causes[-1]}"
-            ) from causes[-1]
+                f"{cause or 'its server did not start'}"
+            ) from cause
+        self._place.started_here = cause is None
         return uri.removeprefix("http://")
 
+    def stop(self) -> None:
+        """Stop the server, unless it is the application's. The next call starts it again, and Lite replays its log."""
+        with _opening:
+            self._stop()
+
+    def _stop(self) -> None:
+        self._place.address = None
+        if self._place.started_here:
+            self._place.started_here = False
+            self._lite.server_manager_instance.release_server(self._path)
+            self._place.damaged.clear()
+
     def release(self) -> None:
-        with _lock:
+        with _opening:
             if not self._held:
                 return
             self._held = False
-            _users[self._path] -= 1
-            if not _users[self._path]:
-                del _users[self._path]
-                if self._path in _started_here:
-                    _started_here.remove(self._path)
-                    self._servers.release_server(self._path)
+            self._place.users -= 1
+            if self._place.users:
+                return
+        # A write whose caller gave up may still be running.
+        with self._place.turn, _opening:
+            if not self._place.users:
+                self._stop()

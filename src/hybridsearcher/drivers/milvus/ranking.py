@@ -5,22 +5,21 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Hashable, Iterator, Sequence
-from itertools import accumulate
 from typing import Any, NamedTuple, TypeVar
 
-from hybridsearcher.drivers.milvus import fielddata
-from hybridsearcher.drivers.milvus.filters import both, expression, literal
+from hybridsearcher.drivers.milvus.filters import both, expression, literal, one_of
 from hybridsearcher.drivers.milvus.layout import ALL_TEXT, MAX_HITS, METRICS, Collection, DataType
 from hybridsearcher.drivers.milvus.requests import Ann, Consistency, HybridSearch, Ranker, Search
 from hybridsearcher.drivers.milvus.schema import STANDARD_ANALYZER
 from hybridsearcher.drivers.searches import DenseLeg, EngineLeg, NativeSearch, Refusal, SparseLeg, TextLeg
-from hybridsearcher.errors import EngineUnavailableError, InvalidInputError, UnsupportedError
+from hybridsearcher.errors import InvalidInputError, UnsupportedError
 from hybridsearcher.fusion import RRF, Ranked, ScoreFusion, from_milvus_score
 from hybridsearcher.schema import Id
 
 _BATCH_HITS = 50_000
-_BATCH_QUERIES = 256
 _MAX_REQUIRED_WORDS = 1_024
+# From the first release, up to the one with the fix. Before 3.0 the proxy can panic.
+_FAILS_ON_EMPTY_LEG = (((0,), (2, 5, 21)), ((2, 6), (2, 6, 5)), ((3, 0), (3, 0, 1)))
 _GRAPH_INDEXES = ("HNSW", "AUTOINDEX")
 
 ShapeT = TypeVar("ShapeT", bound=Hashable)
@@ -144,19 +143,21 @@ def refusal(collection: Collection, search: NativeSearch) -> Refusal | None:
         return Refusal("boosted_text", "Milvus's WeightedRanker cannot boost a text field.")
     if any(len(leg) > 1 for leg in boosts):
         return Refusal("text_fields_summed", "A text leg sums several BM25 indexes, which Milvus cannot rank as one.")
-    if not collection.release.lite and collection.release.number == (3, 0, 0):
-        return Refusal("empty_leg_fails", "Milvus 3.0.0 fails a fusion when one leg finds nothing.")
+    release = collection.release
+    if not release.lite and any(first <= release.number < fixed for first, fixed in _FAILS_ON_EMPTY_LEG):
+        return Refusal("empty_leg_fails", f"Milvus {release.version} can fail a fusion when one leg finds nothing.")
+    if any(leg.window > release.max_hits for leg in search.legs):
+        return Refusal("window_past_limit", f"One call to this Milvus finds at most {release.max_hits:,} hits a leg.")
     return None
 
 
-def _hit_fields(collection: Collection) -> list[str]:
+def _hit_fields(collection: Collection) -> tuple[list[str], str | None]:
     """Naming a field can cost the server a second read, while Lite 3 returns every column unless one is named."""
-    return [collection.key.name] if collection.release.python_lite or collection.key is not collection.primary else []
+    id_column = None if collection.key is collection.primary else collection.key.name
+    return [collection.key.name] if collection.release.python_lite or id_column else [], id_column
 
 
-def _batches(
-    shapes: Sequence[ShapeT], depths: Sequence[int], most: int = _BATCH_QUERIES
-) -> Iterator[tuple[ShapeT, list[int]]]:
+def _batches(shapes: Sequence[ShapeT], depths: Sequence[int], most: int) -> Iterator[tuple[ShapeT, list[int]]]:
     """The places of searches that differ only in their query, which Milvus takes in one call."""
     groups: dict[ShapeT, list[int]] = {}
     for place, shape in enumerate(shapes):
@@ -171,51 +172,45 @@ def searches(
     collection: Collection, wanted: Sequence[Part], consistency: Consistency
 ) -> list[tuple[Search, list[int]]]:
     """Each request, with the places in `wanted` that it answers."""
+    most, fields = collection.release.max_queries, _hit_fields(collection)
     return [
-        (
-            Search(collection.name, _hit_fields(collection), consistency, ann, [wanted[at].query for at in places]),
-            places,
-        )
-        for ann, places in _batches([part.ann for part in wanted], [part.ann.limit for part in wanted])
+        (Search(collection.name, *fields, consistency, ann, [wanted[at].query for at in places]), places)
+        for ann, places in _batches([part.ann for part in wanted], [part.ann.limit for part in wanted], most)
     ]
+
+
+def first_call(collection: Collection, part: Part) -> Part:
+    """The part, cut to as many hits as one call may ask for."""
+    return part._replace(ann=part.ann._replace(limit=min(part.ann.limit, collection.release.max_hits)))
+
+
+def next_call(collection: Collection, part: Part, found: Sequence[Id]) -> Part:
+    """The search for the hits that follow those found."""
+    others = both(part.ann.expr, one_of(collection.release, collection.key.name, found, negated=True))
+    return first_call(collection, part._replace(ann=part.ann._replace(expr=others, limit=part.ann.limit - len(found))))
 
 
 def fusions(
     collection: Collection, wanted: Sequence[NativeSearch], consistency: Consistency
 ) -> list[tuple[HybridSearch, list[int]]]:
     legs = [[parts(collection, leg)[0] for leg in search.legs] for search in wanted]
-    shapes = [(_ranker(search), tuple(part.ann for part in own)) for search, own in zip(wanted, legs, strict=True)]
+    release = collection.release
+    rankers = [_ranker(search, release.max_hits) for search in wanted]
+    shapes = [(ranker, tuple(part.ann for part in own)) for ranker, own in zip(rankers, legs, strict=True)]
     # In a batch, early releases count RRF ranks on from one query to the next, and some of 2.6 mix up output fields.
-    most = _BATCH_QUERIES if collection.release.number >= (2, 6) and collection.key is collection.primary else 1
+    most = release.max_queries if release.number >= (2, 6) and collection.key is collection.primary else 1
     requests = []
     for (ranker, anns), places in _batches(shapes, [search.longest for search in wanted], most):
         batch = [(ann, [legs[at][leg].query for at in places]) for leg, ann in enumerate(anns)]
-        requests.append((HybridSearch(collection.name, _hit_fields(collection), consistency, ranker, batch), places))
+        requests.append((HybridSearch(collection.name, *_hit_fields(collection), consistency, ranker, batch), places))
     return requests
 
 
-def _ranker(search: NativeSearch) -> Ranker:
-    limit = min(search.size, MAX_HITS)
+def _ranker(search: NativeSearch, max_hits: int) -> Ranker:
+    limit = min(search.size, max_hits)
     if isinstance(search.fusion, RRF):
         return Ranker("rrf", f'{{"k": {search.fusion.k}}}', limit)
     return Ranker("weighted", json.dumps({"weights": [leg.weight for leg in search.legs], "norm_score": True}), limit)
-
-
-def read_hits(collection: Collection, reply: Any, queries: int) -> list[Ranked]:
-    results = reply.results
-    scores, counts = list(results.scores), list(results.topks)
-    if not scores:
-        return [Ranked([], []) for _ in range(queries)]
-    if collection.key is collection.primary:
-        ids = list(getattr(results.ids, results.ids.WhichOneof("id_field")).data)
-    else:
-        ids = next(fielddata.decode(data) for data in results.fields_data if data.field_name == collection.key.name)
-    if len(counts) != queries or not sum(counts) == len(ids) == len(scores):
-        raise EngineUnavailableError(f"Milvus answered {len(counts)} of {queries} queries, with {len(ids)} hits.")
-    return [
-        Ranked(ids[end - count : end], scores[end - count : end])
-        for count, end in zip(counts, accumulate(counts), strict=True)
-    ]
 
 
 def leg_result(leg: EngineLeg, own: Sequence[Part], hits: Sequence[Ranked]) -> Ranked:

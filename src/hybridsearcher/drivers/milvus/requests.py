@@ -1,21 +1,23 @@
-"""The calls to Milvus, as data. The transport passes in pymilvus's protobuf classes to make each one's message."""
+"""The calls to Milvus, as data, each with its gRPC message and the reading of its reply.
+
+`client.py` makes the same calls through the caller's `MilvusClient`, with the same results.
+"""
 
 from __future__ import annotations
 
 import json
-import struct
-from abc import abstractmethod
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import chain
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any, ClassVar, NamedTuple
 
-from hybridsearcher.drivers.milvus.layout import DataType
+from hybridsearcher.drivers.milvus.fielddata import decode, dense_bytes, sparse_bytes
+from hybridsearcher.drivers.milvus.layout import Column, DataType, Definition
 from hybridsearcher.drivers.steps import Request
+from hybridsearcher.errors import EngineUnavailableError
+from hybridsearcher.fusion import Ranked
 
-if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
+LOADED = 3
 
 
 class Protos(NamedTuple):
@@ -24,14 +26,34 @@ class Protos(NamedTuple):
     schema: Any
 
 
+@dataclass(slots=True)
 class Rpc(Request):
     """One call of Milvus's gRPC service."""
 
-    __slots__ = ()
-    method: str
+    method: ClassVar[str]
+    changes_rows: ClassVar[bool] = False
+    collection: str
 
-    @abstractmethod
-    def message(self, protos: Protos) -> Any: ...
+    @property
+    def only_reads(self) -> bool:
+        """Whether Lite can run it beside a write."""
+        return False
+
+    def arguments(self, protos: Protos) -> dict[str, Any]:
+        return {"collection_name": self.collection}
+
+    def message(self, protos: Protos) -> Any:
+        return getattr(protos.milvus, f"{self.method}Request")(**self.arguments(protos))
+
+    def read(self, reply: Any) -> Any:
+        return None
+
+    def show(self) -> Any:
+        return {"method": self.method, "collection_name": self.collection}
+
+
+class _Read(Rpc):
+    only_reads = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,52 +81,158 @@ def pairs(values: Mapping[str, Any]) -> list[dict[str, str]]:
     ]
 
 
-def sparse_bytes(weights: Mapping[int, float]) -> bytes:
-    return struct.pack(f"<{'If' * len(weights)}", *chain.from_iterable(sorted(weights.items())))
+def _mapping(pairs: Iterable[Any]) -> dict[str, str]:
+    return {pair.key: pair.value for pair in pairs}
 
 
-def dense_bytes(data_type: int, vectors: NDArray[np.float32]) -> bytes:
-    if data_type == DataType.BFLOAT16_VECTOR:
-        return bytes(((vectors.view("u4") + 0x8000) >> 16).astype("<u2").tobytes())
-    return vectors.astype("<f2" if data_type == DataType.FLOAT16_VECTOR else "<f4", copy=False).tobytes()
+class GetVersion(_Read):
+    method = "GetVersion"
+
+    def arguments(self, protos: Protos) -> dict[str, Any]:
+        return {}
+
+    def read(self, reply: Any) -> str:
+        return str(reply.version)
 
 
 @dataclass(slots=True)
-class Plain(Rpc):
-    """A call whose arguments are the fields of its message."""
+class Describe(Rpc):
+    """Gives what `MilvusClient.describe_collection` would."""
 
-    method: str
-    arguments: Mapping[str, Any] = field(default_factory=dict)
+    method = "DescribeCollection"
+    again: bool = False
+    """Lite opens a collection when it is first described."""
 
-    def message(self, protos: Protos) -> Any:
-        return getattr(protos.milvus, f"{self.method}Request")(**self.arguments)
-
-    def show(self) -> Any:
-        return {"method": self.method, **self.arguments}
-
-
-class CreateCollection(Plain):
     @property
-    def repeatable(self) -> bool:
-        return False
+    def only_reads(self) -> bool:
+        return self.again
 
-    def message(self, protos: Protos) -> Any:
-        schema = protos.schema.CollectionSchema(**self.arguments["schema"]).SerializeToString()
-        return protos.milvus.CreateCollectionRequest(**{**self.arguments, "schema": schema})
+    def read(self, reply: Any) -> dict[str, Any]:
+        schema = reply.schema
+        fields = [
+            {
+                "name": field.name,
+                "type": field.data_type,
+                "element_type": field.element_type,
+                "nullable": field.nullable,
+                "is_primary": field.is_primary_key,
+                "is_dynamic": field.is_dynamic,
+                "params": _mapping(field.type_params),
+                **({"default_value": field.default_value} if field.HasField("default_value") else {}),
+            }
+            for field in schema.fields
+        ]
+        names = ("type", "input_field_names", "output_field_names")
+        return {
+            "fields": fields,
+            "functions": [{name: getattr(function, name) for name in names} for function in schema.functions],
+            "auto_id": schema.autoID or any(field.autoID for field in schema.fields),
+            "description": schema.description,
+            "enable_dynamic_field": schema.enable_dynamic_field,
+            "properties": _mapping(reply.properties),
+            "collection_id": reply.collectionID,
+            "consistency_level": reply.consistency_level,
+        }
+
+
+class DescribeIndexes(_Read):
+    """Gives the parameters of each index, by its column."""
+
+    method = "DescribeIndex"
+
+    def read(self, reply: Any) -> dict[str, dict[str, str]]:
+        return {index.field_name: _mapping(index.params) for index in reply.index_descriptions}
+
+
+class Load(Rpc):
+    method = "LoadCollection"
+
+
+class IsLoaded(_Read):
+    method = "GetLoadState"
+
+    def read(self, reply: Any) -> bool:
+        return bool(reply.state == LOADED)
+
+
+class Drop(Rpc):
+    method = "DropCollection"
+
+
+class Flush(Rpc):
+    method = "Flush"
+    changes_rows = True
+
+    def arguments(self, protos: Protos) -> dict[str, Any]:
+        return {"collection_names": [self.collection]}
+
+
+@dataclass(slots=True)
+class CreateCollection(Rpc):
+    method = "CreateCollection"
+    repeatable = False
+    definition: Definition
+    partition_keys: Sequence[str]
+    description: str
+    properties: Mapping[str, str]
+    shards: int
+    consistency_level: str
+
+    def arguments(self, protos: Protos) -> dict[str, Any]:
+        fields = [
+            {
+                "name": column.name,
+                "data_type": column.type,
+                "element_type": column.element,
+                "type_params": pairs(column.params),
+                "is_primary_key": column.name == self.definition.primary,
+                "is_partition_key": column.name in self.partition_keys,
+                "is_function_output": column.name in self.definition.bm25.values(),
+            }
+            for column in self.definition.columns.values()
+        ]
+        functions = [
+            {"name": output, "type": "BM25", "input_field_names": [text], "output_field_names": [output]}
+            for text, output in self.definition.bm25.items()
+        ]
+        schema = protos.schema.CollectionSchema(
+            name=self.collection, description=self.description, fields=fields, functions=functions
+        )
+        return {
+            "collection_name": self.collection,
+            "schema": schema.SerializeToString(),
+            "properties": pairs(self.properties),
+            "shards_num": self.shards,
+            "consistency_level": self.consistency_level,
+        }
+
+
+@dataclass(slots=True)
+class CreateIndex(Rpc):
+    method = "CreateIndex"
+    column: Column
+
+    def arguments(self, protos: Protos) -> dict[str, Any]:
+        name, params = self.column.name, pairs(self.column.index)
+        return {"collection_name": self.collection, "field_name": name, "index_name": name, "extra_params": params}
 
 
 @dataclass(slots=True)
 class Upsert(Rpc):
+    """Gives Milvus's timestamp for the write."""
+
     method = "Upsert"
-    collection: str
-    rows: int
-    columns: Sequence[Mapping[str, Any]]
+    changes_rows = True
+    columns: Sequence[Column]
+    rows: Sequence[Mapping[str, Any]]
+    encoded: Sequence[Mapping[str, Any]]
+    """The same values, as the fields of FieldData messages."""
     floats: Mapping[str, bytes]
     """The data of the float vector columns, by name."""
 
     def message(self, protos: Protos) -> Any:
         request = protos.milvus.UpsertRequest(
-            collection_name=self.collection, num_rows=self.rows, fields_data=self.columns
+            collection_name=self.collection, num_rows=len(self.rows), fields_data=self.encoded
         )
         for column in request.fields_data:
             if floats := self.floats.get(column.field_name):
@@ -112,13 +240,57 @@ class Upsert(Rpc):
                 column.vectors.float_vector.MergeFromString(protos.schema.BytesArray(data=[floats]).SerializeToString())
         return request
 
+    def read(self, reply: Any) -> int:
+        return int(reply.timestamp)
+
+
+@dataclass(slots=True)
+class Delete(Rpc):
+    """Gives Milvus's timestamp for the write."""
+
+    method = "Delete"
+    changes_rows = True
+    expr: str
+
+    def arguments(self, protos: Protos) -> dict[str, Any]:
+        return {"collection_name": self.collection, "expr": self.expr}
+
+    def read(self, reply: Any) -> int:
+        return int(reply.timestamp)
+
+
+@dataclass(slots=True)
+class Query(_Read):
+    """Gives the values of each column, by name."""
+
+    method = "Query"
+    definition: Definition
+    expr: str
+    output_fields: Sequence[str]
+    consistency: Consistency
+    limit: int | None = None
+    """With a limit, the rows come in key order."""
+
+    def arguments(self, protos: Protos) -> dict[str, Any]:
+        return {
+            "collection_name": self.collection,
+            "expr": self.expr,
+            "output_fields": self.output_fields,
+            "query_params": pairs({"limit": self.limit, "iterator": "True"} if self.limit else {}),
+            **self.consistency.arguments(),
+        }
+
+    def read(self, reply: Any) -> dict[str, list[Any]]:
+        return {data.field_name: decode(data) for data in reply.fields_data}
+
     def show(self) -> Any:
-        return {"method": "upsert", "collection_name": self.collection, "rows": self.rows}
-
-
-def query(collection: str, expr: str, fields: Sequence[str], consistency: Consistency, **params: str | int) -> Plain:
-    arguments = {"collection_name": collection, "expr": expr, "output_fields": fields, "query_params": pairs(params)}
-    return Plain("Query", arguments | consistency.arguments())
+        return {
+            "method": "query",
+            "collection_name": self.collection,
+            "filter": self.expr,
+            "output_fields": list(self.output_fields),
+            **self.consistency.show(),
+        }
 
 
 class Ann(NamedTuple):
@@ -172,13 +344,36 @@ class Ann(NamedTuple):
 
 
 @dataclass(slots=True)
-class Search(Rpc):
+class _Ranking(_Read):
+    """Gives the hits of each query."""
+
+    output_fields: Sequence[str]
+    id_column: str | None
+    """The output field to take ids from, where that is not the primary key."""
+    consistency: Consistency
+
+    def read(self, reply: Any) -> list[Ranked]:
+        results = reply.results
+        scores, counts = list(results.scores), list(results.topks)
+        if not scores:
+            return []
+        if self.id_column is None:
+            ids = list(getattr(results.ids, results.ids.WhichOneof("id_field")).data)
+        else:
+            ids = next((decode(data) for data in results.fields_data if data.field_name == self.id_column), [])
+        if len(ids) != len(scores):
+            raise EngineUnavailableError(f"Milvus answered with {len(ids)} ids and {len(scores)} scores.")
+        return [
+            Ranked(ids[end - count : end], scores[end - count : end])
+            for count, end in zip(counts, accumulate(counts), strict=True)
+        ]
+
+
+@dataclass(slots=True)
+class Search(_Ranking):
     """Shown as the arguments of `MilvusClient.search`."""
 
     method = "Search"
-    collection: str
-    output_fields: Sequence[str]
-    consistency: Consistency
     ann: Ann
     queries: Sequence[Any]
 
@@ -208,13 +403,10 @@ class Ranker(NamedTuple):
 
 
 @dataclass(slots=True)
-class HybridSearch(Rpc):
+class HybridSearch(_Ranking):
     """Shown as the arguments of `MilvusClient.hybrid_search`. The filter goes on each leg; the call has none."""
 
     method = "HybridSearch"
-    collection: str
-    output_fields: Sequence[str]
-    consistency: Consistency
     ranker: Ranker
     legs: Sequence[tuple[Ann, Sequence[Any]]]
 

@@ -7,10 +7,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
+import numpy as np
 import orjson
 
 from hybridsearcher.documents import Projection
 from hybridsearcher.drivers.columns import from_microseconds, join, split, to_microseconds
+from hybridsearcher.drivers.contract import IndexChangedError
 from hybridsearcher.drivers.milvus import fielddata
 from hybridsearcher.drivers.milvus.layout import (
     ALL_TEXT,
@@ -20,7 +22,6 @@ from hybridsearcher.drivers.milvus.layout import (
     MAX_JSON_BYTES,
     MAX_VARCHAR_BYTES,
     NO_VECTOR,
-    NULLS,
     REST,
     Collection,
     Column,
@@ -34,6 +35,15 @@ from hybridsearcher.schema import Document, Id
 _INTEGER_BITS: dict[int, int] = {DataType.INT8: 8, DataType.INT16: 16, DataType.INT32: 32}
 _LARGEST: dict[int, float] = {DataType.FLOAT: 3.4028234663852886e38, DataType.FLOAT16_VECTOR: 65_504.0}
 _BREAKS_OLD_LITE = re.compile("['\\n\\r\\0]")
+_PYTHON_TYPES: dict[int, type] = {
+    **dict.fromkeys((*_INTEGER_BITS, DataType.INT64), int),
+    **dict.fromkeys((DataType.FLOAT, DataType.DOUBLE), float),
+    **dict.fromkeys(DENSE_TYPES, np.ndarray),
+    DataType.BOOL: bool,
+    DataType.VARCHAR: str,
+    DataType.ARRAY: list,
+    DataType.SPARSE_FLOAT_VECTOR: dict,
+}
 _WRITABLE = {*fielddata.SCALAR_SLOTS, *DENSE_TYPES, DataType.SPARSE_FLOAT_VECTOR}
 
 
@@ -41,7 +51,7 @@ def upsert(
     collection: Collection, documents: Sequence[Document], stale: Mapping[Id, Iterable[str]]
 ) -> tuple[Upsert | None, dict[Id, str]]:
     """The request for the documents that fit, and why the others do not. `stale` has dynamic fields to clear."""
-    columns = [collection.key, *collection.columns.values(), *collection.hidden.values()]
+    columns = [collection.key, *collection.columns.values(), *collection.internal.values()]
     if unknown := [column.name for column in columns if column.type not in _WRITABLE]:
         raise UnsupportedError(f"Documents cannot be written: the column {unknown[0]!r} has a type that is only read.")
     if collection.dynamic:
@@ -56,7 +66,7 @@ def upsert(
         return None, rejected
     floats: dict[str, bytes] = {}
     data = [fielddata.encode(column, [row.get(column.name) for row in rows], floats) for column in columns]
-    return Upsert(collection.name, len(rows), data, floats), rejected
+    return Upsert(collection.name, columns, rows, data, floats), rejected
 
 
 def row_of(collection: Collection, document: Document, stale: Iterable[str] = ()) -> dict[str, Any]:
@@ -69,7 +79,7 @@ def row_of(collection: Collection, document: Document, stale: Iterable[str] = ()
 def _our_row(collection: Collection, document: Document) -> dict[str, Any]:
     values, rest = split(collection.schema, document)
     nulls = [False] * len(collection.null_flags)
-    row = {"id": document["id"], NULLS: nulls, NO_VECTOR: (0.0, 0.0)}
+    row = {"id": document["id"], collection.nulls: nulls, NO_VECTOR: (0.0, 0.0)}
     row[REST] = _json("The JSON of the fields that have no column", rest) if rest else b"{}"
     for path, column in collection.columns.items():
         if (value := values.get(path)) is None:
@@ -91,7 +101,7 @@ def _our_row(collection: Collection, document: Document) -> dict[str, Any]:
 def _foreign_row(collection: Collection, document: Document, stale: Iterable[str]) -> dict[str, Any]:
     others = dict(document)
     row = {collection.key.name: others.pop("id")}
-    for name, column in (*collection.columns.items(), *collection.hidden.items()):
+    for name, column in (*collection.columns.items(), *collection.internal.items()):
         if (value := others.pop(name, None)) is not None:
             row[name] = _foreign_value(column, value)
         elif not (column.nullable or column.has_default):
@@ -155,12 +165,20 @@ def output_fields(collection: Collection, fields: Projection) -> list[str]:
     names = [collection.key.name, collection.primary.name]
     if fields.include != ():
         names += [column.name for path, column in collection.columns.items() if fields.wants(path)]
-        names += [REST, NULLS] if collection.ours else [DYNAMIC] if collection.dynamic else []
+        names += [REST, collection.nulls] if collection.ours else [DYNAMIC] if collection.dynamic else []
     return list(dict.fromkeys(names))
 
 
-def read_columns(fields_data: Iterable[Any]) -> dict[str, list[Any]]:
-    return {data.field_name: fielddata.decode(data) for data in fields_data}
+def check_reply(collection: Collection, names: Iterable[str], columns: Mapping[str, list[Any]]) -> None:
+    """Raises if the rows are not of the collection described. Lite passes over a column that it does not have."""
+    if not any(columns.values()):
+        return
+    for name in names:
+        if (column := collection.definition.columns.get(name)) is None:
+            continue
+        first = next((value for value in columns.get(name, ()) if value is not None), None)
+        if name not in columns or not (first is None or isinstance(first, _PYTHON_TYPES.get(column.type, object))):
+            raise IndexChangedError(f"The column {name!r} of the collection {collection.name} has changed.")
 
 
 def documents(collection: Collection, columns: Mapping[str, list[Any]]) -> list[Document]:
@@ -187,7 +205,9 @@ def _values(collection: Collection, path: str, columns: Mapping[str, list[Any]])
     column = collection.columns[path]
     values = columns[column.name]
     if (place := collection.null_flags.get(column.name)) is not None:
-        values = [None if nulls[place] else value for value, nulls in zip(values, columns[NULLS], strict=True)]
+        values = [
+            None if nulls[place] else value for value, nulls in zip(values, columns[collection.nulls], strict=True)
+        ]
     if column.type == DataType.INT64 and getattr(collection.schema.leaves.get(path), "kind", None) == "datetime":
         values = [None if value is None else from_microseconds(value) for value in values]
     return values

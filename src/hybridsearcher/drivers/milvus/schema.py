@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import json
 import re
+import secrets
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any
 
@@ -20,9 +21,10 @@ from hybridsearcher.drivers.milvus.layout import (
     USABLE_NAME,
     Column,
     DataType,
+    Definition,
     Release,
 )
-from hybridsearcher.drivers.milvus.requests import CreateCollection, Plain, pairs
+from hybridsearcher.drivers.milvus.requests import CreateCollection, CreateIndex
 from hybridsearcher.errors import InvalidInputError, UnsupportedError, shown
 from hybridsearcher.legs import default_text_fields
 from hybridsearcher.limits import MAX_ID_BYTES, check_count
@@ -49,21 +51,6 @@ _TYPES = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Definition:
-    """A collection in Milvus's terms, as planned here or as the engine describes it."""
-
-    name: str
-    primary: str
-    columns: Mapping[str, Column]
-    """By name."""
-    bm25: Mapping[str, str]
-    """The output column of each BM25 function, by its input column."""
-    stored_schema: str | None
-    dynamic: bool = False
-    read_only: str | None = None
-
-
 def column_names(schema: Schema) -> dict[str, str]:
     """Each field's column, by path. Collections are read by this rule, so it is part of the stored format."""
     return {
@@ -78,7 +65,7 @@ def plan(name: str, release: Release, schema: Schema, options: Mapping[str, Any]
     names = column_names(schema)
     key = _varchar("id", MAX_ID_BYTES) if schema.id_type is str else Column("id", DataType.INT64)
     columns = [key, *(_column(column, path, schema.leaves[path], release) for path, column in names.items())]
-    columns += [Column(REST, DataType.JSON), _array(NULLS, DataType.BOOL)]
+    columns += [Column(REST, DataType.JSON), _array(f"{NULLS}_{secrets.token_hex(8)}", DataType.BOOL)]
     by_name = {column.name: column for column in columns}
 
     # One BM25 function reads one column, so the default search needs the text fields joined in another.
@@ -112,50 +99,22 @@ def create_collection(
     partition_keys = [
         name for path, name in column_names(schema).items() if _options(schema.leaves[path]).get("is_partition_key")
     ]
-    fields = [
-        {
-            "name": column.name,
-            "data_type": column.type,
-            "element_type": column.element,
-            "type_params": pairs(column.params),
-            "is_primary_key": column.name == definition.primary,
-            "is_partition_key": column.name in partition_keys,
-            "is_function_output": column.name in definition.bm25.values(),
-        }
-        for column in definition.columns.values()
-    ]
-    functions = [
-        {"name": output, "type": "BM25", "input_field_names": [text], "output_field_names": [output]}
-        for text, output in definition.bm25.items()
-    ]
     # Lite 2 forgets properties.
-    described = f"{SCHEMA_PROPERTY}={definition.stored_schema}" if release.old_lite else ""
+    description = f"{SCHEMA_PROPERTY}={definition.stored_schema}" if release.old_lite else ""
+    properties = {SCHEMA_PROPERTY: str(definition.stored_schema)}
     return CreateCollection(
-        "CreateCollection",
-        {
-            "collection_name": definition.name,
-            "schema": {"name": definition.name, "description": described, "fields": fields, "functions": functions},
-            "properties": pairs({SCHEMA_PROPERTY: definition.stored_schema}),
-            "shards_num": settings["num_shards"],
-            "consistency_level": settings["consistency_level"],
-        },
+        definition.name,
+        definition,
+        partition_keys,
+        description,
+        properties,
+        settings["num_shards"],
+        settings["consistency_level"],
     )
 
 
-def create_indexes(definition: Definition) -> list[Plain]:
-    return [
-        Plain(
-            "CreateIndex",
-            {
-                "collection_name": definition.name,
-                "field_name": column.name,
-                "index_name": column.name,
-                "extra_params": pairs(column.index),
-            },
-        )
-        for column in definition.columns.values()
-        if column.index
-    ]
+def create_indexes(definition: Definition) -> list[CreateIndex]:
+    return [CreateIndex(definition.name, column) for column in definition.columns.values() if column.index]
 
 
 def _settings(options: Mapping[str, Any]) -> dict[str, Any]:

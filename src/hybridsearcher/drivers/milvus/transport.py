@@ -1,7 +1,7 @@
-"""Sending calls through the gRPC stubs that pymilvus ships.
+"""Sending calls: on a gRPC channel of our own, or through the caller's `MilvusClient`.
 
-`MilvusClient` is left out on purpose. Given a timeout it retries until that runs out, whatever `retry_times` says, and
-it logs each failure, filter text included, to stderr.
+For a URL, `MilvusClient` is left out on purpose. Given a timeout it retries until that runs out, whatever `retry_times`
+says, it cannot be interrupted, and it logs each failure, filter text included, to stderr.
 """
 
 from __future__ import annotations
@@ -11,22 +11,25 @@ import base64
 import inspect
 import os
 import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from time import monotonic
 from typing import Any
 
 from hybridsearcher.drivers.interrupts import Cancelled, interruptible
-from hybridsearcher.drivers.milvus import failures, vendor
+from hybridsearcher.drivers.milvus import client, failures, lite, vendor
 from hybridsearcher.drivers.milvus.layout import Release
-from hybridsearcher.drivers.milvus.lite import LiteFolder
-from hybridsearcher.drivers.milvus.requests import CreateCollection, Rpc
-from hybridsearcher.errors import DeadlineError, EngineUnavailableError, HybridSearchError, InvalidInputError
+from hybridsearcher.drivers.milvus.requests import CreateCollection, GetVersion, Rpc
+from hybridsearcher.drivers.threads import Workers
+from hybridsearcher.errors import DeadlineError, HybridSearchError, InvalidInputError
 
 _CHANNEL_OPTIONS = {
     "grpc.enable_retries": 0,
     "grpc.max_send_message_length": -1,
-    "grpc.max_receive_message_length": -1,
+    # A read whose reply is larger is split.
+    "grpc.max_receive_message_length": 64 * 2**20,
     "grpc.keepalive_time_ms": 10_000,
     "grpc.keepalive_timeout_ms": 5_000,
     # A pool shared between channels would carry one's wait before reconnecting over to the next.
@@ -34,11 +37,9 @@ _CHANNEL_OPTIONS = {
 }
 _LONGEST_CONNECT_SECONDS = 20  # gRPC's default.
 _BROKEN = ("UNAVAILABLE", "DEADLINE_EXCEEDED")
-# Lite takes no lock, yet allows one writer at a time, and opens a collection when it is first described. So all calls
-# but these take turns, across the searchers of this process.
-_SAFE_TOGETHER = ("Search", "HybridSearch", "Query", "GetVersion", "GetLoadState")
-_lite_turns: dict[str, threading.Lock] = {}
 _TURN_POLL_SECONDS = 0.002
+_LONGEST_LITE_WRITE_SECONDS = 3_600
+_MAX_THREADS = 256
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,14 +55,15 @@ class Endpoint:
     client: Any = field(default=None, repr=False)
 
 
-def is_async_client(client: object) -> bool:
-    return inspect.iscoroutinefunction(getattr(client, "_get_connection", None))
+def is_async_client(given: object) -> bool:
+    return inspect.iscoroutinefunction(getattr(given, "hybrid_search", None))
 
 
 @dataclass(eq=False, slots=True)
 class _Line:
     """A channel. One that broke or stalled gets no new calls, and the last call on it closes it."""
 
+    address: str
     channel: Any
     stub: Any
     calls: int = 0
@@ -73,20 +75,18 @@ class _Transport:
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
         self._vendor = vendor.load("milvus-lite" if endpoint.in_process else "milvus")
-        self._client = client = endpoint.client
+        self._client = endpoint.client
         self._lock = threading.Lock()
         self._line: _Line | None = None
-        self._folder = LiteFolder(endpoint.place) if endpoint.in_process and client is None else None
+        self._folder = lite.LiteFolder(endpoint.place) if endpoint.in_process and self._client is None else None
+        self._lite = lite.place(endpoint.place) if endpoint.in_process else None
         self._secrets = list(endpoint.secrets)
         self._process = os.getpid()
-        self._lite = endpoint.in_process
-        database = endpoint.database
-        if client is not None:
-            if not hasattr(client, "_get_connection"):
-                raise InvalidInputError(f"client must be pymilvus's MilvusClient, not {type(client).__name__}.")
-            database = database or getattr(getattr(client, "_config", None), "db_name", None)
-        self._metadata = [("dbname", database)] if database else []
-        if endpoint.login and client is None:
+        self._errors = (self._vendor.grpc.RpcError, self._vendor.pymilvus.MilvusException)
+        if self._client is not None and not hasattr(self._client, "hybrid_search"):
+            raise InvalidInputError(f"client must be pymilvus's MilvusClient, not {type(self._client).__name__}.")
+        self._metadata = [("dbname", endpoint.database)] if endpoint.database else []
+        if endpoint.login:
             self._secrets.append(login := base64.b64encode(endpoint.login.encode()).decode())
             self._metadata.append(("authorization", login))
         try:
@@ -94,9 +94,7 @@ class _Transport:
         except OSError as error:
             raise InvalidInputError(f"The file in the URL option ca cannot be read: {error}.") from error
 
-    def _take_line(self, channels: Any, request: Rpc, expires: float) -> _Line | None:
-        if self._client is not None:
-            return None
+    def _take_line(self, channels: Any, request: Rpc, expires: float) -> _Line:
         with self._lock:
             if self._line is None:
                 # Closing a channel does not end a handshake that hangs. Despite its name, this option does.
@@ -112,7 +110,7 @@ class _Transport:
                     channel = channels.secure_channel(f"dns:///{address}", trust, list(options.items()))
                 else:
                     channel = channels.insecure_channel(f"dns:///{address}", list(options.items()))
-                self._line = _Line(channel, self._vendor.stub(channel))
+                self._line = _Line(address, channel, self._vendor.stub(channel))
             self._line.calls += 1
             return self._line
 
@@ -130,24 +128,67 @@ class _Transport:
             line, self._line = self._line, None
             return line if line and not line.calls else None
 
-    def _turn(self, request: Rpc) -> threading.Lock:
-        if self._lite and request.method not in _SAFE_TOGETHER:
-            return _lite_turns.setdefault(self._endpoint.place, threading.Lock())
-        return threading.Lock()
+    def _turn(self, request: Rpc) -> threading.Lock | None:
+        return self._lite.turn if self._lite and not request.only_reads else None
+
+    @contextmanager
+    def _guarding_lite(self, request: Rpc) -> Iterator[None]:
+        """After a disk fault Lite goes on taking writes, and its next flush deletes the log of rows that it never
+        saved. Opening the collection again replays that log, so nothing is written until then."""
+        damaged = self._lite.damaged if self._lite else set()
+        if request.changes_rows and request.collection in damaged:
+            raise lite.DamagedError(
+                f"Milvus Lite at {self._endpoint.place} failed to write to its disk, and another write could make it "
+                "lose documents. Make room and restart it; it then recovers them from its log."
+            )
+        try:
+            yield
+        except failures.NotLoadedError:
+            damaged.discard(request.collection)  # Which is how a restarted Lite starts.
+            raise
+        except HybridSearchError as error:
+            if self._lite and request.changes_rows and lite.is_disk_fault(error):
+                damaged.add(request.collection)
+                if self._folder:
+                    self._folder.stop()
+            raise
 
     def _checked(self, request: Rpc, reply: Any) -> Any:
         status = getattr(reply, "status", reply)
         if status.code or status.error_code:
             raise failures.from_status(status.code, status.error_code, self._masked(status.reason), status.retriable)
-        if request.method == "GetVersion":
-            self._lite = Release(reply.version).lite
-        return reply
+        return request.read(reply)
 
-    def _mapped(self, error: Any) -> HybridSearchError:
-        """Our error, to be raised outside the `except` block: gRPC's is its cause only if it holds no secret."""
-        details = self._masked(error.details() or "")
-        mapped = failures.from_grpc(error.code().name, details, self._endpoint.place, self._endpoint.tls)
-        if self._masked(text := str(error)) == text and details == (error.details() or ""):
+    def _noted(self, request: Rpc, result: Any) -> Any:
+        if isinstance(request, GetVersion):
+            self._lite = lite.place(self._endpoint.place) if Release(result).lite else None
+        return result
+
+    def _client_call(self, name: str, arguments: dict[str, Any], expires: float) -> Any:
+        # A rate limit is left to the searcher, which slows all its writes.
+        return getattr(self._client, name)(**arguments, timeout=self._left(expires), retry_on_rate_limit=False)
+
+    def _left(self, expires: float) -> float:
+        if (left := expires - monotonic()) <= 0:
+            raise self._late()
+        return left
+
+    def _late(self) -> DeadlineError:
+        return DeadlineError(f"Milvus at {self._endpoint.place} did not answer in time.")
+
+    def _mapped(self, error: Any, expires: float) -> HybridSearchError:
+        """Our error, to be raised outside the `except` block: the vendor's is its cause only if it holds no secret."""
+        mapped: HybridSearchError
+        if isinstance(error, self._vendor.grpc.RpcError):
+            said = error.details() or ""
+            mapped = failures.from_grpc(error.code().name, self._masked(said), self._endpoint.place, self._endpoint.tls)
+        else:
+            said, retriable = str(error.message), getattr(error, "retriable", False)
+            if monotonic() >= expires or not isinstance(error.code, int):
+                mapped = self._late()  # The client went on trying until its timeout.
+            else:
+                mapped = failures.from_status(error.code, error.compatible_code, self._masked(said), retriable)
+        if self._masked(text := f"{error} {said}") == text:
             mapped.__cause__ = error
         return mapped
 
@@ -157,24 +198,63 @@ class _Transport:
         return text
 
 
-def _closed_client(error: Exception) -> HybridSearchError:
-    return EngineUnavailableError(f"The MilvusClient given as client= is closed, or cannot connect: {error}")
-
-
 class MilvusTransport(_Transport):
+    def __init__(self, endpoint: Endpoint) -> None:
+        super().__init__(endpoint)
+        if is_async_client(self._client):
+            raise InvalidInputError("An AsyncMilvusClient needs an AsyncHybridSearcher.")
+        self._workers = Workers("hybridsearcher-milvus", _MAX_THREADS)
+
     def send(self, request: Rpc, timeout: float) -> Any:
-        expires, message, turn = monotonic() + timeout, request.message(self._vendor.protos), self._turn(request)
-        if not turn.acquire(timeout=timeout):
+        expires, turn = monotonic() + timeout, self._turn(request)
+        message = None if self._client is not None else request.message(self._vendor.protos)
+        if turn and not turn.acquire(timeout=timeout):
             raise DeadlineError("The timeout ran out while Milvus Lite was busy with other writes.")
+        # Lite carries on with a write whose caller has gone, so its turn lasts, and its outcome is seen, to the end.
+        to_the_end = turn is not None and self._endpoint.in_process
+        until = expires + _LONGEST_LITE_WRITE_SECONDS if to_the_end else expires
+
+        def exchange() -> Any:
+            try:
+                return self._exchange(request, message, until)
+            finally:
+                if turn:
+                    turn.release()
+
+        return self._on_a_worker(exchange, expires) if to_the_end or self._client is not None else exchange()
+
+    def _exchange(self, request: Rpc, message: Any, expires: float) -> Any:
+        with self._guarding_lite(request):
+            if self._client is not None:
+                return self._noted(request, self._through_client(request, expires))
+            return self._noted(request, self._checked(request, self._call(request, message, expires)))
+
+    def _on_a_worker(self, job: Callable[[], Any], expires: float) -> Any:
+        work, ended = self._workers.submit(job), threading.Event()
+        work.add_done_callback(lambda _: ended.set())
+        with interruptible(ended.set):
+            interrupted = ended.wait(expires - monotonic())
+        if work.done():
+            return work.result()
+        raise Cancelled if interrupted else self._late()
+
+    def _through_client(self, request: Rpc, expires: float) -> Any:
+        calls, reply = client.calls(self._vendor.pymilvus, request), None
         try:
-            return self._checked(request, self._call(request, message, expires))
-        finally:
-            turn.release()
+            while True:
+                reply = self._client_call(*calls.send(reply), expires)
+        except StopIteration as finished:
+            return finished.value
+        except self._errors as error:
+            failure = self._mapped(error, expires)
+        raise failure
 
     def _call(self, request: Rpc, message: Any, expires: float) -> Any:
+        if self._folder and self._lite and (line := self._line) and line.address != self._lite.address:
+            self._close_line()
         line, broken = self._take_line(self._vendor.grpc, request, expires), False
         try:
-            method = getattr(line.stub if line else self._client_stub(), request.method)
+            method = getattr(line.stub, request.method)
             if threading.current_thread() is threading.main_thread():
                 # Nothing cancels this thread, and a call that can be cancelled makes gRPC start another.
                 return method(message, timeout=expires - monotonic(), metadata=self._metadata)
@@ -188,61 +268,67 @@ class MilvusTransport(_Transport):
             broken = True
             raise Cancelled from None
         except self._vendor.grpc.RpcError as error:
-            broken, failure = error.code().name in _BROKEN, self._mapped(error)
+            broken, failure = error.code().name in _BROKEN, self._mapped(error, expires)
         finally:
-            if line and self._give_back(line, broken=broken):
+            if self._give_back(line, broken=broken):
                 line.channel.close()
         raise failure
 
-    def _client_stub(self) -> Any:
-        if is_async_client(self._client):
-            raise InvalidInputError("An AsyncMilvusClient needs an AsyncHybridSearcher.")
-        try:
-            return self._client._get_connection()._stub
-        except Exception as error:
-            raise _closed_client(error) from error
+    def _close_line(self) -> None:
+        if line := self._retire():
+            line.channel.close()
 
     def close(self) -> None:
         if self._process != os.getpid():
             return
-        if line := self._retire():
-            line.channel.close()
+        self._workers.close()
+        self._close_line()
         if self._folder:
             self._folder.release()
 
 
 class AsyncMilvusTransport(_Transport):
     async def send(self, request: Rpc, timeout: float) -> Any:
-        expires, message, turn = monotonic() + timeout, request.message(self._vendor.protos), self._turn(request)
-        while not turn.acquire(blocking=False):
+        expires, turn = monotonic() + timeout, self._turn(request)
+        while turn and not turn.acquire(blocking=False):
             await asyncio.sleep(_TURN_POLL_SECONDS)
         try:
-            return self._checked(request, await self._call(request, message, expires))
+            with self._guarding_lite(request):
+                if self._client is not None:
+                    return self._noted(request, await self._through_client(request, expires))
+                return self._noted(request, self._checked(request, await self._call(request, expires)))
         finally:
-            turn.release()
+            if turn:
+                turn.release()
 
-    async def _call(self, request: Rpc, message: Any, expires: float) -> Any:
+    async def _through_client(self, request: Rpc, expires: float) -> Any:
+        calls, reply = client.calls(self._vendor.pymilvus, request), None
+        try:
+            while True:
+                reply = await self._client_call(*calls.send(reply), expires)
+        except StopIteration as finished:
+            return finished.value
+        except self._errors as error:
+            failure = self._mapped(error, expires)
+        raise failure
+
+    async def _call(self, request: Rpc, expires: float) -> Any:
+        message = request.message(self._vendor.protos)
         line, broken = self._take_line(self._vendor.grpc.aio, request, expires), False
         try:
-            method = getattr(line.stub if line else await self._client_stub(), request.method)
+            method = getattr(line.stub, request.method)
             return await method(message, timeout=expires - monotonic(), metadata=self._metadata)
         # gRPC's frames are cut from both tracebacks: they hold the call, which keeps a closed channel's socket open.
         except self._vendor.grpc.RpcError as error:
-            broken, failure = error.code().name in _BROKEN, self._mapped(error.with_traceback(None))
+            broken, failure = error.code().name in _BROKEN, self._mapped(error.with_traceback(None), expires)
         except asyncio.CancelledError as cancelled:
             broken = True  # The deadline comes as a cancellation.
             cancelled.__traceback__ = cancelled.__context__ = None
             raise
         finally:
-            if line and self._give_back(line, broken=broken):
+            if self._give_back(line, broken=broken):
                 await line.channel.close()
         raise failure
-
-    async def _client_stub(self) -> Any:
-        try:
-            return (await self._client._get_connection())._async_stub
-        except Exception as error:
-            raise _closed_client(error) from error
 
     async def close(self) -> None:
         if self._process == os.getpid() and (line := self._retire()):

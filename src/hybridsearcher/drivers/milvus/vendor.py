@@ -1,28 +1,22 @@
-"""Importing pymilvus's gRPC stubs without its side effects."""
+"""Importing pymilvus, with the gRPC stubs that it ships."""
 
 from __future__ import annotations
 
 import os
-import sys
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from importlib import import_module
-from importlib.util import find_spec
-from types import ModuleType
 from typing import Any, NamedTuple
 
 from hybridsearcher.drivers.milvus.requests import Protos
 from hybridsearcher.errors import UnsupportedError
 from hybridsearcher.extras import needs_extra
 
-_STUBS = "_hybridsearcher_milvus_stubs"
 _NO_DOTENV = "PYTHON_DOTENV_DISABLED"
 _importing = threading.Lock()
 _first_process: int | None = None
 
 
 class Vendor(NamedTuple):
+    pymilvus: Any
     grpc: Any
     protos: Protos
     stub: Any
@@ -37,34 +31,14 @@ def load(extra: str) -> Vendor:
             'Start workers with the "spawn" method, or make the first call after the fork.'
         )
     with needs_extra(extra), _importing:
-        package = _stub_package()
-        protos = Protos(*(import_module(f"{package}.{name}_pb2") for name in Protos._fields))
-        return Vendor(import_module("grpc"), protos, import_module(f"{package}.milvus_pb2_grpc").MilvusServiceStub)
-
-
-def _stub_package() -> str:
-    """pymilvus.grpc_gen under a name of its own, so that pymilvus itself is not imported.
-
-    That would take a second, load pandas, copy the nearest .env file into the environment and log to stderr.
-    """
-    if _STUBS not in sys.modules:
-        if (found := find_spec("pymilvus")) is None:
-            raise ModuleNotFoundError("No module named 'pymilvus'")
-        package = sys.modules[_STUBS] = ModuleType(_STUBS)
-        package.__path__ = [os.path.join(folder, "grpc_gen") for folder in found.submodule_search_locations or ()]
-    return _STUBS
-
-
-@contextmanager
-def without_dotenv() -> Iterator[None]:
-    """For importing Milvus Lite's server, which does import pymilvus."""
-    with _importing:
-        before = os.environ.get(_NO_DOTENV)
-        os.environ[_NO_DOTENV] = "1"
+        # Otherwise the import copies the nearest .env file into the environment. The switch is python-dotenv's.
+        unset = _NO_DOTENV not in os.environ
+        os.environ.setdefault(_NO_DOTENV, "1")
         try:
-            yield
+            import grpc
+            import pymilvus
+            from pymilvus.grpc_gen import common_pb2, milvus_pb2, milvus_pb2_grpc, schema_pb2
         finally:
-            if before is None:
+            if unset:
                 del os.environ[_NO_DOTENV]
-            else:
-                os.environ[_NO_DOTENV] = before
+    return Vendor(pymilvus, grpc, Protos(common_pb2, milvus_pb2, schema_pb2), milvus_pb2_grpc.MilvusServiceStub)
