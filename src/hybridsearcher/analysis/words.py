@@ -25,7 +25,7 @@ _LETTER = rf"[[\p{{L}}\p{{N}}]--{_UNSPACED}--{_MARK}]"
 _LETTERS = rf"{_LETTER}[{_LETTER}{_MARK}]*+"
 _WORD = rf"{_LETTERS}(?:['’＇]{_LETTERS})*+"
 _JOINT = r"(?:[_＿]++|::|[\-./:@\\\u2010\u2011－．／])"
-_EMOJI = r"[[\p{Extended_Pictographic}&&\p{So}]--[©®™]]"
+_EMOJI = r"[[\p{Emoji}&&\p{So}]--[©®™\p{Regional_Indicator}]]"
 
 _PIECE = regex.compile(
     rf"(?V1)({_UNSPACED}[{_UNSPACED}{_MARK}]*+)|({_WORD}(?:{_JOINT}{_WORD})*+|{_EMOJI})",
