@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from hybridsearcher import DenseField, HybridSearcher, Schema, TextField, UnsupportedError
+from hybridsearcher import DenseField, HybridSearcher, Schema, TextField
 from hybridsearcher.cli import main
 from hybridsearcher.files.layout import Layout
 from tests.files.reading import lines
@@ -149,30 +149,14 @@ def test_the_first_pass_refuses_zeros_only_for_cosine(cli):
 
 
 @pytest.mark.parametrize(
-    ("language", "text", "word"),
-    [
-        ("ja", "東京の夜行列車に乗る", "列車"),
-        ("zh", "今天仓库盘点完成了", "仓库"),
-        ("ko", "서울에서 기차를 탑니다", "기차"),
-    ],
+    ("text", "word"),
+    [("東京の夜行列車に乗る", "列車"), ("今天仓库盘点完成了", "仓库"), ("서울에서 기차를 탑니다", "기차")],
 )
-def test_the_script_chooses_the_language(cli, language, text, word):
-    outcome = cli("load", "./docs", write("a.jsonl", lines({"id": "a", "text": text}, {"id": "b", "text": "Tea"})))
-    assert f"language {language}, chosen from the script" in outcome.out
+def test_any_script_is_searched_with_no_language(cli, text, word):
+    assert (
+        cli("load", "./docs", write("a.jsonl", lines({"id": "a", "text": text}, {"id": "b", "text": "Tea"}))).code == 0
+    )
     assert [hit["id"] for hit in cli("search", "./docs", word, "--json").json["hits"]] == ["a"]
-    write("few.jsonl", lines({"text": text}, *({"text": f"Tea {n}"} for n in range(20))))
-    assert f"add --language {language}" in cli("load", "./few", "few.jsonl", "--dry-run").err
-
-
-def test_an_engine_that_cannot_segment_still_loads_and_says_so(cli, monkeypatch):
-    def stand_in_preview(index, schema):
-        if schema.leaves["text"].language:
-            raise UnsupportedError("No analyser.")
-
-    monkeypatch.setattr(HybridSearcher, "preview", stand_in_preview)
-    outcome = cli("load", "./docs", write("a.jsonl", lines({"id": "a", "text": "夜行列車に乗る"})))
-    assert "cannot segment" in outcome.err
-    assert stored() == 1
 
 
 def test_a_file_that_is_not_utf8_is_pointed_to_the_option(cli):

@@ -15,6 +15,7 @@ from hybridsearcher import (
     F,
     HybridSearcher,
     InvalidInputError,
+    Order,
     Query,
     Ranking,
     Schema,
@@ -167,3 +168,24 @@ def test_the_code_names_each_field_that_the_text_is_embedded_for(sources, legs):
         tuning = tune(docs, ["pear", "apple"], {1: {"a": 1}, 2: {"b": 1}})
         assert f"[Text(text), {legs}]" in tuning.code
         assert run_code(tuning.code, docs, {"text": "pear"})[0] == "a"
+
+
+def test_the_code_keeps_cut_offs_text_options_and_an_order_leg(docs, monkeypatch):
+    monkeypatch.setattr(Tuning, "improved", True)
+    values = {str(n): {"text": f"w{n} w{n + 1}", "vector": [n * 30.0, 0.0]} for n in range(6)}
+    queries = {
+        name: Query(
+            legs=[Text(own["text"], match="all"), Dense(own["vector"], "at", min_score=-20), Order("-id")], total=True
+        )
+        for name, own in values.items()
+    }
+    qrels = {name: dict.fromkeys(range(int(name) * 30, int(name) * 30 + 6), 1) for name in values}
+    tuning = tune(docs, queries, qrels, fusions=[RRF(3)], weights=[[0.1, 1, 0.5]], windows=[10])
+    assert tuning.best.window == 10 and "Order('-id', weight=0.5)" in tuning.code
+    pasted = {name: run_code(tuning.code, docs, own) for name, own in values.items()}
+    assert fmean(measure(pasted, qrels)["ndcg@10"].values()) == pytest.approx(tuning.best.score)
+
+
+def test_a_query_that_only_browses_cannot_be_judged(docs):
+    with pytest.raises(InvalidInputError, match="Query '2' has no text"):
+        tune(docs, ["w1", Query(sort=["shelf"])], {"1": {1: 1}, "2": {1: 1}})

@@ -22,7 +22,9 @@ COMMANDS = {
     "demo": "Show the text leg, the vector leg and their fusion on a built-in sample",
     "load": "Load JSON Lines, JSON, CSV or Parquet, creating the index if it is missing",
     "search": "Search an index",
+    "analyze": "Show the terms that an index makes of a text",
     "info": "Show an index's engine, schema and size",
+    "upgrade": "Bring an index that an older release made to the current format",
     "eval": "Measure each leg and the fusion against relevance judgements",
     "tune": "Find the fusion settings that score best on relevance judgements",
     "verify": "Check that the engine's native fusion equals local fusion",
@@ -77,13 +79,24 @@ def _with_notes(message: str, error: BaseException) -> str:
 def _run(argv: list[str]) -> int:
     if not argv or argv[0] not in COMMANDS:
         return _overview(argv)
-    name, *arguments = argv
+    name, *arguments = _joined(argv)
     command = import_module(f"{__name__}.{name}")
     parser = _Parser(prog=f"hybridsearcher {name}", description=f"{COMMANDS[name]}.", allow_abbrev=False)
     command.add_arguments(parser)
     # Intermixed parsing lets options stand between an optional URL and what follows it, but it loses "--".
     parse = parser.parse_args if "--" in arguments else parser.parse_intermixed_args
     return int(command.run(parse(arguments)))
+
+
+def _joined(argv: list[str]) -> list[str]:
+    """argparse would take the value in `--sort -price` for an option."""
+    joined: list[str] = []
+    for argument in argv:
+        if joined and joined[-1] in ("--sort", "--order") and not argument.startswith("--"):
+            joined[-1] += f"={argument}"
+        else:
+            joined.append(argument)
+    return joined
 
 
 def _overview(argv: list[str]) -> int:

@@ -133,6 +133,25 @@ def where_of(args: argparse.Namespace) -> Filter | None:
     return together(filters) if filters else None
 
 
+def add_text_options(option: Callable[..., object]) -> None:
+    """The settings of new text fields, which `text_options` reads."""
+    option("--language", metavar="L", help="of the text fields, such as en or ja, for its stemmer (default: none)")
+    option(
+        "--fold-accents",
+        action=argparse.BooleanOptionalAction,
+        help="whether accents are ignored (default: by language)",
+    )
+    option("--synonyms", metavar="JSON", help='groups of equal words, such as [["sofa", "couch"]], or @FILE')
+    option("--prefixes", action="store_true", default=None, help="index the starts of words, for search --prefix")
+
+
+def text_options(args: argparse.Namespace) -> dict[str, Any]:
+    """The arguments of `TextField` that were given."""
+    options = {name: getattr(args, name) for name in ("language", "fold_accents", "prefixes")}
+    options["synonyms"] = json_argument("--synonyms", args.synonyms)
+    return {name: value for name, value in options.items() if value is not None}
+
+
 def typed_text(text: str) -> str:
     """Text read as UTF-8, which an ASCII locale hands over as undecoded bytes."""
     return text.encode(errors="surrogateescape").decode(errors="surrogateescape")

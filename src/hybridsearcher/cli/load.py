@@ -12,8 +12,8 @@ from contextlib import contextmanager, nullcontext
 from itertools import islice
 from pathlib import Path
 
-from hybridsearcher import HybridSearcher, Schema, UnsupportedError
-from hybridsearcher.cli.arguments import add_index, names, open_index
+from hybridsearcher import HybridSearcher, Schema
+from hybridsearcher.cli.arguments import add_index, add_text_options, names, open_index, text_options
 from hybridsearcher.cli.creating import new_index
 from hybridsearcher.cli.output import print_json, print_line, print_note, progress_bar
 from hybridsearcher.cli.schema_table import print_schema
@@ -22,7 +22,7 @@ from hybridsearcher.files.ids import key_fields
 from hybridsearcher.files.layout import Corrections, Layout
 from hybridsearcher.files.origins import check_origins
 from hybridsearcher.files.readings import KINDS, Kind
-from hybridsearcher.files.schemas import KIND_OF_TYPE, IndexSettings, kinds_of, schema_of, script_languages, target_of
+from hybridsearcher.files.schemas import KIND_OF_TYPE, IndexSettings, kinds_of, schema_of, target_of
 from hybridsearcher.files.text import DEFAULT_ENCODING, open_bytes
 
 _KEY_SAMPLE = 100
@@ -37,11 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     option = parser.add_argument_group("a new index").add_argument
     option("--model", metavar="NAME", help="embed the text fields with this Hugging Face model or folder")
-    option(
-        "--language",
-        metavar="L",
-        help="of the text fields: en is stemmed; ja, zh and ko are segmented (default: by script)",
-    )
+    add_text_options(option)
     option("--metric", choices=["cosine", "l2", "ip"], help="of the vector fields (default: cosine)")
     option(
         "--text", type=names, action="extend", default=[], metavar="COLUMNS", help="all the columns to search as text"
@@ -73,7 +69,7 @@ def run(args: argparse.Namespace) -> int:
         decimal_mark={"point": ".", "comma": ","}.get(args.decimal),
         day_first={"day-first": True, "month-first": False}.get(args.dates),
     )
-    settings = IndexSettings(model=args.model, language=args.language, metric=args.metric)
+    settings = IndexSettings(model=args.model, metric=args.metric, text=text_options(args))
     with open_index(args) as index, _rereadable(args.file) as path:
         existing = index.describe().schema if index.exists() else None
         name = "standard input" if args.file == "-" else args.file
@@ -83,12 +79,12 @@ def run(args: argparse.Namespace) -> int:
             layout = Layout(
                 file, corrections, target, embedding=bool(args.model), metric=args.metric or "cosine", progress=progress
             )
-        schema, remarks = _new_schema(index, layout, settings) if existing is None else (existing, {})
+        schema = schema_of(layout, settings) if existing is None else existing
         check_origins(layout, schema)
         if existing is None and args.dry_run:
             index.preview(schema)  # Raises what creating it would.
         if existing is None and not args.json:
-            print_schema(schema, title=f"Schema inferred from {file.name}", remarks={"id": _id_note(layout), **remarks})
+            print_schema(schema, title=f"Schema inferred from {file.name}", remarks={"id": _id_note(layout)})
         for note in file.notes:
             print_note(note)
         written = 0 if args.dry_run else _write(index, layout, schema if existing is None else None)
@@ -115,24 +111,6 @@ def _keys(index: HybridSearcher, schema: Schema) -> list[str] | None:
     fields = [name for name, kind in kinds_of(schema).items() if kind in ("exact", "int", "float") and "." not in name]
     with index.scan(fields=fields) as scan:
         return key_fields(islice(scan, _KEY_SAMPLE))
-
-
-def _new_schema(index: HybridSearcher, layout: Layout, settings: IndexSettings) -> tuple[Schema, dict[str, str]]:
-    """The schema, and a remark for each field whose language was chosen from its script."""
-    languages = {} if settings.language else script_languages(layout)
-    schema = schema_of(layout, settings, languages)
-    if languages:
-        try:
-            index.preview(schema)
-        except UnsupportedError:
-            schema = schema_of(layout, settings)
-            index.preview(schema)  # Raises if the language was not the cause.
-            layout.file.note(
-                f"This engine cannot segment the Japanese, Chinese or Korean in {', '.join(languages)}, "
-                "so a search may miss the words inside it."
-            )
-            return schema, {}
-    return schema, {path: f"language {code}, chosen from the script" for path, code in languages.items()}
 
 
 def _id_note(layout: Layout) -> str:

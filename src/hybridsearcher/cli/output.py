@@ -24,6 +24,10 @@ _LONGEST_ERROR = 1000
 _PIPE_WIDTH = 160
 
 
+class Marked(list[tuple[str, bool]]):
+    """A table cell in pieces, each with whether it stands out: in bold on a terminal, and else between asterisks."""
+
+
 def plain(value: object) -> str:
     """A value on one line, with anything that a terminal would obey spelt out."""
     text = re.sub(r"[\t\r\n]+", " ", str(value))
@@ -73,14 +77,21 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, tit
     from rich.table import Table
     from rich.text import Text
 
-    rows = list(rows)
+    def text(value: object) -> Text:
+        if not isinstance(value, Marked):
+            return Text(_cell(value))
+        mark = "" if console.color_system else "**"
+        return Text.assemble(
+            *((f"{mark}{plain(part)}{mark}", "bold yellow") if on else plain(part) for part, on in value)
+        )
+
+    rows, console = list(rows), _console()
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     for position, header in enumerate(headers):
         numeric = _is_numeric([row[position] for row in rows if row[position] is not None])
         table.add_column(Text(plain(header)), justify="right" if numeric else "left", overflow="fold")
     for row in rows:
-        table.add_row(*(Text(_cell(value)) for value in row))
-    console = _console()
+        table.add_row(*map(text, row))
     with console.capture() as drawn:  # Printed by us, so that a closed pipe is met in one place.
         if title:
             console.print(Text(plain(title), style="bold"))

@@ -20,7 +20,13 @@ def print_schema(schema: Schema, *, title: str, remarks: Mapping[str, str]) -> N
 
 def _settings(field: object) -> str:
     if isinstance(field, TextField):
-        return f"language {field.language}" if field.language else ""
+        settings = {
+            f"language {field.language}": field.language,
+            "accents folded" if field.fold_accents else "accents kept": field.fold_accents is not None,
+            f"{len(field.synonyms)} synonym groups": field.synonyms,
+            "prefixes": field.prefixes,
+        }
+        return ", ".join(words for words, holds in settings.items() if holds)
     if isinstance(field, DenseField):
         made = f", from {' + '.join(field.source)} by {field.model or 'an embedder'}" if field.source else ""
         return f"{field.dim} dimensions, {field.metric}{made}"

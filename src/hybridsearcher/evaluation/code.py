@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 from hybridsearcher.evaluation.trials import Trial
 from hybridsearcher.filters import as_filter
-from hybridsearcher.legs import Dense, Leg, Ranking, Sparse, Text
+from hybridsearcher.legs import Dense, Leg, Order, Ranking, Sparse, Text
 from hybridsearcher.query import Query, leg_settings
 
 _ByQuery: TypeAlias = Mapping[str, Any]
@@ -66,10 +66,18 @@ def _leg_code(name: str, weight: float, legs: Mapping[str, Leg], variables: _Var
     example = next(iter(legs.values()))
     settings = {query: leg_settings(leg) for query, leg in legs.items()}
     keys = dict.fromkeys(chain.from_iterable(settings.values()))
-    values = {key: {query: own.get(key) for query, own in settings.items()} for key in keys if key != "type"}
-    subject, stem = _SUBJECTS[type(example)]
-    subjects = values.pop(subject)
-    arguments = [variables.name("text" if all(isinstance(each, str) for each in subjects.values()) else stem, subjects)]
+    values = {
+        key: {query: own.get(key, getattr(legs[query], key)) for query, own in settings.items()}
+        for key in keys
+        if key != "type"
+    }
+    if isinstance(example, Order):
+        arguments = [variables.literal_or_name("order_field", values.pop("field"))]
+    else:
+        subject, stem = _SUBJECTS[type(example)]
+        subjects = values.pop(subject)
+        is_text = all(isinstance(each, str) for each in subjects.values())
+        arguments = [variables.name("text" if is_text else stem, subjects)]
     if any(leg.name for leg in legs.values()):
         arguments.append(f"name={name!r}")
     arguments += [f"{key}={variables.literal_or_name(f'{example.kind}_{key}', own)}" for key, own in values.items()]

@@ -30,15 +30,18 @@ class Setting(NamedTuple):
 
 
 class Fetched(NamedTuple):
-    """One query's legs at the deepest window. `followers` has the positions of those with `only_found`."""
+    """One query's legs at the deepest window. `followers` has the positions of those that follow the others."""
 
     legs: Sequence[Ranked]
     followers: Sequence[int] = ()
     only_leg: Ranked | None = None
     """Set if the query has one leg, which a search returns as it is, whatever the setting."""
+    uncut: Sequence[int] = ()
+    """The positions of `Order` legs, which a search's window does not cut."""
 
     def at(self, window: int) -> list[Ranked]:
-        return cut_to_windows(self.legs, [window] * len(self.legs), self.followers)[0]
+        windows = [MAX_WINDOW if at in self.uncut else window for at in range(len(self.legs))]
+        return cut_to_windows(self.legs, windows, self.followers)[0]
 
 
 @dataclass(frozen=True)

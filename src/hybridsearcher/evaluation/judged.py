@@ -30,6 +30,10 @@ def judged_queries(queries: QueriesInput, qrels: QrelsInput) -> Judged:
             f"No query has judgements: the query ids start {shown(list(islice(asked, 3)))} "
             f"and the judged ones {shown(list(islice(grades, 3)))}."
         )
+    if browsing := next((name for name, query in both.items() if query.is_browsing), None):
+        raise InvalidInputError(
+            f"Query {shown(browsing)} has no text, vector or legs, so there is no ranking to judge."
+        )
     notes = []
     if len(both) < len(asked):
         notes.append(f"Left out for lack of judgements: {len(asked) - len(both):,} of {len(asked):,} queries.")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 from typing import TYPE_CHECKING
 
@@ -54,8 +54,13 @@ def evaluate(
     rankings: defaultdict[str, dict[str, Sequence[str | int]]] = defaultdict(dict)
     fused: dict[str, Sequence[str | int]] = {}
     for batch in batches(judged.queries):
-        first_pages = {name: first_page(query, k) for name, query in batch.items()}
-        for name, legs in send_batch(searcher.search_legs, first_pages).items():
+        first_pages = {
+            name: replace(first_page(query, k), total=False, facets=None, highlight=None)
+            for name, query in batch.items()
+        }
+        for name, legs in send_batch(
+            searcher.search_legs, {name: query.plain() for name, query in first_pages.items()}
+        ).items():
             if FUSED in legs:
                 with naming_query(name):
                     raise InvalidInputError(f"The report calls the fusion {FUSED!r}, so no leg can have that name.")

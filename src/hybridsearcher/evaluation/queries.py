@@ -19,6 +19,7 @@ from hybridsearcher.files.csv_rows import csv_rows, find_separator
 from hybridsearcher.files.json_rows import json_rows
 from hybridsearcher.files.names import letters_of
 from hybridsearcher.files.rows import Row, RowError, naming_places
+from hybridsearcher.files.saved_queries import query_from_json
 from hybridsearcher.files.text import format_suffix
 from hybridsearcher.query import Query
 
@@ -29,7 +30,9 @@ _TEXT_KEYS = {"text", "query"}
 _JSON_KEYS = ("vector", "where")
 _OPTIONS = {option.name for option in fields(Query)}
 _SEARCHED_FOR = ("text", "vector", "sparse", "legs")
-_REMARKS = ("metadata", "title", "description", "narrative")  # Any other unknown key may be a misspelt `where`.
+_BROWSING = ("sort", "facets", "total")
+# Any other unknown key may be a misspelt `where`.
+_REMARKS = ("metadata", "title", "description", "narrative", "note", "notes", "remarks", "comment", "comments")
 _ID_AND_TEXT = re.compile(r"\s*(\S+) *\t(.*\S.*)")
 _ID_AND_TEXT_WITHOUT_TAB = re.compile(r'"?[\w.-]*\d"?([;|]|,(?!\d)).')
 _ID_WITHOUT_TEXT = re.compile(r"[\w.-]*\d\t\s*")
@@ -144,13 +147,10 @@ def _query(line: int, row: dict[str, Any]) -> tuple[str | None, Query]:
             if option in options:
                 raise RowError(line, f"this query gives {option} twice")
             options[option] = value
-    legs = options.get("legs")
-    for part in [options, *(legs if isinstance(legs, list) else ())]:
-        if isinstance(part, dict) and "where" in part and part["where"] in (None, {}):
-            raise RowError(line, "where is null or empty and would pass every document. If so meant, leave it out")
-    if options.keys() <= _OPTIONS and all(options.get(key) is None for key in _SEARCHED_FOR):
+    browses = any(options.get(key) for key in _BROWSING)
+    if options.keys() <= _OPTIONS and all(options.get(key) in (None, []) for key in _SEARCHED_FOR) and not browses:
         raise RowError(line, _NO_TEXT)
     try:
-        return name, Query.from_dict(options)
+        return name, query_from_json(options)
     except InvalidInputError as error:
         raise RowError(line, str(error).rstrip(".")) from error

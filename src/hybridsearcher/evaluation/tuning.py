@@ -20,7 +20,7 @@ from hybridsearcher.evaluation.sending import batches, naming_query, send_batch
 from hybridsearcher.evaluation.significance import paired_difference
 from hybridsearcher.evaluation.trials import Trial, Tuning
 from hybridsearcher.fusion import RRF, Fusion, Ranked
-from hybridsearcher.legs import LEG_CLASSES, Leg, follows_others
+from hybridsearcher.legs import LEG_CLASSES, Leg, Order, follows_others
 from hybridsearcher.query import Query, legs_by_name
 
 if TYPE_CHECKING:
@@ -138,7 +138,7 @@ def _try_grid(
 def _at_depth(query: Query, window: int, deepest_allowed: int) -> Query:
     """A leg that follows the others is fetched whole, since at a shallower window its later ids move up."""
     legs = query.legs and [replace(leg, window=deepest_allowed if follows_others(leg) else None) for leg in query.legs]
-    return replace(query, legs=legs, window=window, fusion=RRF(), mode="auto", limit=1, offset=0, rerank=None)
+    return replace(query.plain(), legs=legs, window=window, fusion=RRF(), mode="auto", limit=1, offset=0, rerank=None)
 
 
 def _leg_order(asked: Mapping[str, Mapping[str, Leg]]) -> list[str]:
@@ -161,6 +161,7 @@ def _fetched(names: Sequence[str], asked: Mapping[str, Leg], found: Mapping[str,
         [found.get(name, NOTHING) for name in names],
         [at for at, name in enumerate(names) if follows_others(asked.get(name))],
         next(iter(found.values())) if len(found) == 1 else None,
+        [at for at, name in enumerate(names) if isinstance(asked.get(name), Order)],
     )
 
 

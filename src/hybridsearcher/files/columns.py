@@ -17,7 +17,7 @@ from hybridsearcher.files.names import hints_of
 from hybridsearcher.files.numbers import NotFiniteError, has_too_many_digits, split_currency
 from hybridsearcher.files.readings import Kind, Readings, Spelling
 from hybridsearcher.files.rows import RowError
-from hybridsearcher.files.scripts import WORDS_IN_PROSE, script_language, word_count
+from hybridsearcher.files.words import WORDS_IN_PROSE, word_count
 
 _GUESSES: tuple[Kind, ...] = ("bool", "int", "float", "date", "vector", "sparse", "object", "list")
 _NESTED = ("vector", "sparse", "object", "list")
@@ -53,7 +53,6 @@ class Column:
         self.filled = 0
         self.lengths: Counter[int] = Counter()  # Of the values that read as vectors.
         self.extremes: dict[str, tuple[float, int, Any]] = {}  # The shortest and longest vector: length², place, value.
-        self.languages: Counter[str] = Counter()  # Of the values whose script tells one.
         self._spelling = spelling
         self._readings = Readings(spelling, _GUESSES if kind is None else (kind,))
         self._named = hints_of(path)
@@ -112,8 +111,6 @@ class Column:
         self._readings.try_options(value)
         if readings.get("vector") is not None:
             self._measure_vector(place, readings["vector"])
-        elif isinstance(value, str) and not value.isascii() and (language := script_language(value)):
-            self.languages[language] += 1
         return readings.get("object")
 
     def _measure_vector(self, place: int, vector: Any) -> None:

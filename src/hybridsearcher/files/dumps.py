@@ -10,7 +10,7 @@ from typing import Any
 from hybridsearcher.errors import shown
 from hybridsearcher.files.names import hints_of
 from hybridsearcher.files.rows import ID_NAMES, Row, RowError
-from hybridsearcher.files.scripts import WORDS_IN_PROSE, word_count
+from hybridsearcher.files.words import WORDS_IN_PROSE, word_count
 
 # Where the replies of Elasticsearch and OpenSearch, Qdrant, and Solr have their documents.
 _REPLIES = {"hits": "hits", "result": "points", "response": "docs"}

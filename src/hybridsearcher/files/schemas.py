@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -13,7 +14,6 @@ from hybridsearcher.errors import InvalidInputError, shown
 from hybridsearcher.files.layout import Corrections, Layout, Target
 from hybridsearcher.files.names import find_column
 from hybridsearcher.files.readings import Kind
-from hybridsearcher.files.scripts import main_language
 from hybridsearcher.models import load_embedder, stable_name
 from hybridsearcher.schema import DenseField, Metric, OpaqueField, Schema, SparseField, TextField, Tree
 
@@ -36,33 +36,17 @@ class IndexSettings:
     """What a file cannot say about the index that is made for it."""
 
     model: str | None = None
-    language: str | None = None
     metric: Metric | None = None
+    text: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    """Arguments of every `TextField`."""
 
 
-def script_languages(layout: Layout) -> dict[str, str]:
-    """By path, the language of each text field where a tenth of the values or more are in its script."""
-    languages = {}
-    for path, column in layout.columns.items():
-        if column.kind == "text" and column.languages:
-            language, found = main_language(column.languages), column.languages.total()
-            if 10 * found >= column.filled:
-                languages[path] = language
-            else:
-                layout.file.note(
-                    f"{path} has Japanese, Chinese or Korean in {found:,} of its {column.filled:,} values. "
-                    f"To find those by word, add --language {language}."
-                )
-    return languages
-
-
-def schema_of(layout: Layout, settings: IndexSettings, languages: Mapping[str, str] | None = None) -> Schema:
-    """`languages`, by path, are for the text fields when `settings` names none."""
+def schema_of(layout: Layout, settings: IndexSettings) -> Schema:
     kinds, metric = layout.target.kinds, settings.metric or "cosine"
     fields: dict[str, Any] = {}
     for path, kind in kinds.items():
         if kind == "text":
-            put_at(fields, path, TextField(settings.language or (languages or {}).get(path)))
+            put_at(fields, path, TextField(**settings.text))
         elif kind == "vector":
             put_at(fields, path, DenseField(layout.target.sizes[path], metric))
         else:
@@ -99,17 +83,19 @@ def _embedded_field(layout: Layout, model: str, metric: Metric) -> dict[str, Den
 def target_of(schema: Schema, settings: IndexSettings, corrections: Corrections, keys: Sequence[str] | None) -> Target:
     """What the index expects. Asking for something else is refused, since it could only be ignored."""
     vectors, kinds = schema.of_type(DenseField), kinds_of(schema)
-    asked_and_held: list[tuple[str, str | None, set[str | None]]] = [
+    asked_and_held: list[tuple[str, Any, set[Any]]] = [
         ("model", settings.model and stable_name(settings.model), {field.model for field in vectors.values()}),
         ("metric", settings.metric, {field.metric for field in vectors.values()}),
-        ("language", settings.language, {field.language for field in schema.of_type(TextField).values()}),
     ]
+    for name in settings.text:
+        held = {getattr(field, name) for field in schema.of_type(TextField).values()}
+        asked_and_held.append((name, getattr(TextField(**settings.text), name), held))
     for name, kind in corrections.stated_kinds.items():
         if path := find_column(kinds, [name]):
             asked_and_held.append((f"type for {path}", kind, {kinds[path]}))
     for what, asked, held in asked_and_held:
-        if asked and asked not in held:
-            has = ", ".join(sorted(filter(None, held))) or "none"
+        if asked is not None and asked not in held:
+            has = ", ".join(sorted(each if isinstance(each, str) else shown(each) for each in held - {None})) or "none"
             raise InvalidInputError(
                 f"The index exists, and its {what} is {has}, not {shown(asked)}. To change that, load a new index."
             )
