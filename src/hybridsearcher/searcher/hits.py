@@ -8,12 +8,12 @@ from functools import partial
 from typing import Any
 
 from hybridsearcher.documents import ONLY_IDS, Projection
-from hybridsearcher.drivers.steps import Call, Steps, gather
+from hybridsearcher.drivers.steps import Call, Compute, Steps, gather
 from hybridsearcher.errors import InvalidInputError
 from hybridsearcher.filters import Filter
 from hybridsearcher.results import Hit
 from hybridsearcher.schema import Document, Id
-from hybridsearcher.searcher.highlights import highlight
+from hybridsearcher.searcher.highlights import ask_engine, engine_paths, highlight
 from hybridsearcher.searcher.ranking import Search
 from hybridsearcher.searcher.reads import fetch
 from hybridsearcher.searcher.session import Index, Session
@@ -40,6 +40,22 @@ def rerank(session: Session, index: Index, search: Search) -> Steps[None]:
 
 
 def pages(session: Session, index: Index, searches: Sequence[Search]) -> Steps[list[list[Hit]]]:
+    highlighted = [search for search in searches if search.bound.query.highlight]
+    if not highlighted:
+        return (yield from _filled_pages(session, index, searches))
+    # The engine highlights a ranked page while its fields are read. A sorted one is not known until then.
+    asking = [search for search in highlighted if engine_paths(index, search)]
+    early: list[Steps[Any]] = [ask_engine(session, index, search) for search in asking if search.page]
+    late = [ask_engine(session, index, search) for search in asking if not search.page]
+    found: list[list[Hit]] = (yield from gather([_filled_pages(session, index, searches), *early]))[0]
+    yield from gather(late)
+    for search, page in zip(searches, found, strict=True):
+        if search.bound.query.highlight:
+            yield Compute(partial(highlight, index, search, page))
+    return found
+
+
+def _filled_pages(session: Session, index: Index, searches: Sequence[Search]) -> Steps[list[list[Hit]]]:
     if summarized := [search for search in searches if search.matches is not None]:
         yield from summarize_pages(session, index, summarized)
     found = [_as_hits(search, search.page) for search in searches]
@@ -56,9 +72,6 @@ def pages(session: Session, index: Index, searches: Sequence[Search]) -> Steps[l
     for group, group_pages in zip(alike.values(), filled, strict=True):
         for position, page in zip(group, group_pages, strict=True):
             found[position] = page
-    for search, page in zip(searches, found, strict=True):
-        if search.bound.query.highlight:
-            yield from highlight(session, index, search.bound, page)
     return found
 
 

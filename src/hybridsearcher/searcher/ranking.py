@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime
 from typing import Any
@@ -13,7 +13,7 @@ from hybridsearcher.drivers.steps import Steps, gather
 from hybridsearcher.drivers.summaries import Matches, SortKey, in_order, value_key
 from hybridsearcher.fusion import Ranked, fuse_ranked, order_ties
 from hybridsearcher.legs import cut_to_windows, keeping
-from hybridsearcher.results import Plan
+from hybridsearcher.results import Plan, Snippet
 from hybridsearcher.schema import Document, Id
 from hybridsearcher.searcher.binding import BoundQuery, RankingLeg, finds_nothing
 from hybridsearcher.searcher.planner import FUSED_LIST_CUT, fall_back, native_search
@@ -49,6 +49,8 @@ class Search:
     facets: dict[str, dict[Any, int]] = field(default_factory=dict)
     documents: dict[Id, Document] | None = None
     """Those of the page that came with its summary."""
+    snippets: Mapping[Id, Mapping[str, Sequence[Snippet]]] | None = None
+    """Those that the engine made."""
 
 
 def first_requests(session: Session, index: Index, searches: Sequence[Search]) -> list[Steps[None]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache
@@ -103,6 +104,18 @@ class Pages(Suite):
         )
         hits = [hit for offset in range(0, len(labels) + 4, 4) for hit in kit.docs.search(query, offset=offset)]
         assert sorted(hit.fields["label"] for hit in hits) == sorted(labels)  # type: ignore[type-var]
+
+    def test_highlights_mark_the_words_that_matched(self, kit: Kit) -> None:
+        by_id = _by_id(kit.corpus.documents)
+        options: list[dict[str, Any]] = [{}, {"total": True, "sort": ["size"]}] if kit.has("matches") else [{}]
+        for option in options:
+            hits = kit.docs.search("Amber kelp", highlight=["body"], fields=["label"], **option)
+            assert len(hits) == 10
+            for hit in hits:
+                marked = re.sub("amber|kelp", r"<mark>\g<0></mark>", by_id[hit.id]["body"])
+                assert [snippet.html() for snippet in (hit.highlights or {})["body"]] == [marked]
+                assert set(hit.fields) <= {"label"}
+        assert [hit.highlights for hit in kit.docs.search(highlight=["body"], limit=1)] == [{"body": []}]
 
     def test_more_than_ten_thousand_matches(self, kit: Kit) -> None:
         docs, documents = kit.index("many", _MANY, _many_documents()), _many_documents()
