@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import uuid
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from tests.servers import catalog
 from tests.servers.server import ServerUnavailable
 
 CHECKOUT = Path(__file__).parents[1]
+CHROMIUM = "HYBRIDSEARCHER_TEST_CHROMIUM"
 
 
 def _enter(stack, name, source):
@@ -58,6 +60,20 @@ def datasets():
     if not folder.is_dir():
         pytest.skip(f"no test collections in {folder}: set HYBRIDSEARCHER_DATA to their folder")
     return folder
+
+
+@pytest.fixture(scope="module")
+def browser():
+    names = [os.environ[CHROMIUM]] if os.environ.get(CHROMIUM) else ["chromium", "chromium-browser", "google-chrome"]
+    if not (program := next(filter(None, map(shutil.which, names)), None)):
+        message = f"no browser: install Chromium (apt-get install chromium), or give its path in {CHROMIUM}"
+        if os.environ.get("CI"):
+            pytest.fail(message, pytrace=False)
+        pytest.skip(message)
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu", "--disable-quic"])
 
 
 @pytest.fixture

@@ -1,125 +1,160 @@
-"""A multi-tenant search service. HYBRIDSEARCHER_URL chooses the engine; nothing else changes with it."""
+"""A shop's search page. Run it with an index's URL to choose the engine; nothing else changes with it."""
 
-import json
-import os
-import secrets
-from collections.abc import AsyncIterator, Mapping
+import argparse
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import Annotated, Any
+from datetime import datetime
+from itertools import pairwise
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
-from fastapi import Depends, FastAPI, HTTPException, Request
+import uvicorn
+from catalogue import products
+from fastapi import FastAPI, Request
+from fastapi import Query as Parameters
 from fastapi.responses import JSONResponse
-from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
-from pydantic import BaseModel, ConfigDict, Field
+from fastapi.staticfiles import StaticFiles
+from pydantic import BaseModel, Field
 
 from hybridsearcher import (
     AsyncHybridSearcher,
     DeadlineError,
+    Dense,
     DenseField,
-    Embedder,
     EngineUnavailableError,
-    F,
-    HybridSearchError,
+    Facet,
+    Hit,
     InvalidInputError,
+    Leg,
+    Order,
     Schema,
+    Text,
     TextField,
-    UnsupportedError,
-    WriteError,
 )
 
-MODEL, DIMENSIONS = "Xenova/all-MiniLM-L6-v2", 384
 SCHEMA = Schema(
     {
-        "tenant": str,
-        "key": str,
-        "text": TextField(),
-        "tags": list[str],
-        "embedding": DenseField(DIMENSIONS, source="text", model=MODEL),
-    }
+        "title": TextField("en", prefixes=True, synonyms=[["torch", "flashlight"], ["backpack", "rucksack"]]),
+        "description": TextField("en"),
+        "embedding": DenseField(384, source=["kind", "description"], model="Xenova/all-MiniLM-L6-v2"),
+        **dict.fromkeys(["kind", "category", "brand", "colour"], str),
+        "features": list[str],
+        "price": float,
+        "rating": float,
+        "added": datetime,
+    },
+    id_type=int,
 )
-RETURNED = ["key", "text", "tags"]
-
-
-class Note(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-    text: str = Field(max_length=16_000)
-    tags: list[str] = []
+PAGE_SIZE = 12
+LEAST_SIMILARITY = 0.35
+"""With this model, less than that is rarely about the same thing, so nonsense finds nothing."""
+PRICE_ENDS = [50, 100, 200]
+PRICES = {f"{low or 0}-{high or ''}": (low, high) for low, high in pairwise([None, *PRICE_ENDS, None])}
+SORTS = {"best": None, "cheapest": ["price"], "dearest": ["-price"], "rating": ["-rating"], "newest": ["-added"]}
+FACETS = ["category", "price", "brand", "colour", "features"]
 
 
 class Search(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-    text: str
-    where: dict[str, Any] | None = None
-    limit: int = Field(10, le=100)
-    offset: int = 0
+    """The page's query string. Values of one facet are alternatives, and different facets must all hold."""
+
+    q: str = Field("", max_length=200)
+    sort: Literal[*SORTS] = "best"
+    page: int = Field(1, ge=1, le=800)
+    category: list[str] = []
+    price: list[Literal[*PRICES]] = []
+    brand: list[str] = []
+    colour: list[str] = []
+    features: list[str] = []
+
+    def where(self, without: str | None = None) -> dict[str, Any]:
+        ticked = {name: values for name in FACETS if name != without and (values := getattr(self, name))}
+        tests = [{"$or": [{name: _test(name, value)} for value in values]} for name, values in ticked.items()]
+        return {"$and": tests} if tests else {}
 
 
-class Tenant:
-    """All that a request may touch."""
-
-    def __init__(self, docs: AsyncHybridSearcher, name: str) -> None:
-        self._docs, self._name = docs, name
-        self.view = docs.scoped(F("tenant") == name)
-
-    def id(self, key: str) -> str:
-        # Tenants choose their own keys, so the same key must be a different document for each.
-        return json.dumps([self._name, key], ensure_ascii=False)
-
-    async def store(self, key: str, note: Note) -> None:
-        await self._docs.upsert([{"id": self.id(key), "tenant": self._name, "key": key, **note.model_dump()}])
+def _test(name: str, value: str) -> dict[str, Any]:
+    if name == "price":
+        return {test: end for test, end in zip(("$gte", "$lt"), PRICES[value], strict=True) if end is not None}
+    return {"$contains" if name == "features" else "$eq": value}
 
 
-async def authenticate(
-    request: Request, login: Annotated[HTTPAuthorizationCredentials, Depends(HTTPBearer())]
-) -> Tenant:
-    for token, tenant in request.state.tenants.items():
-        if secrets.compare_digest(token.encode(), login.credentials.encode()):
-            return tenant
-    raise HTTPException(401, "Unknown token.")
+def _marked(hit: Hit, field: str) -> list[tuple[str, bool]]:
+    """The field as pieces of plain text, each with whether it matched. The page never treats them as HTML."""
+    snippets = (hit.highlights or {}).get(field)
+    return snippets[0].parts() if snippets else [(hit.fields[field], False)]
 
 
-CurrentTenant = Annotated[Tenant, Depends(authenticate)]
-
-
-def create_app(tokens: Mapping[str, str] | None = None, embedder: Embedder | None = None) -> FastAPI:
-    """`tokens` maps each bearer token to its tenant; by default it is the JSON in SERVICE_TOKENS."""
-    names = json.loads(os.environ["SERVICE_TOKENS"]) if tokens is None else tokens
-
+def create_app(url: str = "memory://") -> FastAPI:
     @asynccontextmanager
     async def lifespan(app: FastAPI) -> AsyncIterator[dict[str, Any]]:
-        url = os.environ.get("HYBRIDSEARCHER_URL", "memory://")
-        async with AsyncHybridSearcher(url, embedder=embedder, timeout=10) as docs:
+        async with AsyncHybridSearcher(url, timeout=120) as docs:
             await docs.create(SCHEMA, exist_ok=True)
-            await docs.search("load the model before the first request", timeout=600)
-            yield {"tenants": {token: Tenant(docs, name) for token, name in names.items()}}
+            if not await docs.count():
+                await docs.upsert(products())
+            await docs.search("load the model before the first request")
+            yield {"docs": docs, "index": await docs.describe()}
 
-    app = FastAPI(title="Notes", lifespan=lifespan)
+    app = FastAPI(title="Shop", lifespan=lifespan)
 
-    @app.exception_handler(HybridSearchError)
-    async def explain(request: Request, error: HybridSearchError) -> JSONResponse:
-        if isinstance(error, InvalidInputError | UnsupportedError | WriteError):
-            return JSONResponse({"detail": str(error)}, 400)
-        if isinstance(error, EngineUnavailableError | DeadlineError):
-            return JSONResponse({"detail": "Search is unavailable; try again."}, 503)
-        raise error
+    @app.exception_handler(InvalidInputError)
+    async def refuse(request: Request, error: Exception) -> JSONResponse:
+        return JSONResponse({"detail": str(error)}, 400)
 
-    @app.put("/notes/{key}", status_code=204)
-    async def put_note(key: str, note: Note, tenant: CurrentTenant) -> None:
-        await tenant.store(key, note)
+    @app.exception_handler(EngineUnavailableError)
+    @app.exception_handler(DeadlineError)
+    async def apologise(request: Request, error: Exception) -> JSONResponse:
+        return JSONResponse({"detail": "Search is unavailable; try again."}, 503)
 
-    @app.get("/notes/{key}")
-    async def get_note(key: str, tenant: CurrentTenant) -> dict[str, Any]:
-        for note in await tenant.view.get([tenant.id(key)], fields=RETURNED):
-            return {name: note[name] for name in RETURNED}
-        raise HTTPException(404, "No such note.")
+    @app.get("/api/search")
+    async def search(asked: Annotated[Search, Parameters()], request: Request) -> dict[str, Any]:
+        legs: list[Leg] = []
+        if asked.q.strip():
+            typos = "typos" not in request.state.index.lacks
+            legs = [
+                Text(asked.q, {"title": 3, "description": 1}, match="all", typos=typos),
+                Dense(asked.q, min_score=LEAST_SIMILARITY, window=500),
+                Order("-rating", weight=0.2),
+            ]
+        hits = await request.state.docs.search(
+            legs=legs,
+            where=asked.where(),
+            total=True,
+            # Each facet is counted without its own ticks, so that it shows what ticking another value would add.
+            facets=[
+                Facet(name, ranges=PRICE_ENDS if name == "price" else None, where=asked.where(name)) for name in FACETS
+            ],
+            sort=SORTS[asked.sort] or (None if legs else ["-rating"]),
+            highlight=["title", "description"],
+            limit=PAGE_SIZE,
+            offset=PAGE_SIZE * (asked.page - 1),
+            timeout=10,
+        )
+        facets = {**hits.facets, "price": {name: hits.facets["price"][ends] for name, ends in PRICES.items()}}
+        return {
+            "total": hits.total,
+            "pages": -(-hits.total // PAGE_SIZE),
+            "facets": {name: list(counts.items()) for name, counts in facets.items()},
+            "products": [
+                {**hit.fields, "id": hit.id, "title": _marked(hit, "title"), "description": _marked(hit, "description")}
+                for hit in hits
+            ],
+            "engine": request.state.index.engine,
+            "milliseconds": round(1000 * hits.timings["total"]),
+        }
 
-    @app.delete("/notes/{key}", status_code=204)
-    async def delete_note(key: str, tenant: CurrentTenant) -> None:
-        await tenant.view.delete([tenant.id(key)])
+    @app.get("/api/suggest")
+    async def suggest(q: Annotated[str, Parameters(max_length=200)], request: Request) -> list[dict[str, Any]]:
+        leg = Text(q, ["title"], match="all", prefix=True)
+        hits = await request.state.docs.search(legs=[leg], group_by="kind", highlight=["title"], limit=6, timeout=10)
+        return [{"title": _marked(hit, "title"), "category": hit.fields["category"]} for hit in hits]
 
-    @app.post("/search")
-    async def search(request: Search, tenant: CurrentTenant) -> list[dict[str, Any]]:
-        hits = await tenant.view.search(**request.model_dump(), fields=RETURNED)
-        return [{**hit.fields, "score": hit.score} for hit in hits]
-
+    app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
     return app
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("url", nargs="?", default="memory://", help="the index, which is made and filled if need be")
+    parser.add_argument("--port", type=int, default=8000)
+    options = parser.parse_args()
+    uvicorn.run(create_app(options.url), port=options.port)

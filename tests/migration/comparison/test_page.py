@@ -1,31 +1,15 @@
 """The HTML report, in a real browser."""
 
-import os
 import random
-import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 from hybridsearcher import HybridSearcher, Query, Schema, Text, TextField
 from hybridsearcher.migration import compare
 from tests.migration.comparison.planted import QRELS, QUERIES, TWO_PERCENT, fill
 
-SETTING = "HYBRIDSEARCHER_TEST_CHROMIUM"
 PHONE = {"width": 360, "height": 740}
 MARKUP = "</script><!--<script>document.title='run'</script><img src=x onerror=\"document.title='run'\">&amp;"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    names = [os.environ[SETTING]] if os.environ.get(SETTING) else ["chromium", "chromium-browser", "google-chrome"]
-    if not (program := next(filter(None, map(shutil.which, names)), None)):
-        message = f"no browser: install Chromium (apt-get install chromium), or give its path in {SETTING}"
-        if os.environ.get("CI"):
-            pytest.fail(message, pytrace=False)
-        pytest.skip(message)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=["--disable-gpu", "--disable-quic"])
 
 
 @pytest.fixture
