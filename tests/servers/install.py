@@ -125,15 +125,24 @@ def opensearch(version, plugins):
 
 def elasticsearch(version):
     """The home folder of Elastic's minimal distribution: the core, security, and few other modules."""
-    home = f"elasticsearch-{version}"
+    return _integration_zip("elasticsearch", version)
+
+
+def _integration_zip(engine, version):
+    home = f"{engine}-{version}"
 
     def build(folder):
-        unzip_from_maven(f"org.elasticsearch.distribution.integ-test-zip:elasticsearch:{version}", folder)
+        unzip_from_maven(f"org.{engine}.distribution.integ-test-zip:{engine}:{version}", folder)
         (folder / home / "plugins").mkdir(exist_ok=True)
         for program in (folder / home / "bin").iterdir():
             program.chmod(0o755)  # zipfile drops the modes
 
     return installed(home, build) / home
+
+
+def old_opensearch(version):
+    """The home folder of OpenSearch's minimal distribution, for a version that conda-forge does not have."""
+    return _integration_zip("opensearch", version)
 
 
 def milvus_lite_binary(version):

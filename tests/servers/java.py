@@ -56,13 +56,22 @@ def elasticsearch(version, *, secure=False):
 
 
 @contextlib.contextmanager
-def _node(engine, home, folder, settings, **login):
+def old(engine, version):
+    """A version that is only read from. Its minimal build has no security, vectors or analysers but the standard."""
+    home = install.old_opensearch(version) if engine == "opensearch" else install.elasticsearch(version)
+    options = ["-Xms512m", "-Xmx512m", "-Djava.security.manager=allow"]
+    with work_folder() as folder, _node(engine, home, folder, {}, options) as server:
+        yield server
+
+
+@contextlib.contextmanager
+def _node(engine, home, folder, settings, jvm_options=(), **login):
     port, transport_port = free_ports(2)
     config = folder / "config"
     for name in ("config", "data", "logs", "tmp"):
         (folder / name).mkdir(exist_ok=True)
     shutil.copy(home / "config" / "log4j2.properties", config)
-    (config / "jvm.options").write_text(_jvm_options(home))
+    (config / "jvm.options").write_text(_jvm_options(home, jvm_options))
     places = {"path.data": str(folder / "data"), "path.logs": str(folder / "logs")}
     ports = {"http.port": port, "transport.port": transport_port}
     (config / f"{engine}.yml").write_text(_as_yaml(SETTINGS | places | ports | settings))
@@ -90,11 +99,11 @@ def _node(engine, home, folder, settings, **login):
         yield replace(server, process=process)
 
 
-def _jvm_options(home):
+def _jvm_options(home, more):
     stock = (home / "config" / "jvm.options").read_text().splitlines()
     kept = [line for line in stock if not REPLACED_JVM_OPTION.search(line)]
     tuning = FULL_SPEED if os.environ.get("HYBRIDSEARCHER_TEST_FULL_SPEED") else QUICK_START
-    return "\n".join([*kept, *JVM_OPTIONS, *tuning, ""])
+    return "\n".join([*kept, *JVM_OPTIONS, *tuning, *more, ""])
 
 
 def _as_yaml(mapping):

@@ -37,6 +37,7 @@ class ElasticsearchDialect(Dialect):
     sparse_types = ("sparse_vector", "rank_features")
     snapshot_order = "_shard_doc"
     snapshot_ties = False
+    first_with_snapshots = (7, 12)
 
     def dense_mapping(self, field: DenseField) -> Json:
         return {

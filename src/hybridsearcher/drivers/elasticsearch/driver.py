@@ -12,9 +12,10 @@ from hybridsearcher.drivers.lucene.driver import NOT_OFFERED, LuceneDriver
 from hybridsearcher.drivers.lucene.http import Http, Json, encode
 from hybridsearcher.drivers.lucene.index import Cluster, LuceneIndex, Version, parse_version
 from hybridsearcher.drivers.lucene.legs import MAX_CANDIDATES
+from hybridsearcher.drivers.lucene.sequence import NO_SEQUENCE
 from hybridsearcher.drivers.searches import DenseLeg, EngineLeg, FusionRefusedError, NativeSearch, Refusal
 from hybridsearcher.drivers.steps import Steps
-from hybridsearcher.errors import AuthError, InvalidInputError
+from hybridsearcher.errors import AuthError, InvalidInputError, UnsupportedError
 
 _NOTHING: Json = {"standard": {"query": {"match_none": {}}}}
 _WEIGHTED = [{"retriever": _NOTHING, "weight": 1.0}] * 2
@@ -29,9 +30,13 @@ class ElasticsearchDriver(LuceneDriver):
 
     def version(self) -> Steps[Cluster]:
         # The nodes come first: some builds answer the root with a status for which a client counts the host as dead.
-        reply = yield Http(
-            "GET", "/_nodes/http?filter_path=nodes.*.version,nodes.*.build_flavor", tolerated=NOT_OFFERED
-        )
+        target = "/_nodes/http?filter_path=nodes.*.version,nodes.*.build_flavor"
+        try:
+            reply = yield Http("GET", target, tolerated=(400, 401, 403, 404, 405))
+        except UnsupportedError as error:
+            if "serverless" in str(error):
+                return Cluster(serverless=True)
+            reply = None
         nodes = (reply or {}).get("nodes", {}).values()
         oldest = min((parse_version(node["version"]) for node in nodes), default=())
         if any("build_flavor" in node for node in nodes):  # OpenSearch has none.
@@ -40,12 +45,13 @@ class ElasticsearchDriver(LuceneDriver):
         if about.get("distribution") == "opensearch":
             raise InvalidInputError("This server is OpenSearch. Start the URL with opensearch://")
         if about.get("build_flavor") == "serverless":  # Its number says nothing of its features.
-            return Cluster()
+            return Cluster(serverless=True)
         return Cluster(version=oldest or parse_version(about.get("number", "")))
 
     def survey(self) -> Steps[Cluster]:
         """Searches that find nothing need only the right to read, and show what the licence and version allow."""
-        version = (yield from self.version()).version
+        cluster = yield from self.version()
+        version = cluster.version
         refusal, at_least = None, version
         try:
             yield from self._accepts(_fusing("rrf", [_NOTHING] * 2))
@@ -55,6 +61,8 @@ class ElasticsearchDriver(LuceneDriver):
         vectors = {"query": {"match_none": {}}, "_source": {"exclude_vectors": False}}
         return ElasticsearchCluster(
             version=version,
+            serverless=cluster.serverless,
+            lacks=NO_SEQUENCE if cluster.serverless else {},
             refusal=refusal,
             at_least=at_least,
             scripts=(yield from self._accepts(_SCRIPT)),

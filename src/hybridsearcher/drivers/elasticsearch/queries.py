@@ -51,7 +51,15 @@ def leg_section(index: LuceneIndex, leg: EngineLeg) -> Json:
 
 
 def is_exhaustive(index: LuceneIndex, leg: DenseLeg) -> bool:
-    return leg.exact or index.columns[leg.path].mapping.get("index") is False
+    return leg.exact or not _has_graph(index, leg)
+
+
+def _has_graph(index: LuceneIndex, leg: DenseLeg) -> bool:
+    """A search has had a `knn` section since 8.4, and a field has had a graph by default since 8.11."""
+    if () < (version := index.cluster.version) < (8, 4):
+        return False
+    by_default = not () < version < (8, 11) or index.settings is None
+    return bool(index.columns[leg.path].mapping.get("index", by_default))
 
 
 def needs_missing_scripts(index: LuceneIndex, leg: EngineLeg) -> bool:
@@ -73,7 +81,7 @@ def _knn(index: LuceneIndex, leg: DenseLeg, filters: list[Json]) -> Json:
 
 def exact_without_scripts(index: LuceneIndex, leg: DenseLeg) -> Steps[list[Json]]:
     """Lucene compares every vector when no more pass the filter than it has candidates, so search in such slices."""
-    if index.columns[leg.path].mapping.get("index") is False or quantisation(index, leg):
+    if not _has_graph(index, leg) or quantisation(index, leg):
         raise UnsupportedError(f"An exact search of {shown(leg.path)} needs Painless, which this cluster does not run.")
     newest = {"size": 1, "sort": [{"_seq_no": "desc"}], "_source": False}
     last = [hit["sort"][0] for hit in (yield from search_all(index, [newest]))[0]]

@@ -18,6 +18,7 @@ from hybridsearcher.drivers.lucene.http import Http, Json, encode_lines, index_p
 from hybridsearcher.drivers.lucene.index import LuceneIndex
 from hybridsearcher.drivers.lucene.scan import scan_hits
 from hybridsearcher.drivers.lucene.sources import key_of, source_filter, to_source
+from hybridsearcher.drivers.lucene.visibility import refresh
 from hybridsearcher.drivers.steps import Backoff, Compute, NextBatch, Steps
 from hybridsearcher.errors import AuthError, EngineUnavailableError, IndexNotFoundError, InvalidInputError
 from hybridsearcher.filters import Filter
@@ -91,10 +92,10 @@ def _address(index: LuceneIndex, hit: Json) -> Json:
 
 def _send_writes(index: LuceneIndex, body: bytes, count: int, unusable_aliases: set[str]) -> Steps[list[Json]]:
     if index.is_alias:
-        return (yield from _send(f"{index.path}/_bulk?require_alias=true&", body, count))
+        return (yield from _send(index, f"{index.path}/_bulk?require_alias=true&", body, count))
     if (alias := index.write_alias) is not None and alias not in unusable_aliases:
         try:
-            items = yield from _send(f"{index_path(alias)}/_bulk?require_alias=true&", body, count)
+            items = yield from _send(index, f"{index_path(alias)}/_bulk?require_alias=true&", body, count)
             if not all(map(_blames_alias, items)):
                 return items
         except (AuthError, IndexNotFoundError):
@@ -102,7 +103,7 @@ def _send_writes(index: LuceneIndex, body: bytes, count: int, unusable_aliases: 
         # The index is gone, which the check below finds, or this login or cluster cannot write through the alias.
         unusable_aliases.add(alias)
     yield from check(index, for_write=True)
-    items = yield from _send(f"{index.path}/_bulk?", body, count)
+    items = yield from _send(index, f"{index.path}/_bulk?", body, count)
     yield from check(index, for_write=True)  # Had it been dropped meanwhile, the batch would have made a new one.
     return items
 
@@ -111,11 +112,14 @@ def _blames_alias(item: Json) -> bool:
     return item["status"] in (403, 404) or "no write index" in str(item.get("error", ""))
 
 
-def _send(target: str, body: bytes, count: int) -> Steps[list[Json]]:
-    reply = yield Http("POST", target + _REPLY, body, lines=True)
+def _send(index: LuceneIndex, target: str, body: bytes, count: int) -> Steps[list[Json]]:
+    unseen = index.cluster.unseen
+    reply = yield Http("POST", target + _REPLY if unseen is None else target.rstrip("?&"), body, lines=True)
     items = [outcome for item in reply.get("items", ()) for outcome in item.values()]
     if len(items) != count:
         raise EngineUnavailableError(f"The engine answered for {len(items)} of {count} documents.")
+    if unseen is not None:
+        unseen.add(items)
     return items
 
 
@@ -124,7 +128,7 @@ def delete(index: LuceneIndex, addresses: Sequence[Json]) -> Steps[int]:
     conflicts = attempt = 0
     while addresses:
         lines = ({"delete": {k: v for k, v in address.items() if k != "require_alias"}} for address in addresses)
-        items = yield from _send(f"{index.path}/_bulk?", encode_lines(lines), len(addresses))
+        items = yield from _send(index, f"{index.path}/_bulk?", encode_lines(lines), len(addresses))
         failed = [(address, item) for address, item in zip(addresses, items, strict=True) if "error" in item]
         conflicts += sum(item["status"] == _CONFLICT for _, item in failed)
         addresses = [address for address, item in failed if item["status"] in BUSY]
@@ -141,7 +145,7 @@ def delete_where(dialect: Dialect, index: LuceneIndex, where: Filter) -> Steps[N
     """Each delete names the version that matched. If a document changed meanwhile, the filter is asked again."""
     attempt = 0
     while True:
-        yield Http("POST", f"{index.path}/_refresh", tolerated=(403,))
+        yield from refresh(index, tolerated=(403,))
         position: Any = None
         conflicts, more = 0, True
         while more:

@@ -21,6 +21,7 @@ class Dialect(ABC):
     snapshot_order: ClassVar[str]
     snapshot_ties: ClassVar[bool]
     """The cheapest sort inside a point in time, and whether documents of different shards can tie in it."""
+    first_with_snapshots: ClassVar[tuple[int, ...]]
     not_in_vector_names: ClassVar[str] = ""
     slow_source_filter: ClassVar[bool] = False
     """Whether filtering `_source` parses every vector, so that leaving one out of the whole reply is quicker."""

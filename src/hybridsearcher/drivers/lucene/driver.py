@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 
 from hybridsearcher.documents import Projection
 from hybridsearcher.drivers.contract import Page, Target, WriteReply
-from hybridsearcher.drivers.lucene import attach, bulk, fetching, mappings, sampling, searching
+from hybridsearcher.drivers.lucene import attach, bulk, fetching, mappings, sampling, searching, sequence, visibility
 from hybridsearcher.drivers.lucene.connecting import HttpDriver
 from hybridsearcher.drivers.lucene.crowds import Crowds
 from hybridsearcher.drivers.lucene.dialect import Dialect
@@ -83,10 +83,12 @@ class LuceneDriver(HttpDriver):
             cluster = yield from self.survey()
             self._cluster = time.monotonic() + _CLUSTER_LIFETIME, cluster
         index = attach.describe(self.dialect, self.target, self.name, self._cluster[1], members)
-        if index.settings is None:
+        if not index.created:
             identity = yield from attach.read_identity(index)
             index = replace(index, identity=identity, created="" if identity == index.identity else identity)
+        if index.settings is None:
             index = replace(index, unreadable=(yield from sampling.hidden_vectors(index)))
+        index = replace(index, lacks={**index.lacks, **index.cluster.lacks})
         return (yield from sampling.with_routing(index))
 
     def search(self, index: LuceneIndex, legs: Sequence[EngineLeg]) -> Steps[list[Ranked]]:
@@ -153,17 +155,17 @@ class LuceneDriver(HttpDriver):
         self._page_sizes[fields] = page.size
         return Page(to_documents(index, page.hits), page.positions, page.more)
 
+    def change_mark(self, index: LuceneIndex) -> Steps[Any]:
+        return confirmed(index, sequence.end_position(index))
+
     def preview(self, schema: Schema, options: Mapping[str, Any]) -> Steps[IndexInfo]:
         cluster, body = yield from self._creation(schema, options)
         return attach.describe(self.dialect, Target(self.target.url), self.name, cluster, {self.name: body})
 
     def create(self, schema: Schema, options: Mapping[str, Any]) -> Steps[bool]:
-        _, body = yield from self._creation(schema, options)
+        cluster, body = yield from self._creation(schema, options)
         try:
-            try:
-                yield Http("PUT", self.path, encode(mappings.with_write_alias(self.name, body)), idempotent=False)
-            except AuthError:  # The login may hold privileges on this name alone.
-                yield Http("PUT", self.path, encode(body), idempotent=False)
+            yield from self.put_index(cluster, body)
         except IndexExistsError:
             return False
         except InvalidInputError as error:
@@ -171,6 +173,12 @@ class LuceneDriver(HttpDriver):
                 raise UnsupportedError(f"This server cannot analyse or index a field of the schema. {error}") from error
             raise
         return True
+
+    def put_index(self, cluster: Cluster, body: Json) -> Steps[None]:
+        try:
+            yield Http("PUT", self.path, encode(mappings.with_write_alias(self.name, body)), idempotent=False)
+        except AuthError:  # The login may hold privileges on this name alone.
+            yield Http("PUT", self.path, encode(body), idempotent=False)
 
     def _creation(self, schema: Schema, options: Mapping[str, Any]) -> Steps[tuple[Cluster, Json]]:
         cluster = yield from self.version()
@@ -205,7 +213,7 @@ class LuceneDriver(HttpDriver):
 
     def refresh(self, index: LuceneIndex) -> Steps[None]:
         try:
-            yield Http("POST", f"{index.path}/_refresh")
+            yield from visibility.refresh(index)
         except AuthError as error:
             raise AuthError(f"The change is stored, but wait=True also needs to refresh the index. {error}") from error
 

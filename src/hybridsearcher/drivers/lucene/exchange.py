@@ -11,7 +11,7 @@ from typing import Any
 from hybridsearcher.drivers.lucene.failures import check_whole, error_for
 from hybridsearcher.drivers.lucene.hosts import Hosts, authorization
 from hybridsearcher.drivers.lucene.http import Answer, Http
-from hybridsearcher.drivers.lucene.replies import parse
+from hybridsearcher.drivers.lucene.replies import read_reply
 from hybridsearcher.drivers.lucene.wire import HungUpError
 from hybridsearcher.drivers.sockets import deadline
 from hybridsearcher.errors import DeadlineError, EngineUnavailableError, HybridSearchError
@@ -54,7 +54,7 @@ class Exchange:
         status, headers, data = answer
         if status in request.tolerated:
             return None
-        reply = parse(data, request.vectors) if isinstance(data, bytes | str) else data
+        reply = read_reply(data, request)
         if status >= 300:
             body = reply if isinstance(reply, dict) else {}
             error = body.get("error") or body.get("message") or body.get("Message")

@@ -19,6 +19,10 @@ from hybridsearcher.errors import (
 )
 
 BUSY = (429, 502, 503, 504)
+NO_IDS = (
+    "This Amazon OpenSearch Serverless collection takes no document ids. "
+    "Use a search collection, or a NextGen vector collection."
+)
 _LONGEST_REASON = 400
 _NO_LICENCE = re.compile(r"license is non-compliant for \[(Reciprocal Rank Fusion|linear retriever)")
 _NO_MODULE = re.compile(
@@ -40,6 +44,10 @@ class RefusedError(InvalidInputError):
     """Any other HTTP 400. `detail` is the reply's own account of it."""
 
     detail: Any = None
+
+
+class NoIdsError(UnsupportedError):
+    """The service chooses every `_id` itself, so a document could never be replaced."""
 
 
 class SnapshotExpiredError(InvalidInputError):
@@ -97,6 +105,10 @@ def error_for(status: int, error: Any, retry_after: float | None = None) -> Hybr
             " Give its role the cluster permission cluster_composite_ops." if _MULTI_ACTION.search(everything) else ""
         )
         return AuthError(f"{what} (HTTP {status}, {reason}).{hint}")
+    if "Document ID is not supported" in everything:
+        return NoIdsError(f"Writing needs the capability 'write', which this index lacks. {NO_IDS}")
+    if "KNN features not supported" in everything:
+        return UnsupportedError(f"This collection holds no vectors. Use a vector search collection ({reason}).")
     if status in (400, 409):
         refused = RefusedError(f"The engine refused the request ({reason}).")
         refused.detail = error

@@ -45,7 +45,7 @@ def _confirm(index: LuceneIndex, *, recent_will_do: bool) -> Steps[None]:
 
 def check(index: LuceneIndex, *, for_write: bool = False) -> Steps[None]:
     """A write can go on when fields have been added, as its documents merely lack them."""
-    if index.settings is None:
+    if not any("index.uuid" in settings for settings in index.settings or ()):
         same = (yield from read_identity(index)) == index.identity
     else:
         now = signature_of(index.name, (yield Http("GET", f"{index.path}?{_SIGNATURE}")))

@@ -35,6 +35,8 @@ class Http(Request):
     idempotent: bool = True
     vectors: Sequence[str] = ()
     """The dense fields that the reply's hits hold."""
+    verbatim: bool = False
+    """Whether each hit's `_source` is wanted as JSON text."""
 
     @property
     def repeatable(self) -> bool:

@@ -7,12 +7,15 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from hybridsearcher.drivers.lucene.http import Json
 from hybridsearcher.drivers.searches import Refusal
 from hybridsearcher.results import IndexInfo
 from hybridsearcher.schema import RESERVED_PREFIX, Field, Schema
+
+if TYPE_CHECKING:
+    from hybridsearcher.drivers.lucene.visibility import Unseen
 
 Version: TypeAlias = tuple[int, ...]
 
@@ -54,6 +57,12 @@ class Cluster:
     version: Version = ()
     refusal: Refusal | None = None
     """Why the cluster fuses nothing at all."""
+    serverless: bool = False
+    """Whether the service lays out the shards itself, and tells nothing about them."""
+    unseen: Unseen | None = None
+    """Where there is no `_refresh`, the writes to wait for."""
+    lacks: Mapping[str, str] = field(default_factory=dict)
+    """The capabilities that no index has here, with the reason."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -68,7 +68,8 @@ def creation_body(dialect: Dialect, cluster: Cluster, name: str, schema: Schema,
     if taken := _METADATA_FIELDS & schema.tree.keys():
         raise UnsupportedError(f"The engine keeps the field name {min(taken)!r} for itself.")
 
-    settings = {"index.number_of_shards": 1} | dialect.index_settings(cluster, dense=bool(schema.of_type(DenseField)))
+    settings: Json = {} if cluster.serverless else {"index.number_of_shards": 1}
+    settings |= dialect.index_settings(cluster, dense=bool(schema.of_type(DenseField)))
     for language in languages(dialect, schema):
         settings |= _flatten({"analysis": _analysis(language)})
     settings |= _flatten(options.get("settings", {}))

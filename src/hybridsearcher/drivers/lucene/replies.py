@@ -11,7 +11,7 @@ from typing import Any
 import orjson
 
 from hybridsearcher.documents import put_at, value_at
-from hybridsearcher.drivers.lucene.http import Json
+from hybridsearcher.drivers.lucene.http import Http, Json
 from hybridsearcher.values import packed
 
 REPLY_BYTES = "_bytes"
@@ -19,15 +19,28 @@ REPLY_BYTES = "_bytes"
 _HIT_START = b'{"_index":'
 
 
+def read_reply(data: Any, request: Http) -> Any:
+    """From a reply's body, or from what a caller's client has made of it."""
+    if isinstance(data, bytes | str):
+        reply = parse(data, request.vectors)
+        if isinstance(reply, dict) and "took" in reply and "hits" in reply:
+            reply[REPLY_BYTES] = len(data)
+        return reply
+    match data:
+        case {"took": _, "hits": {"hits": [{"_source": _, "sort": _}, *_]}}:
+            data[REPLY_BYTES] = len(_text_of(data))
+    return data
+
+
+def _text_of(value: Any) -> bytes:
+    try:
+        return orjson.dumps(value)
+    except orjson.JSONEncodeError:  # A lone surrogate, or an integer beyond 64 bits.
+        return json.dumps(value).encode()
+
+
 def parse(data: bytes | str, vectors: Sequence[str] = ()) -> Any:
     """None if it is not JSON. `vectors` are paths in the hits' `_source`, whose lists may then come as arrays."""
-    reply = _values(data, vectors)
-    if isinstance(reply, dict) and "took" in reply and "hits" in reply:
-        reply[REPLY_BYTES] = len(data)
-    return reply
-
-
-def _values(data: bytes | str, vectors: Sequence[str]) -> Any:
     if vectors:
         with suppress(orjson.JSONDecodeError):
             return _hit_by_hit(data.encode(errors="surrogatepass") if isinstance(data, str) else data, vectors)

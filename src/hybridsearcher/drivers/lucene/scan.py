@@ -11,6 +11,7 @@ from hybridsearcher.drivers.lucene.http import Json
 from hybridsearcher.drivers.lucene.index import KEY, LuceneIndex
 from hybridsearcher.drivers.lucene.replies import REPLY_BYTES
 from hybridsearcher.drivers.lucene.searching import hits_of, reply_to
+from hybridsearcher.drivers.lucene.sequence import START, by_sequence
 from hybridsearcher.drivers.lucene.sources import key_request, missing_key, ranked_keys
 from hybridsearcher.drivers.steps import Steps
 from hybridsearcher.errors import InvalidInputError, UnsupportedError, shown
@@ -19,6 +20,7 @@ from hybridsearcher.limits import INT64
 
 KEEP_ALIVE = "30m"
 _DOCUMENTS_A_PAGE = 1_000
+_KEYS_A_PAGE = 5_000
 _BYTES_A_PAGE = 5 * 2**20
 _FIRST_PAGE = 32
 _GROWTH = 8
@@ -37,10 +39,13 @@ def scan_hits(
     dialect: Dialect, index: LuceneIndex, where: Filter | None, fetch: Json, position: Any, size: int | None = None
 ) -> Steps[HitPage]:
     """The page after `position`. `fetch` says what each hit should hold, and `size` comes from the page before."""
-    size = (size or _FIRST_PAGE) if fetch["_source"] else _DOCUMENTS_A_PAGE
+    keys_alone = fetch == {"_source": False}
+    size = (size or _FIRST_PAGE) if fetch["_source"] else _KEYS_A_PAGE if keys_alone else _DOCUMENTS_A_PAGE
     # A cursor is the caller's input, so the alias's filter cannot be left to the point in time that it names.
     filters = [*clauses(index, where), *filter(None, [index.alias_filter])]
     body = {"size": min(size, index.limits.window), **fetch}
+    if isinstance(position, dict):
+        return (yield from _by_sequence(index, filters, body, position))
     # A delete must find every copy of a key, however many there are.
     if index.key_values is not None and (index.unique_ids or "seq_no_primary_term" not in fetch):
         if not (index.key_values == KEY and isinstance(position, list) and len(position) == 4):
@@ -48,10 +53,17 @@ def scan_hits(
                 return page
             position = None
         filters.append(_without(KEY))
+    if position is None and () < index.cluster.version < dialect.first_with_snapshots:
+        return (yield from _by_sequence(index, filters, body, START))
     return (yield from _by_snapshot(dialect, index, body | {"query": matching(filters)}, position))
 
 
-def _next_size(reply: Json, asked: int) -> int:
+def _by_sequence(index: LuceneIndex, filters: list[Json], body: Json, position: Any) -> Steps[HitPage]:
+    reply, positions = yield from by_sequence(index, filters, body, position)
+    return HitPage(hits_of(reply), positions, bool(positions), next_size(reply, body["size"]))
+
+
+def next_size(reply: Json, asked: int) -> int:
     """Nothing tells a document's size before it is read, so pages start small and follow what they have met."""
     fitting = _BYTES_A_PAGE * len(hits_of(reply)) // max(reply.get(REPLY_BYTES, 0), 1)
     return int(max(1, min(_DOCUMENTS_A_PAGE, _GROWTH * asked, fitting)))
@@ -105,7 +117,7 @@ def _by_key(index: LuceneIndex, filters: list[Json], body: Json, position: Any) 
         marks = "" if index.unique_ids else (marks if hit["sort"][0] == key else "") + _mark(hit)
         key = hit["sort"][0]
         positions.append([key, marks] if marks else key)
-    return HitPage(hits, positions, more, _next_size(reply, body["size"]))
+    return HitPage(hits, positions, more, next_size(reply, body["size"]))
 
 
 def _without(field: str | None) -> Json:
@@ -155,7 +167,7 @@ def _by_snapshot(dialect: Dialect, index: LuceneIndex, body: Json, position: Any
     # The snapshot stays open until the caller has taken the last document, so that every earlier position resumes.
     if 0 < len(hits) < size:
         positions[-1][-1] = True
-    return HitPage(hits, positions, bool(hits), _next_size(reply, size))
+    return HitPage(hits, positions, bool(hits), next_size(reply, size))
 
 
 def _not_a_cursor() -> InvalidInputError:

@@ -23,6 +23,7 @@ class OpenSearchDialect(Dialect):
     sparse_types = ("rank_features",)
     snapshot_order = "_doc"
     snapshot_ties = True
+    first_with_snapshots = (2, 4)
     slow_source_filter = True
     not_in_vector_names = ' "*\\<|,>/?'
 
@@ -43,6 +44,8 @@ class OpenSearchDialect(Dialect):
         return DenseField(int(mapping["dimension"]), _METRICS[space]) if space in _METRICS else None
 
     def index_settings(self, cluster: Cluster, *, dense: bool) -> Json:
+        if cluster.serverless:
+            return {"index.knn": True} if dense else {}
         # Concurrent search takes each leg's depth from every slice, which would rule out native fusion.
         settings: Json = {f"index.{CONCURRENCY}.mode": "none"}
         if dense:
@@ -54,7 +57,8 @@ class OpenSearchDialect(Dialect):
 
     def extras(self, cluster: Cluster, settings: Sequence[Json] | None) -> tuple[Json, Json]:
         # A default pipeline would change the legs but not the native search, whose own pipeline replaces it.
-        piped = settings is None or any("index.search.default_pipeline" in member for member in settings)
+        unknown = settings is None and not cluster.serverless and not () < cluster.version < (2, 9)
+        piped = unknown or any("index.search.default_pipeline" in member for member in settings or ())
         return {"search_pipeline": "_none"} if piped else {}, {}
 
     def notes(self, index: LuceneIndex) -> Iterator[str]:

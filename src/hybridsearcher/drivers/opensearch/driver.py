@@ -2,16 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import replace
+
+from hybridsearcher.drivers.contract import Target, WriteReply
 from hybridsearcher.drivers.lucene.driver import NOT_OFFERED, LuceneDriver
+from hybridsearcher.drivers.lucene.failures import NO_IDS, NoIdsError
 from hybridsearcher.drivers.lucene.http import Http, Json, encode
 from hybridsearcher.drivers.lucene.index import Cluster, LuceneIndex, parse_version
-from hybridsearcher.drivers.opensearch import fusion
+from hybridsearcher.drivers.lucene.legs import MAX_CANDIDATES
+from hybridsearcher.drivers.lucene.sequence import NO_SEQUENCE
+from hybridsearcher.drivers.lucene.visibility import Unseen
+from hybridsearcher.drivers.opensearch import fusion, serverless
 from hybridsearcher.drivers.opensearch.client import OpenSearchVendor
 from hybridsearcher.drivers.opensearch.dialect import CONCURRENCY, OpenSearchDialect
 from hybridsearcher.drivers.opensearch.queries import leg_query
-from hybridsearcher.drivers.searches import EngineLeg, FusionRefusedError, NativeSearch, Refusal
+from hybridsearcher.drivers.searches import DenseLeg, EngineLeg, FusionRefusedError, NativeSearch, Refusal
 from hybridsearcher.drivers.steps import Steps
-from hybridsearcher.errors import InvalidInputError
+from hybridsearcher.errors import InvalidInputError, UnsupportedError
+from hybridsearcher.schema import Document
 
 
 class OpenSearchDriver(LuceneDriver):
@@ -20,8 +29,18 @@ class OpenSearchDriver(LuceneDriver):
     dialect = OpenSearchDialect()
     vendor = OpenSearchVendor
 
+    def __init__(self, target: Target) -> None:
+        super().__init__(target)
+        self._unseen = Unseen()
+        self._refused: dict[str, str] = {}
+
     def version(self) -> Steps[Cluster]:
-        about = ((yield Http("GET", "/", tolerated=NOT_OFFERED)) or {}).get("version", {})
+        try:
+            about = ((yield Http("GET", "/", tolerated=(400, 401, 403))) or {}).get("version", {})
+        except UnsupportedError:
+            if (yield from serverless.has_no_refresh(self.path)):
+                return Cluster(serverless=True)
+            about = {}
         if about.get("distribution") == "opensearch":
             return Cluster(version=parse_version(about["number"]))
         if "build_flavor" in about and parse_version(about["number"]) > (7, 10, 2):
@@ -30,7 +49,14 @@ class OpenSearchDriver(LuceneDriver):
         return Cluster(version=(yield from self.oldest_node()))
 
     def survey(self) -> Steps[Cluster]:
-        version = (yield from self.version()).version
+        if (cluster := (yield from self.version())).serverless:
+            return fusion.OpenSearchCluster(
+                serverless=True,
+                refusal=Refusal("unreadable_settings", "Amazon OpenSearch Serverless does not say how it shards."),
+                unseen=self._unseen,
+                lacks={**(yield from serverless.missing_scripts(self.path)), **NO_SEQUENCE},
+            )
+        version = cluster.version
         target = f"/_cluster/settings?include_defaults=true&filter_path=*.{CONCURRENCY}"
         layers = yield Http("GET", target, tolerated=NOT_OFFERED)
         return fusion.OpenSearchCluster(
@@ -51,6 +77,24 @@ class OpenSearchDriver(LuceneDriver):
         except InvalidInputError as error:
             return Refusal("no_fusion_module", f"This cluster does not run a hybrid query here. {error}")
         return None
+
+    def inspect(self) -> Steps[LuceneIndex]:
+        index = yield from super().inspect()
+        return replace(index, lacks={**index.lacks, **self._refused})
+
+    def put_index(self, cluster: Cluster, body: Json) -> Steps[None]:
+        return serverless.put_index(self.path, body) if cluster.serverless else super().put_index(cluster, body)
+
+    def write(self, index: LuceneIndex, documents: Sequence[Document]) -> Steps[WriteReply]:
+        try:
+            return (yield from super().write(index, documents))
+        except NoIdsError:  # Nothing but a write shows this.
+            self._refused["write"] = NO_IDS
+            raise
+
+    def widen(self, index: LuceneIndex, leg: DenseLeg) -> DenseLeg | None:
+        wider = super().widen(index, leg)
+        return replace(leg, candidates=MAX_CANDIDATES) if wider and "exact" in index.lacks else wider
 
     def leg_section(self, index: LuceneIndex, leg: EngineLeg) -> Json:
         return {"query": leg_query(index, leg)}

@@ -8,8 +8,10 @@ from hybridsearcher.drivers.lucene.index import LuceneIndex
 from hybridsearcher.drivers.lucene.legs import candidates_of, least_score, options_of, summed, text_query
 from hybridsearcher.drivers.opensearch.dialect import SPACES
 from hybridsearcher.drivers.searches import DenseLeg, EngineLeg, TextLeg
+from hybridsearcher.errors import UnsupportedError, shown
 
 _OPENSEARCH_VERSION_MARK = 0x08000000
+_FIRST_TO_FILTER: dict[str, tuple[int, ...]] = {"lucene": (2, 4), "faiss": (2, 9)}
 _VERSION_2_19 = 2_19_00_00
 
 
@@ -33,6 +35,11 @@ def _dense_query(index: LuceneIndex, leg: DenseLeg) -> Json:
         width = {"k": candidates_of(leg)} if least_score(leg) is None else {}
         knn = {"vector": leg.vector, **width, **options_of(leg)}
         return {"knn": {leg.path: knn | ({"filter": matching(filters)} if filters else {})}}
+    if "exact" in index.lacks:
+        raise UnsupportedError(
+            f"This search of {shown(leg.path)} needs the capability 'exact', as the field's graph cannot run it. "
+            + index.lacks["exact"]
+        )
     parameters = {"field": leg.path, "query_value": leg.vector, "space_type": SPACES[leg.metric]}
     query: Json = {
         "query": matching([{"exists": {"field": leg.path}}, *filters]),
@@ -47,7 +54,9 @@ def _has_graph(index: LuceneIndex, leg: DenseLeg, *, filtered: bool) -> bool:
     if any(str(member.get("index.knn")).lower() != "true" for member in index.settings or ()):
         return False
     default_engine = "nmslib" if _predates_2_19(index) else "faiss"
-    return not filtered or index.columns[leg.path].mapping.get("method", {}).get("engine", default_engine) != "nmslib"
+    engine = index.columns[leg.path].mapping.get("method", {}).get("engine", default_engine)
+    too_old = () < index.cluster.version < _FIRST_TO_FILTER.get(engine, ())
+    return not filtered or (engine != "nmslib" and not too_old)
 
 
 def _predates_2_19(index: LuceneIndex) -> bool:
