@@ -59,6 +59,16 @@ def test_a_page_has_its_total_and_facets(search):
     assert {"3 matches in all.", "Acme 2", "under 10 1", "10 to under 50 1", "50 or more 1"} <= set(shown)
 
 
+def test_highlights_are_marked_and_the_text_stays_text(cli, search, monkeypatch):
+    Path("more.jsonl").write_text(json.dumps({"id": "e", "title": "[red]\x1b[2J kettles", "v": [1, 1]}))
+    cli("load", "./shop", "more.jsonl")
+    assert r"title: [red]\x1b[2J **kettles**" in search("kettle", "--highlight", "title").out
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    assert "[red]\\x1b[2J \x1b[1;33mkettles\x1b[0m" in search("kettle", "--highlight", "title").out
+
+
 def test_a_json_query_gives_what_the_library_gives(search):
     query = Query(legs=[Text("rin", prefix=True)], where={"price": {"$gt": 5}}, total=True, facets=["brand"])
     Path("query.json").write_text(json.dumps(query.to_dict()))

@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from datetime import date
 from decimal import Decimal
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -37,7 +39,7 @@ _DATE_WORD = (
     r"|aug(ust)?|sep(t|tember)?|oct(ober)?|(nov|dec)(ember)?|st|nd|rd|th|at|of|[ap]m|utc|gmt|[cemp]e?[sd]?t|[tz]"
 )
 # A number, or a date in any spelling.
-_FIGURES = re.compile(rf"(?=.*\d)(?:[\d\W]++|(?:{_DATE_WORD})(?![a-z]))+", re.IGNORECASE)
+_FIGURES = re.compile(rf"(?=\D*+\d)(?:[\d\W]++|(?:{_DATE_WORD})(?![a-z]))++", re.IGNORECASE)
 
 
 class Column:
@@ -109,6 +111,8 @@ class Column:
         self.filled += 1
         readings = {kind: self._try(kind, place, value) for kind in list(self._readings.fits)}
         self._readings.try_options(value)
+        if self.kind is None:
+            self._measure_wording(value, "float" in self._readings.fits or "date" in self._readings.fits)
         if readings.get("vector") is not None:
             self._measure_vector(place, readings["vector"])
         return readings.get("object")
@@ -128,15 +132,10 @@ class Column:
 
     def _measure(self, place: int, value: Any) -> Any:
         try:
-            text = values.read_string(value) if not self.is_long or isinstance(value, float | str) else ""
+            text = values.read_string(value) if not self.is_long or isinstance(value, float) else ""
         except ValueError as error:
             raise self._misfit(place, value, error) from None
         self._longest = max(self._longest, len(text))
-        figures = len(text) < 60 and bool(_FIGURES.fullmatch(split_currency(text)[0].removesuffix("%")))
-        self._figures += figures or text[:1].isdigit()
-        self._codes += figures or (" " not in text and bool(_URL.fullmatch(text) or _IDENTIFIER.fullmatch(text)))
-        if len(self._categories) <= _MOST_CATEGORIES:
-            self._categories.add(text[:_LONGEST_EXACT])
         if self._spelling.all_text and not self._readings.fits.keys().isdisjoint(_NESTED):
             value = values.structured(value)
         if self._only_strings and not isinstance(value, str):
@@ -150,6 +149,18 @@ class Column:
         elif isinstance(value, list) or hasattr(value, "dtype"):
             self._measure_list(value)
         return value
+
+    def _measure_wording(self, value: Any, is_figure: bool) -> None:
+        if not is_figure and isinstance(value, str):
+            is_figure = len(value) < 60 and bool(_FIGURES.fullmatch(split_currency(value)[0]))
+            if not is_figure:
+                self._figures += value[:1].isdigit()
+                self._codes += " " not in value and bool(_URL.fullmatch(value) or _IDENTIFIER.fullmatch(value))
+                if len(self._categories) <= _MOST_CATEGORIES:
+                    self._categories.add(value[:_LONGEST_EXACT])
+        if is_figure or (isinstance(value, Number | date) and not isinstance(value, bool)):
+            self._figures += 1
+            self._codes += 1
 
     def _measure_list(self, items: Any) -> None:
         self._has_lists = True
@@ -180,7 +191,7 @@ class Column:
     def _check_unit(self, kind: Kind, value: Any) -> None:
         """Dollars beside euros, or seconds beside milliseconds, cannot be compared as the numbers that they show."""
         if kind == "date":
-            unit = count_unit(value) if value not in (0, "0") else ""
+            unit = count_unit(value) if self.guessed or value not in (0, "0") else ""
         else:
             unit = split_currency(value)[1] if kind in ("int", "float") and isinstance(value, str) else ""
         if unit and self._units.setdefault(kind, unit) != unit:
@@ -190,9 +201,9 @@ class Column:
         """Whether a value that can be read as `kind` should be, when nobody has said so."""
         if kind == "list":
             return True
-        if kind == "date" and count_unit(value):
+        if kind == "date" and self._units.get(kind):
             return False
-        if kind in ("int", "float") and isinstance(value, str):
+        if kind in self._units and isinstance(value, str):
             value, _ = split_currency(value)
         if kind == "float" and isinstance(value, str | Decimal) and has_too_many_digits(str(value)):
             return False

@@ -26,7 +26,7 @@ class NotFiniteError(ValueError):
 
 def split_currency(text: str) -> tuple[str, str]:
     """The amount and its currency, which is empty if there is none: `-$5` is `-5` and `$`."""
-    money = len(text) < 40 and not (text[:1].isdigit() and text[-1:].isdigit()) and _MONEY.fullmatch(text)
+    money = text[:1].isdigit() != text[-1:].isdigit() and len(text) < 40 and _MONEY.fullmatch(text)
     if not money:
         return text, ""
     return (money["sign"] + money["rest"], money["before"]) if money["before"] else (money["amount"], money["after"])

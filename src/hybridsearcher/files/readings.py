@@ -9,7 +9,7 @@ from typing import Any, Literal, get_args
 
 from hybridsearcher.errors import shown
 from hybridsearcher.files import values
-from hybridsearcher.files.dates import TooPreciseError, read_datetime
+from hybridsearcher.files.dates import TooPreciseError, count_unit, read_datetime
 from hybridsearcher.files.numbers import read_float, read_int
 
 Kind = Literal["text", "exact", "int", "float", "bool", "date", "list", "vector", "sparse", "object", "opaque"]
@@ -84,7 +84,7 @@ class Readings:
     def rule_out(self, kind: Kind, place: int, value: Any, cause: ValueError | None = None) -> None:
         ways = self.fits.pop(kind)
         self.misfits[kind] = (place, shown(value))
-        if kind in ("int", "float", "date"):
+        if kind in ("int", "float", "date") and not (kind == "date" and count_unit(value)):
             told = self._spelling.readers(kind, told=True)
             self._if_told[kind] = {way: told[way] for way in ways}
         if isinstance(cause, TooPreciseError):
