@@ -39,7 +39,7 @@ _DATE_WORD = (
     r"|aug(ust)?|sep(t|tember)?|oct(ober)?|(nov|dec)(ember)?|st|nd|rd|th|at|of|[ap]m|utc|gmt|[cemp]e?[sd]?t|[tz]"
 )
 # A number, or a date in any spelling.
-_FIGURES = re.compile(rf"(?=\D*+\d)(?:[\d\W]++|(?:{_DATE_WORD})(?![a-z]))++", re.IGNORECASE)
+_FIGURES = re.compile(rf"(?=\D*\d)(?:[\d\W]|(?:{_DATE_WORD})(?![a-z]))+", re.IGNORECASE)
 
 
 class Column:

@@ -16,6 +16,7 @@ _NUMBERS = {
 }
 _PLAIN_DIGITS = {".": str.maketrans("", "", ", '"), ",": str.maketrans(",", ".", ". '")}
 _CURRENCY = r"(?:[A-Z]{0,2}\$|[€£¥₹₩₽₺₫]|USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR)"
+_HAS_CURRENCY = re.compile(_CURRENCY).search
 _MONEY = re.compile(rf"(?P<sign>-?)(?P<before>{_CURRENCY})\s?(?P<rest>.+)|(?P<amount>.+?)\s?(?P<after>{_CURRENCY})")
 _PLAIN_FRACTION = re.compile(r"-?\d+\.\d+")
 
@@ -26,7 +27,7 @@ class NotFiniteError(ValueError):
 
 def split_currency(text: str) -> tuple[str, str]:
     """The amount and its currency, which is empty if there is none: `-$5` is `-5` and `$`."""
-    money = text[:1].isdigit() != text[-1:].isdigit() and len(text) < 40 and _MONEY.fullmatch(text)
+    money = len(text) < 40 and _HAS_CURRENCY(text) and _MONEY.fullmatch(text)
     if not money:
         return text, ""
     return (money["sign"] + money["rest"], money["before"]) if money["before"] else (money["amount"], money["after"])
