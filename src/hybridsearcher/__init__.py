@@ -20,7 +20,17 @@ from hybridsearcher.filters import F, Filter
 from hybridsearcher.fusion import RRF, Condorcet, Fusion, Ranked, ScoreFusion, fuse
 from hybridsearcher.legs import Dense, Leg, Order, Ranking, Sparse, Text
 from hybridsearcher.query import Query
-from hybridsearcher.results import Description, Hit, Hits, Plan, Snippet, Translation, Verification, WriteResult
+from hybridsearcher.results import (
+    Description,
+    Hit,
+    Hits,
+    Plan,
+    ReplaceResult,
+    Snippet,
+    Translation,
+    Verification,
+    WriteResult,
+)
 from hybridsearcher.schema import DenseField, OpaqueField, ScalarField, Schema, SparseField, TextField
 from hybridsearcher.searcher import Embedder, HybridSearcher
 
@@ -67,6 +77,7 @@ __all__ = [
     "Query",
     "Ranked",
     "Ranking",
+    "ReplaceResult",
     "ScalarField",
     "Schema",
     "ScoreFusion",

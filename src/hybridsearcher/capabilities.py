@@ -32,6 +32,14 @@ CAPABILITIES: dict[Capability, str] = {
     "operators": "require phrases and exclude words",
     "engine_queries": "apply phrases, prefixes and the like to a field that the engine analyses itself",
     "upgrade": "upgrade an index in place",
+    "optional_vectors": "hold a document that lacks a vector",
+    "dates": "hold dates",
+    "number_lists": "hold lists of numbers",
+    "text_lists": "hold a list of strings in a text field",
+    "key_filters": "filter on the undeclared keys of an object",
+    "update": "change some fields of a document atomically",
+    "scoped_writes": "make a write depend on a filter",
+    "add_fields": "add fields to an index",
     "nul": "store NUL in ids and values",
     "odd_names": "take any field name, such as one with quotes or spaces",
 }
@@ -53,6 +61,10 @@ def needs_of_schema(schema: Schema) -> Iterator[tuple[Capability, str]]:
     for path, leaf in schema.leaves.items():
         if isinstance(leaf, TextField) and leaf.analysis_options:
             yield "analysis", path
+        if path in schema.vectors and path not in schema.required_vectors:
+            yield "optional_vectors", path
+        if leaf.kind in ("date", "list[int]", "list[float]"):
+            yield "dates" if leaf.kind == "date" else "number_lists", path
         if leaf.kind == "sparse":
             yield "sparse", path
         if isinstance(leaf, DenseField) and leaf.metric != "l2":

@@ -28,6 +28,10 @@ class RequestTooLargeError(InvalidInputError):
     """The request is past the engine's size limit. A write batch that meets it is split."""
 
 
+class UnknownFieldError(InvalidInputError):
+    """A name is not in the schema as it was last read. The searcher reads that again before it gives up."""
+
+
 class UnsupportedError(HybridSearchError):
     """The request is valid, but this engine or installation cannot serve it."""
 

@@ -8,14 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import InitVar, dataclass
-from datetime import datetime
+from datetime import date, datetime
 from itertools import islice
-from numbers import Integral, Real
+from numbers import Number
 from typing import Any, Literal, NoReturn, TypeAlias
 
 from hybridsearcher.errors import InvalidInputError, shown
 from hybridsearcher.limits import MAX_FILTER_DEPTH, MAX_FILTER_VALUES, past_limit
-from hybridsearcher.values import as_bool, as_datetime, as_float, as_int, as_str, wrong_type
+from hybridsearcher.values import as_bool, as_datetime, as_json, as_str, wrong_type
 
 Operator: TypeAlias = Literal["eq", "lt", "lte", "gt", "gte", "in", "contains", "startswith", "null"]
 
@@ -177,7 +177,7 @@ class F:
         what = self._what()
         return Test(self.path, "in", tuple(_literal(what, value) for value in listed))
 
-    def contains(self, item: str) -> Filter:
+    def contains(self, item: object) -> Filter:
         """A list field has this item."""
         return self._test("contains", item)
 
@@ -238,16 +238,18 @@ def _literal(what: str, value: object) -> Any:
         raise InvalidInputError(f'{what} cannot be None. Test for null with .is_null() or {{"$null": true}}.')
     if isinstance(value, datetime):
         return as_datetime(what, value)
-    if isinstance(value, Real) and not isinstance(value, bool):
-        return as_int(what, value) if isinstance(value, Integral) else as_float(what, value)
-    try:
-        return as_bool(what, value)
-    except InvalidInputError:
-        raise wrong_type(what, "a str, number, bool or datetime", value) from None
+    if type(value) is date:
+        return value
+    if isinstance(value, Number) and value != value:
+        raise InvalidInputError(f"{what} must be a finite number, not NaN.")
+    scalar = not isinstance(value, Iterable) and not isinstance(plain := as_json(what, value), dict)
+    if not scalar or plain is None:
+        raise wrong_type(what, "a str, number, bool, date or datetime", value)
+    return plain
 
 
 def _json_value(value: object) -> object:
-    return value.isoformat() if isinstance(value, datetime) else value
+    return value.isoformat() if isinstance(value, date) else value
 
 
 def _too_many_values() -> InvalidInputError:

@@ -139,6 +139,17 @@ class WriteResult:
         return {"ok": self.ok, "written": self.written, "rejected": rejected}
 
 
+@dataclass(slots=True)
+class ReplaceResult(WriteResult):
+    """Also how many of the given documents were already stored as they are, and how many old ones were deleted."""
+
+    unchanged: int = 0
+    deleted: int = 0
+
+    def to_dict(self) -> dict[str, Any]:
+        return WriteResult.to_dict(self) | {"unchanged": self.unchanged, "deleted": self.deleted}
+
+
 OnError: TypeAlias = Literal["raise", "collect"]
 Vectors: TypeAlias = Literal["auto", "given", "embed"]
 """What a write does with a vector that is made from text. See `HybridSearcher.upsert`."""

@@ -7,11 +7,11 @@ import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import KW_ONLY, asdict, dataclass, field
 from dataclasses import fields as dataclass_fields
-from datetime import datetime
+from datetime import date, datetime
 from functools import cached_property
 from typing import Any, ClassVar, Literal, NamedTuple, TypeAlias, TypeVar, get_args
 
-from hybridsearcher.errors import InvalidInputError, shown
+from hybridsearcher.errors import InvalidInputError, UnknownFieldError, shown
 from hybridsearcher.limits import (
     MAX_OBJECT_DEPTH,
     MAX_SYNONYM_BYTES,
@@ -26,7 +26,9 @@ Id: TypeAlias = str | int
 Document: TypeAlias = dict[str, Any]
 EngineOptions: TypeAlias = Mapping[str, Mapping[str, Any]]
 Metric: TypeAlias = Literal["cosine", "l2", "ip"]
-ScalarKind: TypeAlias = Literal["str", "int", "float", "bool", "datetime", "list[str]"]
+ScalarKind: TypeAlias = Literal[
+    "str", "int", "float", "bool", "date", "datetime", "list[str]", "list[int]", "list[float]"
+]
 
 RESERVED_PREFIX = "_hs"
 """Drivers name their own hidden columns with this."""
@@ -36,8 +38,11 @@ _SCALAR_KINDS: dict[Any, ScalarKind] = {
     int: "int",
     float: "float",
     bool: "bool",
+    date: "date",
     datetime: "datetime",
     list[str]: "list[str]",
+    list[int]: "list[int]",
+    list[float]: "list[float]",
 }
 
 
@@ -53,6 +58,8 @@ class _Field:
 
     def __post_init__(self) -> None:
         check_engine_options(self.engine_options)
+        if not isinstance(required := getattr(self, "required", True), bool):
+            raise InvalidInputError(f"required is True or False, not {shown(required)}.")
 
     def _settings(self) -> dict[str, Any]:
         """Those that are not at their defaults. A metric is always stated."""
@@ -150,6 +157,7 @@ class DenseField(_Field):
         metric: How vectors are compared: "cosine", "l2" or "ip".
         source: The text fields that it is made from.
         model: A Hugging Face name or a folder; with a searcher's `embedder`, any name for what that runs.
+        required: With False, a document may lack it, and is then not found by it.
         query_prompt: Put before each query. `create` records this and the next three from the model or the embedder.
         document_prompt: Put before each document.
         max_tokens: How much of a text the model reads.
@@ -163,6 +171,7 @@ class DenseField(_Field):
     source: str | Sequence[str] | None = None
     model: str | None = None
     _: KW_ONLY
+    required: bool = True
     # Not compared, so that the schema which `create` completed equals the one that it was given. `origin` has them.
     query_prompt: str | None = field(default=None, compare=False)
     document_prompt: str | None = field(default=None, compare=False)
@@ -213,9 +222,11 @@ class DenseField(_Field):
 
 @dataclass(frozen=True, repr=False)
 class SparseField(_Field):
-    """A sparse vector, `{int: positive float}`."""
+    """A sparse vector, `{int: positive float}`. With `required=False`, a document may lack it."""
 
     kind: ClassVar[Literal["sparse"]] = "sparse"
+    _: KW_ONLY
+    required: bool = True
 
 
 @dataclass(frozen=True, repr=False)
@@ -275,6 +286,33 @@ class Schema:
         """The paths of the dense and sparse fields."""
         return tuple(path for path, leaf in self.leaves.items() if leaf.kind in ("dense", "sparse"))
 
+    @cached_property
+    def required_vectors(self) -> tuple[str, ...]:
+        return tuple(path for path in self.vectors if getattr(self.leaves[path], "required", True))
+
+    def is_undeclared(self, path: str) -> bool:
+        """Whether the path names a key inside an object that the schema does not declare."""
+        node: Field | Tree = self.tree
+        for name in path.split(".", MAX_OBJECT_DEPTH + 1):
+            if not isinstance(node, dict):
+                return False
+            if name not in node:
+                return node is not self.tree
+            node = node[name]
+        return False
+
+    def extended(self, fields: Mapping[str, Any]) -> Schema:
+        """The schema with further top-level fields at its end. One that it already has must be the same."""
+        for name, node in _parse_object(fields, "").items():
+            if isinstance(self.tree.get(name), dict) and self.tree[name] != node:
+                raise InvalidInputError(
+                    f"The object {name!r} exists. Any key inside it can be stored and filtered without being added."
+                )
+            if self.tree.get(name, node) != node:
+                raise InvalidInputError(f"The field {name!r} exists as {_as_code(self.tree[name])}.")
+        added = {name: node for name, node in fields.items() if name not in self.tree}
+        return Schema({**self.tree, **added}, self.id_type)
+
     def with_leaves(self, change: Callable[[str, Field], Field]) -> Schema:
         """The schema with `change(path, field)` in the place of each field."""
 
@@ -302,8 +340,8 @@ class Schema:
         close = difflib.get_close_matches(str(path)[:200], self.leaves, n=1)
         hint = f"Did you mean {close[0]!r}?" if close else f"The schema declares {shown(list(self.leaves))}."
         if parents and isinstance(holder, dict):
-            hint += " An object stores undeclared keys, but only declared ones can be searched or filtered."
-        return InvalidInputError(f"Unknown field {shown(path)}. {hint}")
+            hint += " An object's undeclared keys can be filtered, but only declared fields can be searched."
+        return UnknownFieldError(f"Unknown field {shown(path)}. {hint}")
 
     def to_dict(self) -> dict[str, Any]:
         return {"id_type": self.id_type.__name__, "fields": _object_to_dict(self.tree)}

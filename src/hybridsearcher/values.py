@@ -1,17 +1,20 @@
-"""Checks on single values, shared by documents, filters and legs. Nothing is cut or coerced to fit."""
+"""Checks on single values, for documents, filters and legs. A value changes its type only where nothing is lost."""
 
 from __future__ import annotations
 
 import math
+import os
 import struct
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from contextlib import suppress
-from datetime import UTC, datetime
-from numbers import Integral, Real
+from datetime import UTC, date, datetime, time
+from enum import Enum
+from numbers import Complex, Integral, Number, Real
 from typing import TYPE_CHECKING, Any
 
 from hybridsearcher.errors import InvalidInputError, shown
 from hybridsearcher.limits import INT64, MAX_ID_BYTES, MAX_OBJECT_DEPTH, SPARSE_DIMENSIONS, check_text
+from hybridsearcher.records import as_mapping
 from hybridsearcher.schema import DenseField, Id
 
 if TYPE_CHECKING:
@@ -30,15 +33,24 @@ def wrong_type(what: str, expected: str, value: object) -> InvalidInputError:
 def as_str(what: str, value: object, max_bytes: int | None = None) -> str:
     if type(value) is str and value.isascii() and (max_bytes is None or len(value) <= max_bytes):
         return value
-    if not isinstance(value, str):
+    if not isinstance(value, str) and not isinstance(value := _spelt(value), str):
         raise wrong_type(what, "a str", value)
     check_text(what, value, max_bytes)
     return value if type(value) is str else str.__str__(value)
 
 
-def as_int(what: str, value: object) -> int:
+def _spelt(value: Any) -> Any:
+    """An enum member as its value, and a UUID or a path as its text."""
+    from uuid import UUID
+
+    value = value.value if isinstance(value, Enum) else value
+    return str(value) if isinstance(value, UUID) else os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def as_int(what: str, value: Any) -> int:
     if type(value) is not int:
-        if not isinstance(value, Integral) or isinstance(value, bool):
+        value = value.value if isinstance(value, Enum) else value
+        if isinstance(value, bool) or not (isinstance(value, Integral) or _is_whole(value)):
             raise wrong_type(what, "an int", value)
         value = int(value)
     if value not in INT64:
@@ -46,8 +58,24 @@ def as_int(what: str, value: object) -> int:
     return value
 
 
-def as_float(what: str, value: object) -> float:
+def _is_decimal(value: object) -> bool:
+    """Known without importing `decimal`: it is the one number that is not a `Complex`."""
+    return isinstance(value, Number) and not isinstance(value, Complex)
+
+
+def _is_whole(value: Any) -> bool:
+    """Past 2**53, a float may be the rounded form of another integer."""
+    if _is_decimal(value):
+        return bool(value.is_finite() and value.adjusted() < 20 and value == int(value))
+    return isinstance(value, Real) and abs(value) < 2**53 and value == int(value)  # type: ignore[call-overload]
+
+
+def as_float(what: str, value: Any) -> float:
     if type(value) is not float:
+        if _is_decimal(value) and value.is_finite():
+            if type(value)(repr(float(value))) != value:
+                raise InvalidInputError(f"{what} has more digits than a float holds: {shown(value)}.")
+            return float(value)
         if not isinstance(value, Real) or isinstance(value, bool):
             raise wrong_type(what, "a float", value)
         if isinstance(value, Integral) and float(as_int(what, value)) != int(value):
@@ -64,7 +92,18 @@ def as_bool(what: str, value: object) -> bool:
     return bool(value)
 
 
+def as_date(what: str, value: Any) -> date:
+    """Tables keep a date as its midnight."""
+    if isinstance(value, datetime) and value == value and value.time() == time() and not value.utcoffset():
+        return value.date()
+    if isinstance(value, datetime) or not isinstance(value, date):
+        raise wrong_type(what, "a date", value)
+    return value
+
+
 def as_datetime(what: str, value: object) -> datetime:
+    if type(value) is date:
+        return datetime.combine(value, time(), UTC)
     if not isinstance(value, datetime) or value != value:
         raise wrong_type(what, "a datetime", value)
     if value.utcoffset() is None:
@@ -92,23 +131,40 @@ def as_id_list(ids: Iterable[Id]) -> list[Id]:
     return list(ids)
 
 
-def as_json(what: str, value: object, depth: int = 0) -> Any:
-    """A value that JSON gives back unchanged."""
+def as_json(what: str, value: Any, depth: int = 0) -> Any:
+    """A value that JSON gives back unchanged. NaN, which tables use for an empty cell, is None."""
     if value is None or value is True or value is False:
         return value
     if isinstance(value, str):
         return as_str(what, value)
-    if isinstance(value, Integral):
+    if isinstance(value, Integral) or (_is_decimal(value) and value.as_tuple().exponent == 0):
         return as_int(what, value)
-    if isinstance(value, Real):
-        return as_float(what, value)
+    if isinstance(value, Real) or _is_decimal(value):
+        return None if value != value else as_float(what, value)
+    if isinstance(value, date | time):
+        aware = isinstance(value, datetime) and value == value and value.utcoffset() is not None
+        return None if value != value else (as_datetime(what, value) if aware else value).isoformat()
     if depth >= MAX_OBJECT_DEPTH:
         raise InvalidInputError(f"{what} nests deeper than the limit of {MAX_OBJECT_DEPTH}.")
-    if isinstance(value, list | tuple):
-        return [as_json(what, item, depth + 1) for item in value]
-    if isinstance(value, Mapping):
-        return {as_str(f"{what} has a key that", key): as_json(what, item, depth + 1) for key, item in value.items()}
-    raise wrong_type(f"{what}, which has no declared type,", "a JSON value", value)
+    if (mapping := as_mapping(value)) is not None:
+        return {key: as_json(what, item, depth + 1) for key, item in with_text_keys(what, mapping).items()}
+    if isinstance(value, list | tuple | Set):
+        return [as_json(what, item, depth + 1) for item in as_list(what, value)]
+    plain = value.tolist() if hasattr(value, "dtype") and hasattr(value, "tolist") else _spelt(value)
+    if plain is value or getattr(getattr(value, "dtype", None), "kind", None) in ("m", "M"):
+        raise wrong_type(f"{what}, which has no declared type,", "a JSON value", value)
+    return as_json(what, plain, depth + 1)
+
+
+def with_text_keys(what: str, mapping: Mapping[Any, Any]) -> dict[str, Any]:
+    """JSON's keys are text, so a whole number becomes its digits."""
+    keyed = {
+        str(key) if type(key) is int and key in INT64 else as_str(f"{what} has a key that", key): item
+        for key, item in mapping.items()
+    }
+    if len(keyed) < len(mapping):
+        raise InvalidInputError(f"{what} has two keys that are spelt alike.")
+    return keyed
 
 
 def packed(numbers: list[float]) -> NDArray[np.float32]:
@@ -116,6 +172,17 @@ def packed(numbers: list[float]) -> NDArray[np.float32]:
     import numpy as np
 
     return np.frombuffer(bytearray(struct.Struct(f"={len(numbers)}f").pack(*numbers)), np.float32)
+
+
+def as_list(what: str, value: Any) -> Iterable[Any]:
+    """The items of a list, a tuple or a flat array, or those of a set in order."""
+    if isinstance(value, list | tuple):
+        return value
+    if isinstance(value, Set):
+        return sorted(value, key=lambda item: (0, item) if isinstance(item, Real) else (1, str(item)))
+    if getattr(value, "ndim", 0) >= 1 and hasattr(value, "tolist"):
+        return value.tolist()  # type: ignore[no-any-return]
+    raise wrong_type(what, "a list", value)
 
 
 def as_dense(what: str, value: Any, field: DenseField) -> NDArray[np.float32]:

@@ -4,6 +4,7 @@ from hybridsearcher.analysis.analyzer import Analyzer, analyzers_for, in_ascii
 from hybridsearcher.analysis.syntax import ParsedText
 from hybridsearcher.analysis.terms import Bonus, Clause, Fuzzy, Phrase, TermQuery
 from hybridsearcher.capabilities import BASIC_CAPABILITIES, CAPABILITIES, TEXT_CAPABILITIES, Capability
+from hybridsearcher.changes import Change, merged
 from hybridsearcher.documents import Projection, put_at, value_at
 from hybridsearcher.drivers.columns import from_microseconds, join, split, to_microseconds
 from hybridsearcher.drivers.contract import (
@@ -50,6 +51,7 @@ from hybridsearcher.filters import And, Not, Or, Test
 from hybridsearcher.limits import Limits
 from hybridsearcher.results import IndexInfo
 from hybridsearcher.schema import Document, Field, Id
+from hybridsearcher.undeclared import type_of, undeclared_values
 from hybridsearcher.url import Url
 
 __all__ = [
@@ -62,6 +64,7 @@ __all__ = [
     "AsyncTransport",
     "Bonus",
     "Capability",
+    "Change",
     "Clause",
     "Compute",
     "DenseLeg",
@@ -110,6 +113,7 @@ __all__ = [
     "interruptible",
     "join",
     "left_out",
+    "merged",
     "needs_extra",
     "put_at",
     "read_stored",
@@ -119,6 +123,8 @@ __all__ = [
     "split",
     "stored_schema",
     "to_microseconds",
+    "type_of",
+    "undeclared_values",
     "until_upgraded",
     "value_at",
 ]

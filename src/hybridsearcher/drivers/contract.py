@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 from hybridsearcher.capabilities import BASIC_CAPABILITIES, CAPABILITIES, Capability
+from hybridsearcher.changes import Change
 from hybridsearcher.documents import ONLY_IDS, Projection
 from hybridsearcher.drivers.searches import DenseLeg, EngineLeg, NativeSearch, Refusal, TextLeg
 from hybridsearcher.drivers.steps import NextBatch, Steps, done
@@ -64,6 +65,12 @@ class WriteReply:
     busy: list[Id] = field(default_factory=list)
     """Turned away for load; the searcher sends these again."""
     busy_reason: str = "no reason given"
+    absent: list[Id] = field(default_factory=list)
+    """For `update`: no such document exists, or it does not pass the filter."""
+    stale: list[Id] = field(default_factory=list)
+    """For `update`: `Change.expects` did not hold, or another writer came first; the searcher starts these again."""
+    outside: list[Id] = field(default_factory=list)
+    """For `write_within`: the id is that of a document which does not pass the filter."""
 
 
 @dataclass(slots=True)
@@ -219,6 +226,29 @@ class Driver(ABC, Generic[IndexT]):
         After `RequestTooLargeError` the searcher sends the documents again, in two halves.
         """
         raise self._lacks("write")
+
+    def write_within(self, index: IndexT, documents: Sequence[Document], where: Filter) -> Steps[WriteReply]:
+        """As `write`, but each only if its id is free or the stored document passes the filter at that moment.
+
+        It needs the capability "scoped_writes". Put a document that lost a race in `busy`.
+        """
+        raise self._lacks("make a write depend on a filter")
+
+    def update(self, index: IndexT, changes: Sequence[Change], where: Filter | None) -> Steps[WriteReply]:
+        """Apply each change as `merged` does, atomically, so that no other process's write is undone.
+
+        The ids are distinct. A change applies only to a document that exists, passes the filter and has what it
+        `expects`, all at that moment. `where` is None unless the driver has the capability "scoped_writes".
+        """
+        raise self._lacks("update")
+
+    def add_fields(self, index: IndexT, fields: Mapping[str, Any]) -> Steps[None]:
+        """Make the stored schema `stored.extended(fields)`, keeping any field that another process has just added.
+
+        Existing documents have null there. A searcher with the older description must get right results, or
+        `IndexChangedError`, and must never erase a new field by an update.
+        """
+        raise self._lacks("add fields")
 
     def row_check(self, index: IndexT) -> Callable[[Document], object] | None:
         """Where `write` rejects documents by rules of its own, a function that raises for them and does no I/O."""

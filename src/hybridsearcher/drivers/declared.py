@@ -13,6 +13,8 @@ from hybridsearcher.errors import InvalidInputError, UnsupportedError
 from hybridsearcher.schema import DenseField, Field, Schema, TextField
 
 SCHEMA_FORMAT = 2
+# An engine's mapping may not tell these apart.
+_ALIKE = ({"int", "datetime"}, {"date", "datetime"}, {"int", "list[int]"}, {"float", "list[float]"})
 
 
 class Stored(NamedTuple):
@@ -110,4 +112,4 @@ def _can_be_read_as(found: Field, declared: Field) -> bool:
         # The terms are those that the index was made with, so another setting could only be ignored.
         return all(getattr(found, name) == getattr(declared, name) for name in declared.analysis_options)
     kinds = {found.kind, declared.kind}
-    return len(kinds) == 1 or "opaque" in kinds or kinds <= {"text", "str", "list[str]"} or kinds == {"int", "datetime"}
+    return len(kinds) == 1 or "opaque" in kinds or kinds <= {"text", "str", "list[str]"} or kinds in _ALIKE

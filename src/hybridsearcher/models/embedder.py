@@ -98,8 +98,12 @@ class OnnxEmbedder:
         return self._embed(texts, self.settings["document_prompt"]) if len(texts) else self._embed([""], "")[:0]
 
     def embed_query(self, text: str) -> Floats:
-        vector: Floats = self._embed([text], self.settings["query_prompt"])[0]
+        vector: Floats = self.embed_queries([text])[0]
         return vector
+
+    def embed_queries(self, texts: Sequence[str]) -> Floats:
+        """As `embed_query`, for one or more texts together."""
+        return self._embed(texts, self.settings["query_prompt"])
 
     def _embed(self, texts: Sequence[str], prompt: str) -> Floats:
         skipped = 0

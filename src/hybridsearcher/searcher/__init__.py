@@ -1,7 +1,7 @@
 """The searcher. Each operation is written once, as steps; `sync` and `asynchronous` are the shells that run them."""
 
+from hybridsearcher.searcher.embedders import AnyEmbedder, Embedder
 from hybridsearcher.searcher.operations import AnySearcher
-from hybridsearcher.searcher.session import Embedder
 from hybridsearcher.searcher.sync import HybridSearcher, Scan
 
-__all__ = ["AnySearcher", "Embedder", "HybridSearcher", "Scan"]
+__all__ = ["AnyEmbedder", "AnySearcher", "Embedder", "HybridSearcher", "Scan"]

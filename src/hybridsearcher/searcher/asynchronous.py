@@ -10,7 +10,18 @@ from hybridsearcher.analysis.analyzer import Token
 from hybridsearcher.filters import Where
 from hybridsearcher.fusion import Ranked
 from hybridsearcher.query import Query, QueryOptions
-from hybridsearcher.results import Description, Hits, OnError, Progress, Translation, Vectors, Verification, WriteResult
+from hybridsearcher.records import Documents
+from hybridsearcher.results import (
+    Description,
+    Hits,
+    OnError,
+    Progress,
+    ReplaceResult,
+    Translation,
+    Vectors,
+    Verification,
+    WriteResult,
+)
 from hybridsearcher.schema import Document, EngineOptions, Id, Schema
 from hybridsearcher.searcher.async_runner import AsyncRunner
 from hybridsearcher.searcher.deadline import Deadline
@@ -36,6 +47,9 @@ class AsyncHybridSearcher(AnySearcher):
     async def preview(self, schema: Schema, *, engine_options: EngineOptions | None = None) -> Description:
         return await self._run(self._preview(schema, engine_options))
 
+    async def add_fields(self, fields: Mapping[str, Any]) -> None:
+        await self._run(self._add_fields(fields))
+
     async def drop(self, *, missing_ok: bool = False) -> None:
         await self._run(self._drop(missing_ok))
 
@@ -53,7 +67,7 @@ class AsyncHybridSearcher(AnySearcher):
 
     async def upsert(
         self,
-        docs: Iterable[Mapping[str, Any]] | AsyncIterable[Mapping[str, Any]],
+        docs: Documents | AsyncIterable[Any],
         *,
         wait: bool = True,
         on_error: OnError = "raise",
@@ -61,8 +75,28 @@ class AsyncHybridSearcher(AnySearcher):
         vectors: Vectors = "auto",
     ) -> WriteResult:
         """`docs` may also be an async stream. A plain one is read, and `progress` called, on a worker thread."""
-        docs = _pulled(docs) if isinstance(docs, AsyncIterable) else docs
-        return await self._run(self._upsert(docs, wait, on_error, progress, vectors))
+        return await self._run(self._upsert(_blocking(docs), wait, on_error, progress, vectors))
+
+    async def update(
+        self,
+        changes: Documents | AsyncIterable[Any],
+        *,
+        wait: bool = True,
+        on_error: OnError = "raise",
+        progress: Progress | None = None,
+    ) -> WriteResult:
+        return await self._run(self._update(_blocking(changes), wait, on_error, progress))
+
+    async def replace(
+        self,
+        docs: Documents | AsyncIterable[Any],
+        *,
+        where: Where,
+        wait: bool = True,
+        on_error: OnError = "raise",
+        progress: Progress | None = None,
+    ) -> ReplaceResult:
+        return await self._run(self._replace(_blocking(docs), where, wait, on_error, progress))
 
     async def delete(self, ids: Iterable[Id] | None = None, *, where: Where | None = None, wait: bool = True) -> None:
         await self._run(self._delete(ids, where, wait))
@@ -144,6 +178,10 @@ class AsyncScan(ScanState):
 
     async def __aexit__(self, *exception: object) -> None:
         self.close()
+
+
+def _blocking(docs: Documents | AsyncIterable[Any]) -> Documents:
+    return _pulled(docs) if isinstance(docs, AsyncIterable) else docs
 
 
 def _pulled(stream: AsyncIterable[T]) -> Iterator[T]:

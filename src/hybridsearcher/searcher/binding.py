@@ -75,8 +75,8 @@ def finds_nothing(leg: BoundLeg) -> bool:
 
 
 def bind_query(session: Session, index: Index, scope: Filter | None, query: Query) -> BoundQuery:
-    scope = bind_filter(index.info, scope)
-    where = both(scope, bind_filter(index.info, query.where))
+    scope = bind_filter(index, scope)
+    where = both(scope, bind_filter(index, query.where))
     window = query.window or default_window(query.limit, index.info.limits.window)
     fields = index.without_vectors if query.fields is None else Projection.of(index.info, query.fields)
     rerank_depth = 0 if query.rerank is None else query.rerank_depth or window
@@ -84,7 +84,7 @@ def bind_query(session: Session, index: Index, scope: Filter | None, query: Quer
     bound = BoundQuery(query, [], where, fields, fields, window, rerank_depth, query.text, [], depth)
     legs = legs_by_name(query, index.schema, session.embedder)
     for name, leg in legs.items():
-        bound.given.append((leg, own := bind_filter(index.info, leg.where)))
+        bound.given.append((leg, own := bind_filter(index, leg.where)))
         common: dict[str, Any] = {
             "name": name,
             "weight": float(leg.weight),

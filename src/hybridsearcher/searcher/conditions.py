@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from typing import Any
 
 from hybridsearcher import values
 from hybridsearcher.errors import InvalidInputError, shown
 from hybridsearcher.filters import And, Filter, Not, Or, Test, any_of, together
 from hybridsearcher.results import IndexInfo
+from hybridsearcher.searcher.session import Index
+from hybridsearcher.undeclared import comparable, type_of
 
 NEVER = Or(())
 """What is left of a filter that no document can pass. It is answered without asking the engine."""
@@ -19,13 +21,15 @@ _OPERATORS = {
     "str": (*_ORDERED, "startswith"),
     "int": _ORDERED,
     "float": _ORDERED,
+    "date": _ORDERED,
     "datetime": _ORDERED,
     "bool": ("eq", "in", "null"),
-    "list[str]": ("contains", "null"),
+    **dict.fromkeys(("list[str]", "list[int]", "list[float]"), ("contains", "in", "null")),
 }
+_KINDS = {"str": "str", "number": "float", "bool": "bool"}
 
 
-def bind_filter(index: IndexInfo, where: Any) -> Filter | None:
+def bind_filter(index: Index, where: Any) -> Filter | None:
     """The filter as a driver takes it: None if every document passes, `NEVER` if none can."""
     if where is None:
         return None
@@ -48,19 +52,25 @@ def both(*filters: Filter | None) -> Filter | None:
     return NEVER if any(part is NEVER for part in parts) else together(parts)
 
 
-def _bind_test(index: IndexInfo, test: Test) -> Filter | None:
+def _bind_test(index: Index, test: Test) -> Filter | None:
     path, op = test.path, test.op
-    kind = _kind(index, path)
+    if index.schema.is_undeclared(path):
+        return _bind_undeclared(index, test)
+    kind = _kind(index.info, path)
     if op not in _OPERATORS[kind]:
         offered = " ".join(f"${name}" for name in _OPERATORS[kind])
         raise InvalidInputError(f"The {kind} field {shown(path)} has no test ${op}; it has {offered}.")
     if op == "null":
         return NEVER if path == "id" else test
     what = f"A filter value for {path!r}"
-    if op == "in":
-        whole = [value for value in test.value if kind != "int" or not _is_fraction(value)]
-        members = tuple(dict.fromkeys(_typed(what, kind, value) for value in whole))
-        return Test(path, op, members) if members else NEVER
+    item = kind.removeprefix("list[").removesuffix("]")
+    if op in ("in", "contains"):
+        whole = [
+            value for value in (test.value if op == "in" else [test.value]) if item != "int" or not _is_fraction(value)
+        ]
+        if not (members := tuple(dict.fromkeys(_typed(what, item, value) for value in whole))):
+            return NEVER
+        return Test(path, op, members) if item == kind else any_of(Test(path, "contains", value) for value in members)
     if kind == "int" and _is_fraction(test.value):
         rounding = math.ceil if op in ("lt", "gte") else math.floor
         return NEVER if op == "eq" else Test(path, op, rounding(test.value))
@@ -68,6 +78,21 @@ def _bind_test(index: IndexInfo, test: Test) -> Filter | None:
     if op == "startswith" and not value:
         return bind_filter(index, ~Test(path, "null", True))
     return Test(path, op, value)
+
+
+def _bind_undeclared(index: Index, test: Test) -> Filter | None:
+    """The value's own type decides what it can match, so the values of one "in" are made to share a type."""
+    index.support.require("key_filters", f"A filter on the undeclared key {shown(test.path)}")
+    what = f"A filter value for {shown(test.path)}"
+    if test.op == "in":
+        by_type: dict[str, dict[Any, None]] = {}
+        for value in (comparable(values.as_json(what, value)) for value in test.value):
+            by_type.setdefault(type_of(value), {})[value] = None
+        return any_of(Test(test.path, "in", tuple(members)) for members in by_type.values()) if by_type else NEVER
+    value = comparable(values.as_json(what, test.value))
+    if test.op not in (*_OPERATORS[_KINDS[type_of(value)]], "contains"):
+        raise InvalidInputError(f"{what} is a {type_of(value)}, which has no test ${test.op}.")
+    return Test(test.path, "gte", "") if (test.op, value) == ("startswith", "") else Test(test.path, test.op, value)
 
 
 def _kind(index: IndexInfo, path: str) -> str:
@@ -95,6 +120,11 @@ def _typed(what: str, kind: str, value: Any) -> Any:
         return values.as_float(what, value)
     if kind == "bool":
         return values.as_bool(what, value)
+    if kind == "date":
+        try:
+            return values.as_date(what, date.fromisoformat(value) if isinstance(value, str) else value)
+        except ValueError:
+            raise values.wrong_type(what, "a date or ISO 8601 text such as 2024-05-17", value) from None
     if kind != "datetime":
         return values.as_str(what, value)
     if isinstance(value, str):

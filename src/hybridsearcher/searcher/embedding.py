@@ -7,10 +7,12 @@ from functools import partial
 from typing import Any
 
 from hybridsearcher.documents import put_at, remove_at, value_at
+from hybridsearcher.drivers.searches import DenseLeg
 from hybridsearcher.drivers.steps import Call, Compute, NextBatch, Steps
 from hybridsearcher.errors import EmbeddingError, HybridSearchError, InvalidInputError
 from hybridsearcher.schema import DenseField, Document, Id
 from hybridsearcher.searcher.binding import BoundQuery
+from hybridsearcher.searcher.embedders import embed_query_texts, embed_texts
 from hybridsearcher.searcher.origins import embedder_for
 from hybridsearcher.searcher.session import Index, Session
 from hybridsearcher.values import as_dense
@@ -30,15 +32,23 @@ def source_text(document: Mapping[str, Any], field: DenseField) -> str:
 
 
 def embed_queries(session: Session, index: Index, queries: Sequence[BoundQuery]) -> Steps[None]:
+    waiting: dict[str, list[tuple[DenseLeg, str]]] = {}
     for bound in queries:
         for leg, text in bound.unembedded:
-            vector = yield from _called(partial(_embed_query, session, index, leg.path, text), "embedding the query")
-            leg.vector = as_dense("The embedder's vector for the query", vector, index.dense[leg.path])
+            waiting.setdefault(leg.path, []).append((leg, text))
+    for path, legs in waiting.items():
+        texts = list(dict.fromkeys(text for _, text in legs))
+        embed = partial(_embed_queries, session, index, path)
+        vectors = dict(zip(texts, (yield from _called(embed, texts, "embedding the query")), strict=True))
+        for leg, text in legs:
+            leg.vector = as_dense("The embedder's vector for the query", vectors[text], index.dense[path])
 
 
-def match_vectors_to_text(index: Index, documents: Sequence[Document], stored: Mapping[Id, Document]) -> None:
+def match_vectors_to_text(
+    fields: Mapping[str, DenseField], documents: Sequence[Document], stored: Mapping[Id, Document]
+) -> None:
     """Reuse a stored vector whose text is unchanged, and drop one that came back beside another text."""
-    for path, field in index.derived.items():
+    for path, field in fields.items():
         for document in documents:
             if (old := stored.get(document["id"])) is None or (vector := value_at(old, path)) is None:
                 continue
@@ -50,25 +60,32 @@ def match_vectors_to_text(index: Index, documents: Sequence[Document], stored: M
 
 
 def embed_documents(
-    session: Session, index: Index, documents: Sequence[Document], failures: list[EmbeddingError], *, stop: bool
+    session: Session,
+    index: Index,
+    fields: Mapping[str, DenseField],
+    documents: Sequence[Document],
+    failures: list[EmbeddingError],
+    *,
+    stop: bool,
 ) -> Steps[dict[Id, str]]:
     """Fill in the missing vectors, and give the reason for each document that cannot have one that it needs.
 
     The embedder's own failures are added to `failures`. With `stop`, it is not called again after one.
     """
     unusable: dict[Id, str] = {}
-    for path, field in index.derived.items():
+    for path, field in fields.items():
         waiting = []
         for document in documents:
             if value_at(document, path) is not None:
                 continue
-            if not (text := source_text(document, field)).strip():
-                unusable[document["id"]] = f"The vector {path!r} is required, and the text to make it from is blank."
-            elif field.is_embedded(session.embedder):
+            text = source_text(document, field)
+            if text.strip() and field.is_embedded(session.embedder):
                 waiting.append((text, document))
-            else:
+            elif field.required:
                 unusable[document["id"]] = (
                     f"The text of {path!r} changed and the vector did not. Give the new text's vector, or an embedder."
+                    if text.strip()
+                    else f"The vector {path!r} is required, and the text to make it from is blank."
                 )
         if not waiting:
             continue
@@ -79,7 +96,7 @@ def embed_documents(
             try:
                 if stop and failures:
                     raise failures[-1]
-                unusable |= yield from _embed_part(embedder.embed_documents, path, field, part)
+                unusable |= yield from _embed_part(partial(embed_texts, embedder), path, field, part)
             except EmbeddingError as error:
                 failures[:] = [error]
                 unusable |= {document["id"]: str(error) for _, document in part}
@@ -90,9 +107,7 @@ def _embed_part(
     embed: Callable[[list[str]], Any], path: str, field: DenseField, part: Sequence[tuple[str, Document]]
 ) -> Steps[dict[Id, str]]:
     yield NextBatch()
-    vectors = yield from _called(partial(embed, [text for text, _ in part]), "embedding documents")
-    if not hasattr(vectors, "__len__") or len(vectors) != len(part):
-        raise InvalidInputError(f"The embedder must return one vector for each of the {len(part)} texts.")
+    vectors = yield from _called(embed, [text for text, _ in part], "embedding documents")
     unusable = {}
     for (_, document), vector in zip(part, vectors, strict=True):
         try:
@@ -102,14 +117,17 @@ def _embed_part(
     return unusable
 
 
-def _called(function: Callable[[], Any], purpose: str) -> Steps[Any]:
+def _called(embed: Callable[[list[str]], Any], texts: list[str], purpose: str) -> Steps[Any]:
     try:
-        return (yield Call(function, purpose))
+        vectors = yield Call(partial(embed, texts), purpose)
     except HybridSearchError:
         raise
     except Exception as error:
         raise EmbeddingError(f"The embedder failed with {type(error).__name__}: {str(error)[:300]}") from error
+    if not hasattr(vectors, "__len__") or len(vectors) != len(texts):
+        raise InvalidInputError(f"The embedder must return one vector for each of the {len(texts)} texts.")
+    return vectors
 
 
-def _embed_query(session: Session, index: Index, path: str, text: str) -> Any:
-    return embedder_for(session, index, path).embed_query(text)
+def _embed_queries(session: Session, index: Index, path: str, texts: list[str]) -> Any:
+    return embed_query_texts(embedder_for(session, index, path), texts)

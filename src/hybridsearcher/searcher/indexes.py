@@ -40,6 +40,31 @@ def create(session: Session, schema: Schema, exist_ok: bool, engine_options: Eng
             raise InvalidInputError(f"The index at {session.url} exists, and there {path!r} is {has}, not {leaf!r}.")
 
 
+def add_fields(session: Session, fields: Mapping[str, Any]) -> Steps[None]:
+    if not isinstance(fields, Mapping):
+        raise wrong_type("The fields", "a mapping from names to types, as in a Schema", fields)
+    index = yield from session.index(fresh=True)
+    index.support.require("add_fields", "add_fields")
+    known = {name: node for name, node in index.schema.tree.items() if name not in fields}
+    asked = Schema({**known, **fields}, index.schema.id_type).with_leaves(_optional)
+    added = {name: asked.tree[name] for name in fields}
+    if index.schema.extended(added) == index.schema:
+        return
+    for capability, path in needs_of_schema(asked):
+        if path.partition(".")[0] in fields:
+            index.support.require(capability, f"The field {path!r}")
+    recorded = yield from with_origins(session, asked)
+    try:
+        yield from session.driver.add_fields(index.info, {name: recorded.tree[name] for name in fields})
+    finally:
+        session.forget()
+
+
+def _optional(path: str, leaf: Field) -> Field:
+    """The documents that exist have no value for a new field."""
+    return dataclasses.replace(leaf, required=False) if isinstance(leaf, DenseField | SparseField) else leaf
+
+
 def preview(session: Session, schema: Schema, engine_options: EngineOptions | None) -> Steps[Description]:
     options = _own_options(session, schema, engine_options)
     info = yield from session.driver.preview((yield from with_origins(session, schema)), options)

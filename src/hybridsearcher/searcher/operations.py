@@ -14,13 +14,28 @@ from hybridsearcher.errors import InvalidInputError, UnsupportedError
 from hybridsearcher.filters import Filter, Where, as_filter
 from hybridsearcher.fusion import Ranked
 from hybridsearcher.query import Query, QueryOptions, as_queries, as_query, check_timeout
-from hybridsearcher.results import Description, Hits, OnError, Progress, Translation, Vectors, Verification, WriteResult
+from hybridsearcher.records import Documents
+from hybridsearcher.results import (
+    Description,
+    Hits,
+    OnError,
+    Progress,
+    ReplaceResult,
+    Translation,
+    Vectors,
+    Verification,
+    WriteResult,
+)
 from hybridsearcher.schema import Document, EngineOptions, Id, Schema
-from hybridsearcher.searcher import indexes, reads, search, verification, writes
+from hybridsearcher.searcher import deletes, indexes, reads, search, verification
 from hybridsearcher.searcher.conditions import both
+from hybridsearcher.searcher.embedders import AnyEmbedder
+from hybridsearcher.searcher.replacing import Replace
 from hybridsearcher.searcher.runner import Runner
-from hybridsearcher.searcher.session import Embedder, Session
+from hybridsearcher.searcher.session import Session
 from hybridsearcher.searcher.text import analyze
+from hybridsearcher.searcher.updates import Update
+from hybridsearcher.searcher.upserts import Upsert
 from hybridsearcher.values import as_id_list, as_str
 
 T = TypeVar("T")
@@ -44,7 +59,7 @@ class AnySearcher:
         client: Any = None,
         schema: Schema | None = None,
         id_field: str | None = None,
-        embedder: Embedder | None = None,
+        embedder: AnyEmbedder | None = None,
         timeout: float = 30,
     ) -> None:
         check_timeout(timeout)
@@ -64,7 +79,7 @@ class AnySearcher:
         return self._scope
 
     @property
-    def embedder(self) -> Embedder | None:
+    def embedder(self) -> AnyEmbedder | None:
         return self._session.embedder
 
     def __repr__(self) -> str:
@@ -102,23 +117,33 @@ class AnySearcher:
     def _describe(self) -> Operation[Description]:
         return Operation("describe", indexes.describe(self._session))
 
+    def _add_fields(self, fields: Mapping[str, Any]) -> Operation[None]:
+        return Operation("add_fields", indexes.add_fields(self._unscoped("add fields"), fields))
+
     def _upsert(
-        self,
-        docs: Iterable[Mapping[str, Any]],
-        wait: bool,
-        on_error: OnError,
-        progress: Progress | None,
-        vectors: Vectors,
+        self, docs: Documents, wait: bool, on_error: OnError, progress: Progress | None, vectors: Vectors
     ) -> Operation[WriteResult]:
-        upsert = writes.Upsert(self._unscoped("upsert"), docs, wait, on_error, progress, vectors)
-        return Operation("upsert", upsert.steps())
+        return Operation(
+            "upsert", Upsert(self._unscoped("upsert"), None, docs, wait, on_error, progress, vectors).steps()
+        )
+
+    def _update(
+        self, changes: Documents, wait: bool, on_error: OnError, progress: Progress | None
+    ) -> Operation[WriteResult]:
+        return Operation("update", Update(self._session, self._scope, changes, wait, on_error, progress).steps())
+
+    def _replace(
+        self, docs: Documents, where: Where, wait: bool, on_error: OnError, progress: Progress | None
+    ) -> Operation[ReplaceResult]:
+        within = _restricting("replace", where)
+        return Operation("replace", Replace(self._session, self._scope, docs, within, wait, on_error, progress).steps())
 
     def _delete(self, ids: Iterable[Id] | None, where: Where | None, wait: bool) -> Operation[None]:
         if ids is None and where is None:
             raise InvalidInputError("delete needs ids or a filter. To delete every document, drop the index.")
         keys = None if ids is None else as_id_list(ids)
         condition = None if where is None else _restricting("delete", where)
-        delete = partial(writes.delete, self._session, self._scope, keys, condition, wait)
+        delete = partial(deletes.delete, self._session, self._scope, keys, condition, wait)
         return Operation("delete", self._session.with_index(delete))
 
     def _refresh(self) -> Operation[None]:

@@ -11,7 +11,8 @@ from hybridsearcher.errors import HybridSearchError, InvalidInputError
 from hybridsearcher.models import OnnxEmbedder, load_embedder, stable_name
 from hybridsearcher.models.folder import ModelFolder
 from hybridsearcher.schema import DenseField, Field, Schema, same_model
-from hybridsearcher.searcher.session import Embedder, Index, Session
+from hybridsearcher.searcher.embedders import AnyEmbedder
+from hybridsearcher.searcher.session import Index, Session
 
 
 def with_origins(session: Session, schema: Schema) -> Steps[Schema]:
@@ -23,7 +24,7 @@ def with_origins(session: Session, schema: Schema) -> Steps[Schema]:
     return recorded
 
 
-def _recorded(embedder: Embedder | None, path: str, field: Field) -> Field:
+def _recorded(embedder: AnyEmbedder | None, path: str, field: Field) -> Field:
     if not isinstance(field, DenseField) or field.origin is None:
         return field
     # A folder's path must not depend on the working directory.
@@ -39,7 +40,7 @@ def _recorded(embedder: Embedder | None, path: str, field: Field) -> Field:
     return field
 
 
-def embedder_for(session: Session, index: Index, path: str) -> Embedder:
+def embedder_for(session: Session, index: Index, path: str) -> AnyEmbedder:
     """What embeds text for this field. It may load a model."""
     field, given = index.dense[path], session.embedder
     if isinstance(given, OnnxEmbedder):

@@ -77,7 +77,7 @@ def _kind(index: Index, use: str, path: str, *, lists: bool = False) -> str:
     if path in index.info.filterable_text:
         return "str"
     if path not in index.schema.leaves:
-        bind_filter(index.info, F(path) == "")  # Refuses any path but a key inside a dict that can be filtered.
+        bind_filter(index, F(path) == "")  # Refuses any path but a key inside a dict that can be filtered.
         return UNDECLARED
     kind = index.schema.leaves[path].kind
     if kind in ("text", "dense", "sparse", "opaque") or (kind.startswith("list") and not lists):
@@ -90,7 +90,7 @@ def _bind_facet(index: Index, scope: Filter | None, where: Filter | None, facet:
     path = facet.field
     kind = _kind(index, "count the values of", path, lists=True)
     if facet.where is not None:
-        where = both(scope, bind_filter(index.info, as_filter(facet.where)))
+        where = both(scope, bind_filter(index, as_filter(facet.where)))
     if facet.ranges is None:
         return BoundFacet(FacetRequest(path, kind, facet.limit), where, ())
     if kind not in _ORDERED_KINDS:
@@ -107,7 +107,7 @@ def _edge(index: Index, path: str, kind: str, end: Any) -> Any:
     test = F(path) >= end
     assert isinstance(test, Test)
     if kind in ("datetime", "date"):
-        return bind_filter(index.info, test).value  # type: ignore[union-attr]
+        return bind_filter(index, test).value  # type: ignore[union-attr]
     if not isinstance(test.value, int | float):
         raise InvalidInputError(f"The ranges of the facet {shown(path)} must be numbers, not {shown(end)}.")
     if "int" in kind:

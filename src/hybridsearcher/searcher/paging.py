@@ -87,7 +87,7 @@ class _Kept:
             for (path, _), values in settled.items()
             for start in range(0, len(values), MAX_FILTER_VALUES)
         ]
-        return both(*(bind_filter(self._index.info, ~test) for test in tests))
+        return both(*(bind_filter(self._index, ~test) for test in tests))
 
 
 def cut_page(search: Search) -> bool:

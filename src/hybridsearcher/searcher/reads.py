@@ -43,14 +43,14 @@ def get(
     session: Session, scope: Filter | None, ids: Sequence[Id], fields: Sequence[str] | None, arrays: bool, index: Index
 ) -> Steps[list[Document]]:
     keys = [as_id(key, index.schema.id_type) for key in ids]
-    where = bind_filter(index.info, scope)
+    where = bind_filter(index, scope)
     found = yield from fetch(session, index, keys, _projection(index, fields, arrays), where, stream=True)
     return [found[key] for key in keys if key in found]
 
 
 def count(session: Session, where: Filter | None, index: Index) -> Steps[int]:
     index.support.require("count", "count")
-    bound = bind_filter(index.info, where)
+    bound = bind_filter(index, where)
     return 0 if bound is NEVER else (yield from session.driver.count(index.info, bound))
 
 
@@ -118,7 +118,7 @@ class ScanState:
     def _read(self, position: Any, index: Index) -> Steps[tuple[Iterable[tuple[Document, Any]], bool]]:
         index.support.require("scan", "scan")
         fields = _projection(index, self._fields, self._arrays)
-        if (where := bind_filter(index.info, self._where)) is NEVER:
+        if (where := bind_filter(index, self._where)) is NEVER:
             return [], False
         page = yield from self._session.driver.scan(index.info, where, fields, position)
         if page.more and not index.info.unique_ids:

@@ -8,18 +8,19 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
 from time import monotonic
-from typing import Any, Protocol, TypeVar
+from typing import Any, TypeVar
 
 from hybridsearcher.documents import Projection
 from hybridsearcher.drivers.contract import Driver, IndexChangedError, Target
 from hybridsearcher.drivers.registry import driver_class
 from hybridsearcher.drivers.searches import Refusal
 from hybridsearcher.drivers.steps import Steps
-from hybridsearcher.errors import EngineUnavailableError, IndexNotFoundError, InvalidInputError
+from hybridsearcher.errors import EngineUnavailableError, IndexNotFoundError, InvalidInputError, UnknownFieldError
 from hybridsearcher.fusion import Fusion
 from hybridsearcher.legs import default_text_fields
 from hybridsearcher.results import IndexInfo, Plan
 from hybridsearcher.schema import DenseField, Document, Schema
+from hybridsearcher.searcher.embedders import AnyEmbedder, check_embedder
 from hybridsearcher.searcher.support import Support
 from hybridsearcher.url import Url
 from hybridsearcher.values import as_str, wrong_type
@@ -32,14 +33,6 @@ _RECENT = 2.0
 
 logger = logging.getLogger("hybridsearcher")
 logger.addHandler(logging.NullHandler())
-
-
-class Embedder(Protocol):
-    """Anything that turns text into vectors, such as a LangChain `Embeddings`."""
-
-    def embed_documents(self, texts: list[str], /) -> Any: ...
-
-    def embed_query(self, text: str, /) -> Any: ...
 
 
 class Index:
@@ -92,14 +85,11 @@ class Session:
         client: Any,
         schema: Schema | None,
         id_field: str | None,
-        embedder: Embedder | None,
+        embedder: AnyEmbedder | None,
     ) -> None:
         if schema is not None and not isinstance(schema, Schema):
             raise wrong_type("schema", "a Schema", schema)
-        if embedder is not None and not (hasattr(embedder, "embed_documents") and hasattr(embedder, "embed_query")):
-            raise InvalidInputError(
-                "An embedder needs embed_documents and embed_query methods. Name a model with DenseField(model=...)."
-            )
+        check_embedder(embedder)
         self.url = Url.parse(url)
         cls = driver_class(self.url.scheme)
         self.url.check_options(cls.url_options | {"id_field"})
@@ -142,8 +132,8 @@ class Session:
                 raise
             except IndexChangedError:
                 self.forget()
-            except InvalidInputError:
-                if fresh or not dated or not repeatable:
+            except InvalidInputError as error:
+                if fresh or not repeatable or not (dated or isinstance(error, UnknownFieldError)):
                     raise
             if not repeatable:
                 break

@@ -10,7 +10,18 @@ from hybridsearcher.analysis.analyzer import Token
 from hybridsearcher.filters import Where
 from hybridsearcher.fusion import Ranked
 from hybridsearcher.query import Query, QueryOptions
-from hybridsearcher.results import Description, Hits, OnError, Progress, Translation, Vectors, Verification, WriteResult
+from hybridsearcher.records import Documents
+from hybridsearcher.results import (
+    Description,
+    Hits,
+    OnError,
+    Progress,
+    ReplaceResult,
+    Translation,
+    Vectors,
+    Verification,
+    WriteResult,
+)
 from hybridsearcher.schema import Document, EngineOptions, Id, Schema
 from hybridsearcher.searcher.deadline import Deadline
 from hybridsearcher.searcher.operations import AnySearcher, Operation
@@ -34,6 +45,14 @@ class HybridSearcher(AnySearcher):
     def preview(self, schema: Schema, *, engine_options: EngineOptions | None = None) -> Description:
         """What `create` would make of this schema, or the error that it would raise. Nothing is written."""
         return self._run(self._preview(schema, engine_options))
+
+    def add_fields(self, fields: Mapping[str, Any]) -> None:
+        """Add optional fields in place. The documents that exist have null there.
+
+        Args:
+            fields: New top-level names with their types, as in a `Schema`. One that exists as given is no error.
+        """
+        self._run(self._add_fields(fields))
 
     def drop(self, *, missing_ok: bool = False) -> None:
         """Remove the index and its documents."""
@@ -64,7 +83,7 @@ class HybridSearcher(AnySearcher):
 
     def upsert(
         self,
-        docs: Iterable[Mapping[str, Any]],
+        docs: Documents,
         *,
         wait: bool = True,
         on_error: OnError = "raise",
@@ -74,7 +93,7 @@ class HybridSearcher(AnySearcher):
         """Store whole documents, in the place of any with the same ids.
 
         Args:
-            docs: A list or stream of documents.
+            docs: A list or stream of dicts, dataclasses or pydantic models, or a pandas, Polars or Arrow table.
             wait: Whether the next search must see them.
             on_error: "raise" stops at a document that is refused; "collect" goes on, and lists it in the result.
             progress: Called as `progress(done, result)` when the engine has acknowledged the first `done` documents.
@@ -83,6 +102,39 @@ class HybridSearcher(AnySearcher):
                 every text afresh.
         """
         return self._run(self._upsert(docs, wait, on_error, progress, vectors))
+
+    def update(
+        self, changes: Documents, *, wait: bool = True, on_error: OnError = "raise", progress: Progress | None = None
+    ) -> WriteResult:
+        """Change the given fields of stored documents and keep the rest. An id that is absent is rejected.
+
+        Args:
+            changes: Each has an "id" and the new values. An object is merged, and None clears a field.
+            wait: Whether the next search must see them.
+            on_error: "raise" stops at a change that is refused; "collect" goes on, and lists it in the result.
+            progress: As for `upsert`.
+        """
+        return self._run(self._update(changes, wait, on_error, progress))
+
+    def replace(
+        self,
+        docs: Documents,
+        *,
+        where: Where,
+        wait: bool = True,
+        on_error: OnError = "raise",
+        progress: Progress | None = None,
+    ) -> ReplaceResult:
+        """Make the documents that pass a filter exactly these. Unchanged ones are neither embedded nor written.
+
+        Args:
+            docs: As for `upsert`. Each must pass `where`.
+            where: Which documents they replace, such as the chunks of one file.
+            wait: Whether the next search must see the result.
+            on_error: As for `upsert`. After any rejection, no old document is deleted.
+            progress: As for `upsert`.
+        """
+        return self._run(self._replace(docs, where, wait, on_error, progress))
 
     def delete(self, ids: Iterable[Id] | None = None, *, where: Where | None = None, wait: bool = True) -> None:
         """Delete by id, by filter, or those of the ids that pass the filter. Absent ids are no error."""

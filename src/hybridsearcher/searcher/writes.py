@@ -1,189 +1,230 @@
-"""Writing and deleting: batches, their order, and what happens to a document that is refused."""
+"""What every kind of write shares: batches, their order, and what happens to a document that is refused."""
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, get_args
+from itertools import chain
+from typing import Any, TypeVar
 
-from hybridsearcher.documents import DocumentChecker, remove_at, size_of
-from hybridsearcher.drivers.steps import Backoff, Compute, Join, NextBatch, Spawn, Steps
+from hybridsearcher.changes import Change
+from hybridsearcher.documents import size_of
+from hybridsearcher.drivers.contract import IndexChangedError, WriteReply
+from hybridsearcher.drivers.steps import Backoff, Compute, Join, NextBatch, Spawn, Steps, done
 from hybridsearcher.errors import (
     EmbeddingError,
     EngineUnavailableError,
     InvalidDocumentError,
     InvalidInputError,
     RequestTooLargeError,
+    UnknownFieldError,
     WriteError,
     shown,
 )
-from hybridsearcher.filters import Filter, Test, together
+from hybridsearcher.filters import Filter
 from hybridsearcher.limits import INT64, MAX_ID_BYTES
-from hybridsearcher.results import OnError, Progress, Vectors, WriteResult
+from hybridsearcher.records import as_mapping, rows_of
+from hybridsearcher.results import OnError, Progress, WriteResult
 from hybridsearcher.schema import Document, Id
-from hybridsearcher.searcher.conditions import NEVER, bind_filter, both
-from hybridsearcher.searcher.embedding import embed_documents, embedded_paths
-from hybridsearcher.searcher.keeping import keep_from_stored
-from hybridsearcher.searcher.reads import IDS_A_REQUEST
 from hybridsearcher.searcher.session import Index, Session
-from hybridsearcher.values import as_id, wrong_type
+from hybridsearcher.values import as_json
+
+Item = TypeVar("Item", Document, Change)
 
 
 @dataclass(slots=True)
-class _Batch:
+class Batch:
     documents: dict[Id, Document] = field(default_factory=dict)
-    accepted: list[Id] = field(default_factory=list)
+    accepted: list[Document] = field(default_factory=list)
     """With repeats, so that the count of written documents does not depend on where batches end."""
     misfits: dict[Id, str] = field(default_factory=dict)
     read: int = 0
     """How many documents of the input have been read once this batch is."""
+    size: int = 0
     last: bool = False
+    doubtful: list[Any] = field(default_factory=list)
+    """A document with a field that the index may have gained since it was described."""
 
-    def refuse(self, reasons: Mapping[Id, str]) -> None:
-        self.misfits |= reasons
-        self.documents = {key: document for key, document in self.documents.items() if key not in reasons}
-        self.accepted = [key for key in self.accepted if key not in reasons]
+    def leave_out(self, ids: Collection[Id]) -> None:
+        if ids:
+            self.documents = {key: document for key, document in self.documents.items() if key not in ids}
+            self.accepted = [document for document in self.accepted if document["id"] not in ids]
 
 
-class Upsert:
-    """One call of `upsert`. The next batch is read while earlier ones are on their way."""
+class Writing(ABC):
+    """One call that writes. The next batch is read while earlier ones are on their way."""
+
+    _index: Index
 
     def __init__(
         self,
         session: Session,
-        documents: Iterable[Mapping[str, Any]],
+        scope: Filter | None,
+        documents: Any,
         wait: bool,
         on_error: OnError,
         progress: Progress | None,
-        vectors: Vectors,
     ) -> None:
-        if isinstance(documents, str | bytes | Mapping) or not isinstance(documents, Iterable):
-            raise wrong_type("The documents", "a list or stream of dicts", documents)
+        self._documents = rows_of(documents)
         if on_error not in ("raise", "collect"):
             raise InvalidInputError(f'on_error is "raise" or "collect", not {shown(on_error)}.')
-        if vectors not in get_args(Vectors):
-            raise InvalidInputError(f'vectors is "auto", "given" or "embed", not {shown(vectors)}.')
-        self._vectors = vectors
-        self._failures: list[EmbeddingError] = []
-        self._session, self._documents, self._wait, self._progress = session, documents, wait, progress
+        self._session, self._scope, self._wait, self._progress = session, scope, wait, progress
         self._stops = on_error == "raise"
+        # A short list is no stream: describing the index, writing and refreshing share the call's one deadline.
+        self._stream = progress is not None or not isinstance(self._documents, Sequence)
         self._result = WriteResult()
+        self._misfits: dict[Id, str] = {}
+        self._failures: list[EmbeddingError] = []
+        self._described_again = False
         self._batch_bytes = session.driver.batch_bytes
-        self._in_flight: deque[tuple[_Batch, Any]] = deque()
+        self._in_flight: deque[tuple[Batch, Any]] = deque()
 
-    def steps(self) -> Steps[WriteResult]:
+    @abstractmethod
+    def _begin(self, index: Index) -> Steps[None]:
+        """Refuse what the index cannot do."""
+
+    @abstractmethod
+    def _checker(self, index: Index) -> Callable[[Any], Document]: ...
+
+    def _complete(self, batch: Batch) -> Steps[dict[Id, str]]:
+        """Add what the caller left out. Gives the reason for each document that cannot be completed."""
+        return done({})
+
+    @abstractmethod
+    def _write(self, batch: Batch) -> Steps[dict[Id, str]]:
+        """Gives the reason for each document that is refused."""
+
+    def _finish(self) -> Steps[None]:
+        if self._wait:
+            yield from self._next_batch()
+            yield from self._session.driver.refresh(self._index.info)
+
+    def steps(self) -> Steps[Any]:
         return self._session.with_index(self._run, repeatable=False)
 
     def _run(self, index: Index) -> Steps[WriteResult]:
-        index.support.require("write", "upsert")
-        check = DocumentChecker(index.schema, index.info.limits, embedded_paths(self._session, index))
-        source, batch = iter(self._documents), _Batch()
-        # A short list is no stream: describing the index, writing and refreshing share the call's one deadline.
-        stream = self._progress is not None or not isinstance(self._documents, Sequence)
+        self._index = index
+        yield from self._begin(index)
+        source, batch, check = iter(self._documents), Batch(), self._checker(self._index)
         while not batch.last and not self._failed():
-            batch = yield Compute(partial(self._read_batch, source, check, batch.read))
-            stream = stream or not batch.last
-            if unusable := (yield from self._complete(index, list(batch.documents.values()), stream)):
-                batch.refuse(unusable)
+            batch = yield Compute(partial(self._fill, Batch(read=batch.read), source, check))
+            if batch.doubtful:
+                yield from self._next_batch()
+                yield from self._describe_again()
+                self._described_again, check = True, self._checker(self._index)
+                yield Compute(partial(self._fill, batch, chain([batch.doubtful.pop()], source), check))
+            self._stream |= not batch.last
+            yield from self._next_batch()
+            if unusable := (yield from self._complete(batch)):
+                batch.misfits |= unusable
+                batch.leave_out(unusable)
                 batch.last |= self._stops
             while self._in_flight and self._must_wait(batch):
                 yield from self._settle_oldest()
             if self._failed():
                 break
-            if stream:
-                yield NextBatch()
+            yield from self._next_batch()
             if batch.last and not self._in_flight:
-                yield from self._settle(batch, (yield from self._write(index, batch)))
+                yield from self._settle(batch, (yield from self._write(batch)))
             else:
-                self._in_flight.append((batch, (yield Spawn(self._write(index, batch)))))
+                self._in_flight.append((batch, (yield Spawn(self._write(batch)))))
         while self._in_flight:
             yield from self._settle_oldest()
-        if self._wait:
-            if stream:
-                yield NextBatch()
-            yield from self._session.driver.refresh(index.info)
+        yield from self._finish()
         if self._failed():
             if self._failures:
                 raise self._error(EmbeddingError) from self._failures[0].__cause__
-            misfit = self._result.rejected.keys() <= batch.misfits.keys()
-            raise self._error(InvalidDocumentError if misfit else WriteError)
+            raise self._error(
+                InvalidDocumentError if self._result.rejected.keys() <= self._misfits.keys() else WriteError
+            )
         return self._result
 
-    def _complete(self, index: Index, documents: Sequence[Document], stream: bool) -> Steps[dict[Id, str]]:
-        """Add what the caller left out. Gives the reason for each document that cannot be completed."""
-        if stream:
+    def _next_batch(self) -> Steps[None]:
+        if self._stream:
             yield NextBatch()
-        if self._vectors == "embed":
-            for path in embedded_paths(self._session, index):
-                for document in documents:
-                    remove_at(document, path)
-        yield from keep_from_stored(self._session, index, documents, vectors=self._vectors == "auto")
-        return (yield from embed_documents(self._session, index, documents, self._failures, stop=self._stops))
+
+    def _describe_again(self) -> Steps[None]:
+        """Go on with the index as it is now, if it is the same one and has at most gained fields."""
+        known, index = self._index, (yield from self._session.index(fresh=True))
+        if index.info.created != known.info.created or not index.schema.leaves.items() >= known.schema.leaves.items():
+            raise IndexChangedError("The index was replaced.")
+        self._index = index
+
+    def _may_be_new_field(self, error: InvalidInputError) -> bool:
+        return isinstance(error, UnknownFieldError) and not self._described_again
 
     def _failed(self) -> bool:
         return self._stops and bool(self._result.rejected)
 
-    def _must_wait(self, batch: _Batch) -> bool:
+    def _must_wait(self, batch: Batch) -> bool:
         # Two versions of one document must not race, or the earlier could win.
         return len(self._in_flight) >= self._session.driver.writes_in_flight or any(
             not sent.documents.keys().isdisjoint(batch.documents) for sent, _ in self._in_flight
         )
 
-    def _read_batch(self, source: Iterator[Mapping[str, Any]], check: DocumentChecker, read: int) -> _Batch:
-        batch, driver = _Batch(read=read), self._session.driver
-        end, room = read + driver.batch_documents, self._batch_bytes
+    def _fill(self, batch: Batch, source: Iterator[Any], check: Callable[[Any], Document]) -> Batch:
+        most = self._session.driver.batch_documents
         for given in source:
-            batch.read += 1
             try:
                 document = check(given)
             except InvalidInputError as error:
-                batch.misfits[_label(given, batch.read)] = str(error)
+                if self._may_be_new_field(error):
+                    batch.doubtful.append(given)
+                    return batch
+                batch.read += 1
+                batch.misfits[label_of(given, batch.read)] = str(error)
                 if self._stops:
                     break
             else:
+                batch.read += 1
                 batch.documents[document["id"]] = document
-                batch.accepted.append(document["id"])
-                room -= size_of(document.values())
-            if batch.read >= end or room <= 0:
+                batch.accepted.append(document)
+                batch.size += size_of(document.values())
+            if len(batch.accepted) + len(batch.misfits) >= most or batch.size >= self._batch_bytes:
                 return batch
         batch.last = True
         return batch
 
-    def _write(self, index: Index, batch: _Batch) -> Steps[dict[Id, str]]:
-        return self._send(index, list(batch.documents.values()))
-
-    def _send(self, index: Index, waiting: list[Document]) -> Steps[dict[Id, str]]:
-        """Write the documents, and give the reason for each that the engine refuses."""
-        rejected: dict[Id, str] = {}
-        attempt = 0
+    def _send(self, waiting: list[Item], send: Callable[[Sequence[Item]], Steps[WriteReply]]) -> Steps[WriteReply]:
+        """Send until nothing is turned away for load, for its size or for an outdated description."""
+        total, attempt, changes = WriteReply(), 0, 0
         while waiting:
             try:
-                reply = yield from self._session.driver.write(index.info, waiting)
+                reply = yield from send(waiting)
+            except IndexChangedError:
+                if not self._index.info.created or (changes := changes + 1) > 3:
+                    raise
+                yield from self._describe_again()
+                continue
             except RequestTooLargeError as error:
                 if not (half := len(waiting) // 2):
-                    return rejected | {waiting[0]["id"]: str(error)}
+                    return _added(total, WriteReply({_id_of(waiting[0]): str(error)}))
                 # So that later batches fit at once.
-                self._batch_bytes = min(self._batch_bytes, sum(size_of(sent.values()) for sent in waiting) // 2)
+                size = sum(size_of((item.fields if isinstance(item, Change) else item).values()) for item in waiting)
+                self._batch_bytes = min(self._batch_bytes, size // 2)
                 for part in (waiting[:half], waiting[half:]):
-                    rejected |= yield from self._send(index, part)
-                return rejected
-            rejected |= reply.rejected
+                    _added(total, (yield from self._send(part, send)))
+                return total
+            _added(total, reply)
             attempt = attempt + 1 if len(reply.busy) == len(waiting) else 1
             busy = set(reply.busy)
-            if waiting := [document for document in waiting if document["id"] in busy]:
+            if waiting := [item for item in waiting if _id_of(item) in busy] if busy else []:
                 message = f"The engine is overloaded, and turns away {len(waiting):,} documents ({reply.busy_reason})."
                 yield Backoff(attempt, EngineUnavailableError(message, throttled=True))
-        return rejected
+        return total
 
     def _settle_oldest(self) -> Steps[None]:
         batch, handle = self._in_flight.popleft()
         yield from self._settle(batch, (yield Join(handle)))
 
-    def _settle(self, batch: _Batch, rejected: dict[Id, str]) -> Steps[None]:
-        self._result.written += sum(key not in rejected for key in batch.accepted) if rejected else len(batch.accepted)
+    def _settle(self, batch: Batch, rejected: dict[Id, str]) -> Steps[None]:
+        batch.leave_out(rejected)
+        self._result.written += len(batch.accepted)
         self._result.rejected |= rejected | batch.misfits
+        self._misfits = batch.misfits or self._misfits
         if self._progress is not None:
             yield Compute(partial(self._progress, batch.read, self._result))
 
@@ -195,35 +236,26 @@ class Upsert:
         return kind(message, written=written, rejected=rejected)
 
 
-def _label(document: object, position: int) -> Id:
+def _id_of(item: Document | Change) -> Id:
+    return item.id if isinstance(item, Change) else item["id"]
+
+
+def _added(total: WriteReply, reply: WriteReply) -> WriteReply:
+    total.rejected |= reply.rejected
+    total.absent += reply.absent
+    total.stale += reply.stale
+    total.outside += reply.outside
+    return total
+
+
+def label_of(document: object, position: int) -> Id:
     """The id, or where that is unusable, the document's place in the input."""
-    key = document.get("id") if isinstance(document, Mapping) else None
-    key = key.item() if key is not None and hasattr(key, "dtype") and not key.shape else key
+    key = (as_mapping(document) or {}).get("id")
+    if not isinstance(key, str):
+        try:
+            key = as_json("An id", key)
+        except InvalidInputError:
+            key = None
     if isinstance(key, str) and 0 < len(key) <= 100 * MAX_ID_BYTES:
         return key.encode(errors="backslashreplace").decode()
     return key if type(key) is int and key in INT64 else f"#{position}"
-
-
-def delete(
-    session: Session, scope: Filter | None, ids: Sequence[Id] | None, where: Filter | None, wait: bool, index: Index
-) -> Steps[None]:
-    index.support.require("delete", "delete")
-    driver = session.driver
-    bound = bind_filter(index.info, both(scope, where))
-    keys = list(dict.fromkeys(as_id(key, index.schema.id_type) for key in ids or ()))
-    if bound is NEVER:
-        return
-    if ids is None:
-        if bound is None:
-            raise InvalidInputError("That filter passes every document. To delete them all, drop the index.")
-        yield from driver.delete_where(index.info, bound)
-    for start in range(0, len(keys), IDS_A_REQUEST):
-        part = keys[start : start + IDS_A_REQUEST]
-        if start:
-            yield NextBatch()
-        if bound is None:
-            yield from driver.delete(index.info, part)
-        else:
-            yield from driver.delete_where(index.info, together([bound, Test("id", "in", tuple(part))]))
-    if wait:
-        yield from driver.refresh(index.info)
