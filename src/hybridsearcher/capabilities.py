@@ -55,6 +55,11 @@ than it is."""
 TEXT_CAPABILITIES = frozenset({"analysis", "phrase", "best_field", "prefix", "typos", "operators"})
 """What a driver has once it stores the analyser's terms and runs all of a `TermQuery`."""
 
+DOCUMENT_CAPABILITIES = frozenset(
+    {"optional_vectors", "dates", "number_lists", "text_lists", "key_filters", "update", "scoped_writes", "add_fields"}
+)
+"""Those for the types and the writes that applications need beyond the basic ones."""
+
 
 def needs_of_schema(schema: Schema) -> Iterator[tuple[Capability, str]]:
     """The capabilities that an index with this schema needs, each with the path of a field that needs it."""

@@ -57,7 +57,7 @@ def test_hits_have_a_json_form(docs):
     assert hit["fields"]["meta"] == {"at": "2024-01-02T00:00:00Z", "free": 1}
 
 
-@pytest.mark.parametrize(("path", "cause"), [("meta", "is an object"), ("meta.free", "only declared ones")])
+@pytest.mark.parametrize(("path", "cause"), [("meta", "is an object"), ("meta.at.free", "Unknown field")])
 def test_a_filter_on_an_object_says_what_is_wrong(docs, path, cause):
     with pytest.raises(InvalidInputError, match=cause):
         docs.count(F(path).is_null())

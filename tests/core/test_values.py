@@ -98,7 +98,7 @@ def test_bad_schemas(fields):
         ({"id": 7}, "must be a str"),
         ({"id": "é" * 257}, "514 bytes.*512"),
         ({"yaer": 1}, "Did you mean 'year'"),
-        ({"year": 1.0}, "must be an int"),
+        ({"year": 1.5}, "must be an int"),
         ({"year": True}, "must be an int"),
         ({"year": 2**63}, "64 bits"),
         ({"price": 2**53 + 1}, "exactly"),
@@ -106,7 +106,7 @@ def test_bad_schemas(fields):
         ({"new": 1}, "must be a bool"),
         ({"at": "2024-01-01"}, "must be a datetime"),
         ({"at": datetime(2024, 1, 1)}, "time zone"),
-        ({"tags": "art"}, "list of str"),
+        ({"tags": "art"}, "must be a list"),
         ({"tags": ["a", "b", "c"]}, "3 items"),
         ({"body": "界" * 22_000}, "'body' is 66,000 bytes.*65,535"),
         ({"body": "\ud800"}, "surrogate"),
@@ -120,8 +120,8 @@ def test_bad_schemas(fields):
         ({"terms": {1: 0}}, "positive"),
         ({"terms": {-1: 1}}, "keys from 0 to"),
         ({"meta": {"tenant": 1}}, "'meta.tenant'"),
-        ({"meta": {"other": {1: 2}}}, "key"),
-        ({"meta": {"other": {"a", "b"}}}, "JSON"),
+        ({"meta": {"other": {1.5: 2}}}, "key"),
+        ({"meta": {"other": b"\xff"}}, "JSON"),
     ],
 )
 def test_a_misfit_names_its_cause(change, cause):

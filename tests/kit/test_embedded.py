@@ -6,8 +6,6 @@ from hybridsearcher.testing import Conformance
 
 
 class TestMemory(Conformance):
-    lacks = ("reopen",)
-
     @pytest.fixture(scope="class")
     @classmethod
     def url_for(cls):

@@ -3,7 +3,13 @@
 from hybridsearcher.analysis.analyzer import Analyzer, analyzers_for, in_ascii
 from hybridsearcher.analysis.syntax import ParsedText
 from hybridsearcher.analysis.terms import Bonus, Clause, Fuzzy, Phrase, TermQuery
-from hybridsearcher.capabilities import BASIC_CAPABILITIES, CAPABILITIES, TEXT_CAPABILITIES, Capability
+from hybridsearcher.capabilities import (
+    BASIC_CAPABILITIES,
+    CAPABILITIES,
+    DOCUMENT_CAPABILITIES,
+    TEXT_CAPABILITIES,
+    Capability,
+)
 from hybridsearcher.changes import Change, merged
 from hybridsearcher.documents import Projection, put_at, value_at
 from hybridsearcher.drivers.columns import from_microseconds, join, split, to_microseconds
@@ -57,6 +63,7 @@ from hybridsearcher.url import Url
 __all__ = [
     "BASIC_CAPABILITIES",
     "CAPABILITIES",
+    "DOCUMENT_CAPABILITIES",
     "TEXT_CAPABILITIES",
     "UNDECLARED",
     "Analyzer",

@@ -30,7 +30,7 @@ from hybridsearcher.drivers.embedded.vectors import Vectors
 
 _WORTH_SAVING = 2**17
 """A segment of less weight is built again in a few milliseconds."""
-_MARK = b"hySrSeg3"
+_MARK = b"hySrSeg4"
 _PREFIX = struct.Struct("<8sQQ")
 _ALIGNMENT = 64
 _NAME = re.compile(r"hybridsearcher-(\d{1,18})-(\d{1,18})-(\d{1,18})-(\d{1,18})\.segment(-\d+\.partial)?")

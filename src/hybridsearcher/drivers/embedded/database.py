@@ -16,7 +16,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from json import JSONDecodeError
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from hybridsearcher.drivers.declared import read_stored_schema
 from hybridsearcher.drivers.embedded.gate import Gate
@@ -81,7 +81,7 @@ class Database:
         self._shared = folder is not None or _SHARED_MEMORY
         self._in_memory = False
         self._idle: list[_Connection] = []
-        self._layout: tuple[tuple[str, int], Layout] | None = None
+        self._layout: tuple[tuple[Any, ...], Layout] | None = None
         self.gate = Gate()
         with _forking:
             _databases.add(self)
@@ -91,6 +91,15 @@ class Database:
 
     def write(self, work: Callable[[Tables], T], deadline: float) -> T:
         return self._run("BEGIN IMMEDIATE", lambda connection: work(self._tables(connection)), deadline)
+
+    def alter(self, work: Callable[[Tables], T], deadline: float) -> T:
+        """A write that may change the layout."""
+
+        def run(connection: _Connection) -> T:
+            tables, connection.tables = self._tables(connection), None  # `data_version` ignores our own commits.
+            return work(tables)
+
+        return self._run("BEGIN IMMEDIATE", run, deadline)
 
     def create(self, layout: Layout, deadline: float) -> bool:
         made_folder = self.folder is not None and not os.path.lexists(self.folder)
@@ -240,24 +249,26 @@ class Database:
         """The tables, whose layout is the same object for as long as the file holds the same index and schema."""
         (version,) = connection.sql.execute("PRAGMA data_version").fetchone()  # Moves when another connection commits.
         if connection.tables is None or version != connection.data_version:
-            self._check_format(connection)
-            definition = connection.sql.execute("SELECT schema, token FROM definition").fetchone()
+            format = self._check_format(connection)
+            definition = (*connection.sql.execute("SELECT schema, token FROM definition").fetchone(), format)
             if (known := self._layout) is None or known[0] != definition:
-                self._layout = known = definition, Layout(read_stored_schema(definition[0]), definition[1])
+                self._layout = known = definition, Layout(read_stored_schema(definition[0]), *definition[1:])
             connection.tables, connection.data_version = Tables(connection.sql, known[1]), version
         return connection.tables
 
-    def _check_format(self, connection: _Connection) -> None:
+    def _check_format(self, connection: _Connection) -> int:
         marks = "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
         application, version, objects = connection.sql.execute(marks).fetchone()
         if not (application or version or objects):  # What an interrupted create leaves.
             raise self._missing()
         if application != APPLICATION_ID:
             raise UnsupportedError(f"{self._file!r} is not an index of this library, and is left as it is.")
-        if version != FORMAT:
+        if version not in range(1, FORMAT + 1):
             raise UnsupportedError(
-                f"The index {self._place} has format {version}; this release reads {FORMAT}. Upgrade hybridsearcher."
+                f"The index {self._place} has format {version}; this release reads up to {FORMAT}. "
+                "Upgrade hybridsearcher."
             )
+        return int(version)
 
     @property
     def _place(self) -> str:

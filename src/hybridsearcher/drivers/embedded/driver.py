@@ -7,13 +7,16 @@ import sqlite3
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from hybridsearcher.capabilities import BASIC_CAPABILITIES, TEXT_CAPABILITIES
-from hybridsearcher.documents import Projection, value_at
+from hybridsearcher.capabilities import BASIC_CAPABILITIES, DOCUMENT_CAPABILITIES, TEXT_CAPABILITIES
+from hybridsearcher.changes import Change
+from hybridsearcher.documents import Projection
 from hybridsearcher.drivers.contract import Driver, Page, Target, Transport, WriteReply
-from hybridsearcher.drivers.declared import left_out, reconcile
+from hybridsearcher.drivers.declared import left_out, reconcile, until_upgraded
+from hybridsearcher.drivers.embedded import writes
 from hybridsearcher.drivers.embedded.layout import FORMAT, Layout
 from hybridsearcher.drivers.embedded.snapshot import Snapshot
 from hybridsearcher.drivers.embedded.store import Store
@@ -66,7 +69,7 @@ class StoreTransport:
 
 class EmbeddedDriver(Driver[EmbeddedIndex]):
     engine = "embedded"
-    capabilities = BASIC_CAPABILITIES | TEXT_CAPABILITIES | {"upgrade", "matches"}
+    capabilities = BASIC_CAPABILITIES | TEXT_CAPABILITIES | DOCUMENT_CAPABILITIES | {"upgrade", "matches"}
     index_lifetime = 0.0  # Another process may drop the index at any time, and looking costs microseconds.
     batch_documents = 10_000  # Each batch waits for the disk once.
     batch_bytes = 16 * 2**20
@@ -101,7 +104,12 @@ class EmbeddedDriver(Driver[EmbeddedIndex]):
         return _call("create", lambda store, deadline: store.create(layout, deadline))
 
     def upgrade(self, index: EmbeddedIndex) -> Steps[bool]:
-        return done(False)  # Terms are derived data here, so every index gets those of the current analyser.
+        # Terms are derived data here, so every format gets those of the current analyser.
+        after = 0 if index.layout.format < FORMAT else None
+        while after is not None:
+            after = yield from _alter(partial(Tables.upgrade_some, after=after))
+            yield NextBatch()
+        return index.layout.format < FORMAT
 
     def drop(self) -> Steps[None]:
         return _call("drop", Store.drop)
@@ -147,18 +155,27 @@ class EmbeddedDriver(Driver[EmbeddedIndex]):
         return Page(documents, [document["id"] for document in documents], more)
 
     def write(self, index: EmbeddedIndex, documents: Sequence[Document]) -> Steps[WriteReply]:
+        return _write("write", index, partial(writes.store, index.schema, documents, None), len(documents))
+
+    def write_within(self, index: EmbeddedIndex, documents: Sequence[Document], where: Filter) -> Steps[WriteReply]:
+        return _write("write", index, partial(writes.store, index.schema, documents, where), len(documents))
+
+    def update(self, index: EmbeddedIndex, changes: Sequence[Change], where: Filter | None) -> Steps[WriteReply]:
+        # A transaction holds the whole documents, which may be far larger than their changes.
         reply = WriteReply()
-        for path in index.layout.schema.vectors:
-            if path not in index.schema.leaves:  # Only a document that is already stored has brought it along.
-                lacking = [document["id"] for document in documents if value_at(document, path) is None]
-                reply.rejected |= dict.fromkeys(lacking, f"The vector {path!r} is required, but schema= leaves it out.")
-        documents = [document for document in documents if document["id"] not in reply.rejected]
-        ids = [document["id"] for document in documents]
-        yield StoreCall("write", lambda store, deadline: store.replace(index.layout, ids, documents, deadline))
+        for start in range(0, len(changes), _PAGE_DOCUMENTS):
+            part = changes[start : start + _PAGE_DOCUMENTS]
+            done_now = yield from _write("update", index, partial(writes.update, part, where), len(part))
+            reply.absent += done_now.absent
+            reply.stale += done_now.stale
         return reply
 
+    def add_fields(self, index: EmbeddedIndex, fields: Mapping[str, Any]) -> Steps[None]:
+        self._new_layout(index.layout.schema.extended(fields), {})
+        return _alter(partial(Tables.add_fields, fields=fields))
+
     def delete(self, index: EmbeddedIndex, ids: Sequence[Id]) -> Steps[None]:
-        return _call("delete", lambda store, deadline: store.replace(index.layout, ids, [], deadline))
+        return _write("delete", index, lambda tables: tables.replace(ids, []), len(ids))
 
     def delete_where(self, index: EmbeddedIndex, where: Filter) -> Steps[None]:
         most = self.batch_documents
@@ -186,11 +203,13 @@ class EmbeddedDriver(Driver[EmbeddedIndex]):
             if (found := layout.schema.leaf(path)).kind != leaf.kind:
                 raise InvalidInputError(f"schema= declares {path!r} as {leaf!r}, but the index has {found!r}.")
         losses = left_out(layout.schema, schema)
+        lacks = until_upgraded({"key_filters", "add_fields"}) if layout.format < FORMAT else {}
         return EmbeddedIndex(
+            lacks=lacks if self._folder else {"reopen": "An index in memory belongs to one searcher."},
             notes=tuple(losses),
             losses=frozenset(losses),
             engine=self.engine,
-            version=f"{FORMAT} (SQLite {sqlite3.sqlite_version})",
+            version=f"{layout.format} (SQLite {sqlite3.sqlite_version})",
             schema=schema,
             identity=f"file:{os.path.realpath(self._folder)}" if self._folder else self._memory_identity,
             analyzers={path: analyzer.name for path, analyzer in layout.analyzers.items()},
@@ -220,6 +239,14 @@ def _call(name: str, run: Callable[[Store, float], T]) -> Steps[T]:
 
 def _read(name: str, index: EmbeddedIndex, work: Callable[[Tables], T]) -> Steps[T]:
     return _call(name, lambda store, deadline: store.read(index.layout, work, deadline))
+
+
+def _write(name: str, index: EmbeddedIndex, work: Callable[[Tables], T], count: int) -> Steps[T]:
+    return _call(name, lambda store, deadline: store.write(index.layout, work, count, deadline))
+
+
+def _alter(work: Callable[[Tables], T]) -> Steps[T]:
+    return _call("alter", lambda store, deadline: store.alter(work, deadline))
 
 
 def _no_options(options: Mapping[str, Any]) -> InvalidInputError:
@@ -257,6 +284,8 @@ def _show_leg(layout: Layout, leg: EngineLeg) -> dict[str, Any]:
         request["where"] = {
             "sql": sql,
             "parameters": [{"hex": value.hex()} if isinstance(value, bytes) else value for value in values],
-            "columns": {layout.columns[test.path]: test.path for test in leg.where.tests() if test.path != "id"},
+            "columns": {
+                layout.columns[test.path]: test.path for test in leg.where.tests() if test.path in layout.columns
+            },
         }
     return request

@@ -103,8 +103,11 @@ class SegmentBuilder:
                 builder.add(column(documents, path))
             for path, values in zip(self._layout.schema.vectors, vectors, strict=True):
                 self._layout.check_vectors(path, values)
-                self._weight += sum(map(len, values)) // (8 if path in self._dense else 1)
-                (self._dense.get(path) or self._sparse[path]).add(values)
+                self._weight += sum(map(len, filter(None, values))) // (8 if path in self._dense else 1)
+                if path in self._dense:
+                    self._dense[path].add(values)
+                else:
+                    self._sparse[path].add([weights or b"" for weights in values])
         if more and self._weight < MAX_WEIGHT:
             return None
         ids = self._ids

@@ -25,7 +25,7 @@ from hybridsearcher.drivers.searches import EngineLeg
 from hybridsearcher.errors import DeadlineError, HybridSearchError
 from hybridsearcher.filters import Filter
 from hybridsearcher.fusion import Ranked
-from hybridsearcher.schema import Document, Id
+from hybridsearcher.schema import Document
 
 T = TypeVar("T")
 
@@ -69,9 +69,14 @@ class Store:
     def read_indexed(self, layout: Layout, work: Callable[[Snapshot, Tables], T], deadline: float) -> T:
         return self.read(layout, lambda tables: work(self._current(tables, deadline), tables), deadline)
 
-    def replace(self, layout: Layout, ids: Sequence[Id], documents: Sequence[Document], deadline: float) -> None:
-        self._database.write(lambda tables: _unchanged(tables, layout).replace(ids, documents), deadline)
-        self._count_writes(len(ids))
+    def write(self, layout: Layout, work: Callable[[Tables], T], count: int, deadline: float) -> T:
+        """Change about `count` documents in one transaction."""
+        result = self._database.write(lambda tables: work(_unchanged(tables, layout)), deadline)
+        self._count_writes(count)
+        return result
+
+    def alter(self, work: Callable[[Tables], T], deadline: float) -> T:
+        return self._database.alter(work, deadline)
 
     def delete_some(self, layout: Layout, where: Filter, most: int, deadline: float) -> int:
         """Finds and deletes in one transaction, so a document that has just stopped passing is safe."""
@@ -189,5 +194,5 @@ class Store:
 
 def _unchanged(tables: Tables, layout: Layout) -> Tables:
     if tables.layout is not layout and tables.layout.stored != layout.stored:
-        raise IndexChangedError("The index was dropped and created again with another schema.")
+        raise IndexChangedError("The index has another schema now.")
     return tables

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from itertools import chain, islice
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hybridsearcher.documents import Projection
-from hybridsearcher.drivers.embedded.layout import Layout
+from hybridsearcher.drivers.embedded.layout import ENTRIES, FORMAT, Layout
 from hybridsearcher.drivers.embedded.where import condition, marks
 from hybridsearcher.filters import Filter
 from hybridsearcher.schema import Document, Id
@@ -68,13 +68,45 @@ class Tables:
         removed = self._rows(f"id IN ({marks(len(ids))})", ids).tolist()
         if not removed and not documents:
             return
-        for table in ("documents", "contents", "items") if removed else ():
+        has_entries = self.layout.format > 1
+        for table in ("documents", "contents", "items", *["entries"] * has_entries) if removed else ():
             self._sql.execute(f"DELETE FROM {table} WHERE row IN ({marks(len(removed))})", removed)
         rows = range(head.last_row + 1, head.last_row + 1 + len(documents))
         for table, columns in zip(("documents", "contents"), self.layout.encode(documents), strict=True):
             self._insert(table, zip(rows, *columns, strict=True))
         self._insert("items", self.layout.items(rows, documents))
-        entry = (head.version + 1, new_token(), rows.stop - 1, np.array(removed, _ROW).tobytes())
+        if has_entries:
+            self._insert("entries", self.layout.entries(rows, documents))
+        self._commit(head, rows.stop - 1, removed)
+
+    def add_fields(self, fields: Mapping[str, Any]) -> None:
+        layout, head = Layout(self.layout.schema.extended(fields)), self.head()
+        added = [path for path in layout.columns if path not in self.layout.columns]
+        for statement in layout.additions(added):
+            self._sql.execute(statement)
+        self._sql.execute("UPDATE definition SET schema = ?", (layout.stored,))
+        self._commit(head, head.last_row, [])
+        if any(layout.kinds[path] in ("text", "dense", "sparse") for path in added):
+            # No segment has the field, and one whose commit has left the log is built again.
+            self._sql.execute("DELETE FROM commits WHERE version <= ?", (head.version,))
+
+    def upgrade_some(self, after: int) -> int | None:
+        """Give a chunk of format 1 rows their entries. Gives its last row, or None once the index has format 2."""
+        for statement in ENTRIES:
+            self._sql.execute(statement)
+        chunk, more = self.bodies_between(after, self.head().last_row)
+        rows = [row for row, _ in chunk]
+        self._sql.execute("DELETE FROM entries WHERE row > ? AND row <= ?", (after, rows[-1] if rows else after))
+        self._insert("entries", self.layout.entries(rows, self.layout.decode([record[1:] for record in chunk], [])))
+        if more:
+            return int(rows[-1])
+        self._sql.execute("DELETE FROM entries WHERE row NOT IN (SELECT row FROM documents)")
+        self._sql.execute("UPDATE definition SET schema = ?", (self.layout.stored,))
+        self._sql.execute(f"PRAGMA user_version = {FORMAT}")
+        return None
+
+    def _commit(self, head: Commit, last_row: int, removed: Sequence[int]) -> None:
+        entry = (head.version + 1, new_token(), last_row, np.array(removed, _ROW).tobytes())
         self._sql.execute("INSERT INTO commits VALUES (?, ?, ?, ?)", entry)
         self._sql.execute("DELETE FROM commits WHERE version <= ?", (head.version + 1 - KEPT_COMMITS,))
 

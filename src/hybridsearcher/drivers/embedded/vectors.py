@@ -47,16 +47,24 @@ class Vectors(NamedTuple):
     codes: NDArray[np.int8]
     scales: NDArray[np.float64]
     largest: NDArray[np.float64]
+    present: NDArray[np.bool_]
+    """Which slots have a vector; empty if all do."""
 
 
 class VectorBuilder:
     def __init__(self, field: DenseField, capacity: int) -> None:
         self._field = field
         self._size = 0
+        self._absent: list[int] = []
         rows, codes = np.empty((capacity, field.dim), np.float32), np.empty((capacity, field.dim), np.int8)
         self._columns: list[NDArray[Any]] = [rows, np.empty(capacity), codes, np.empty(capacity), np.empty(capacity)]
 
-    def add(self, vectors: Sequence[bytes]) -> None:
+    def add(self, vectors: Sequence[Any]) -> None:
+        """Each is packed floats, or None."""
+        if None in vectors:
+            self._absent += [self._size + at for at, vector in enumerate(vectors) if vector is None]
+            filler = np.eye(1, self._field.dim, dtype=DENSE).tobytes()
+            vectors = [vector or filler for vector in vectors]
         step = max(1, _BLOCK_VALUES // self._field.dim)  # Small enough to stay in the processor's cache.
         for at in range(0, len(vectors), step):
             block = np.frombuffer(b"".join(vectors[at : at + step]), DENSE).reshape(-1, self._field.dim)
@@ -67,7 +75,9 @@ class VectorBuilder:
     def finish(self) -> Vectors:
         exact, norms, codes, scales, errors = (whole[: self._size] for whole in self._columns)
         longest = 1.0 if self._field.metric == "cosine" else norms.max(initial=0)
-        return Vectors(exact, norms, codes, scales, np.array([errors.max(initial=0), longest]))
+        present = np.ones(self._size if self._absent else 0, np.bool_)
+        present[self._absent] = False
+        return Vectors(exact, norms, codes, scales, np.array([errors.max(initial=0), longest]), present)
 
 
 def quantise(rows: NDArray[np.float32], metric: Metric) -> Rounded:
@@ -87,6 +97,8 @@ def nearest(
 ) -> Iterator[tuple[NDArray[np.intp], NDArray[np.float64]]]:
     """For each query, slots and exact scores that include the best `window` and all that tie with them."""
     total = len(vectors.norms)
+    if len(vectors.present):
+        allowed = vectors.present if allowed is None else allowed & vectors.present
     count = total if allowed is None else np.count_nonzero(allowed)
     slots = barred = None
     if count <= 4 * window or count < total // 4:

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import datetime
 from typing import Any
 
-from hybridsearcher.drivers.columns import to_microseconds
-from hybridsearcher.drivers.embedded.layout import Layout
+from hybridsearcher.drivers.embedded.layout import ITEM_FORMS, SCALAR_FORMS, Layout, stored_value
 from hybridsearcher.filters import And, Filter, Not, Or, Test
+from hybridsearcher.undeclared import type_of
 
 _COMPARISONS = {"lt": "<", "lte": "<=", "gt": ">", "gte": ">="}
 _MEMBERSHIPS = ("eq", "in", "contains")
@@ -51,12 +50,12 @@ class _Compiler:
     def _group(self, group: And | Or) -> str:
         # "Any of these values" and "none of these" become one look-up for each field, however they were spelt.
         excluding = isinstance(group, And)
-        members: dict[str, list[Test]] = defaultdict(list)
+        members: dict[tuple[str, str], list[Test]] = defaultdict(list)
         parts = []
         for part in sorted(group.parts, key=lambda part: -part.size):
             test = part.part if isinstance(part, Not) else part
             if isinstance(part, Not) == excluding and isinstance(test, Test) and test.op in _MEMBERSHIPS:
-                members[test.path].append(test)
+                members[test.path, self._forms(test)].append(test)
             else:
                 parts.append(self.sql(part))
         for tests in members.values():
@@ -70,10 +69,12 @@ class _Compiler:
         return joint.join([first, *rest])
 
     def _membership(self, tests: Sequence[Test]) -> str:
-        column = self._column(tests[0])
         values = [value for test in tests for value in (test.value if test.op == "in" else [test.value])]
-        self.parameters += map(_stored, values)
+        self.parameters += map(stored_value, values)
         among = f"IN ({marks(len(values))})"
+        if forms := self._forms(tests[0]):
+            return self._has_entry(tests[0].path, f"form IN ({forms}) AND {'+' * self._row_by_row}value {among}")
+        column = self._column(tests[0])
         if tests[0].op == "contains":
             among = among if len(values) > 1 else "= ?"
             if self._row_by_row:  # With the "+", a row's few items are read, and not a long list of values looked up.
@@ -82,10 +83,30 @@ class _Compiler:
             return f"row IN (SELECT row FROM items WHERE field = '{column}' AND value {among})"
         return f"{column} {among}" if len(values) > 1 else f"{column} = {self._mark()}"
 
+    def _forms(self, test: Test) -> str:
+        """The forms of the entries that could pass, or "" for a field that has none."""
+        if test.path == "id" or self._layout.kinds.get(test.path) not in (None, "list[int]", "list[float]"):
+            return ""
+        kind = type_of(test.value[0] if test.op == "in" else test.value)
+        item, scalar = ITEM_FORMS[kind], SCALAR_FORMS[kind]
+        return f"{scalar}, {item}" if test.op == "in" else str(item if test.op == "contains" else scalar)
+
+    def _has_entry(self, path: str, test: str) -> str:
+        # In hex, the key is no SQL, and takes none of a statement's limited parameters.
+        entries = f"FROM entries WHERE path = CAST(x'{path.encode().hex()}' AS TEXT) AND {test}"
+        if self._row_by_row:
+            return f"EXISTS (SELECT 1 {entries} AND entries.row = documents.row)"
+        return f"row IN (SELECT row {entries})"
+
     def _test(self, test: Test) -> str:
-        column = self._column(test)
+        if test.path == "id" or test.path in self._layout.columns:
+            return f"{self._column(test)} IS NULL" if test.op == "null" else self._comparison(self._column(test), test)
         if test.op == "null":
-            return f"{column} IS NULL"
+            return _complement(self._has_entry(test.path, "1"))
+        value = "+value" if self._row_by_row else "value"
+        return self._has_entry(test.path, f"form = {self._forms(test)} AND {self._comparison(value, test)}")
+
+    def _comparison(self, column: str, test: Test) -> str:
         if test.op == "startswith":
             # A range of bytes, since LIKE has wildcards and stops at NUL. No UTF-8 text holds the byte FF.
             low, high = self._operand(test.value), self._operand(test.value.encode() + b"\xff")
@@ -96,17 +117,13 @@ class _Compiler:
         return "id" if test.path == "id" else self._layout.columns[test.path]
 
     def _operand(self, value: Any) -> str:
-        self.parameters.append(_stored(value))
+        self.parameters.append(stored_value(value))
         return self._mark()
 
     def _mark(self) -> str:
         self._comparisons += 1
         # SQLite takes quadratic time to hoist constants out of its loop; this has the same value but looks variable.
         return "?" if self._comparisons <= _MANY_COMPARISONS else "coalesce(?, row)"
-
-
-def _stored(value: Any) -> Any:
-    return to_microseconds(value) if isinstance(value, datetime) else value
 
 
 def _complement(sql: str) -> str:
