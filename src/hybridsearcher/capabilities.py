@@ -38,6 +38,7 @@ CAPABILITIES: dict[Capability, str] = {
     "text_lists": "hold a list of strings in a text field",
     "key_filters": "filter on the undeclared keys of an object",
     "update": "change some fields of a document atomically",
+    "conditional_updates": "merge an object, or renew a vector from stored text, in an update",
     "scoped_writes": "make a write depend on a filter",
     "add_fields": "add fields to an index",
     "nul": "store NUL in ids and values",
@@ -57,6 +58,7 @@ TEXT_CAPABILITIES = frozenset({"analysis", "phrase", "best_field", "prefix", "ty
 
 DOCUMENT_CAPABILITIES = frozenset(
     {"optional_vectors", "dates", "number_lists", "text_lists", "key_filters", "update", "scoped_writes", "add_fields"}
+    | {"conditional_updates"}
 )
 """Those for the types and the writes that applications need beyond the basic ones."""
 

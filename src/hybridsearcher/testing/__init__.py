@@ -18,6 +18,8 @@ with needs_extra("testing"):
 pytest.register_assert_rewrite(f"{__name__}.checks", f"{__name__}.parts")
 
 from hybridsearcher.testing.parts.cases import Cases  # noqa: E402
+from hybridsearcher.testing.parts.changes import Changes  # noqa: E402
+from hybridsearcher.testing.parts.documents import Documents  # noqa: E402
 from hybridsearcher.testing.parts.filters import Filters  # noqa: E402
 from hybridsearcher.testing.parts.fusions import Fusions  # noqa: E402
 from hybridsearcher.testing.parts.legs import Legs  # noqa: E402
@@ -30,13 +32,15 @@ from hybridsearcher.testing.parts.writes import Writes  # noqa: E402
 from hybridsearcher.testing.suite import Kit, Suite  # noqa: E402
 
 
-class Conformance(Cases, Writes, Scans, Filters, Legs, Texts, Fusions, Pages, Quoting, Searches):
+class Conformance(Cases, Writes, Documents, Changes, Scans, Filters, Legs, Texts, Fusions, Pages, Quoting, Searches):
     """Every part of the kit."""
 
 
 __all__ = [
     "Cases",
+    "Changes",
     "Conformance",
+    "Documents",
     "Filters",
     "Fusions",
     "Kit",

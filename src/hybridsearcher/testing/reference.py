@@ -15,8 +15,6 @@ _TESTS: dict[str, Callable[[Any, Any], bool]] = {
     "$lte": operator.le,
     "$gt": operator.gt,
     "$gte": operator.ge,
-    "$in": lambda value, listed: value in listed,
-    "$contains": operator.contains,
     "$startswith": str.startswith,
 }
 _COMPLEMENTS = {"$ne": "$eq", "$nin": "$in"}
@@ -38,7 +36,7 @@ def _entry_holds(key: str, entry: Any, document: Mapping[str, Any]) -> bool:
         return (all if key == "$and" else any)(_passes(part, document) for part in entry)
     value: Any = document
     for name in key.split("."):
-        value = None if value is None else value.get(name)
+        value = value.get(name) if isinstance(value, Mapping) else None
     return all(_holds(value, name, operand) for name, operand in entry.items())
 
 
@@ -47,7 +45,20 @@ def _holds(value: Any, name: str, operand: Any) -> bool:
         return (value is None) is operand
     if name in _COMPLEMENTS:
         return not _holds(value, _COMPLEMENTS[name], operand)
-    return value is not None and _TESTS[name](value, operand)
+    if name == "$in":
+        return any(_holds(value, "$eq", one) or _holds(value, "$contains", one) for one in operand)
+    if name == "$contains":
+        return isinstance(value, list) and any(_holds(item, "$eq", operand) for item in value)
+    same_type = type(value) is type(operand) or {type(value), type(operand)} == {int, float}
+    return same_type and _TESTS[name](value, operand)
+
+
+def updated(document: Mapping[str, Any], patch: Mapping[str, Any]) -> dict[str, Any]:
+    """The document after an update, for a schema with no sparse or opaque field."""
+    return {**document} | {
+        name: updated(document[name], value) if type(value) is type(document.get(name)) is dict else value
+        for name, value in patch.items()
+    }
 
 
 def similarity(metric: str, query: Sequence[float], vector: Sequence[float]) -> float:

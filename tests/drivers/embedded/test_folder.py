@@ -61,7 +61,10 @@ def test_a_format_1_index_still_opens(opened, folder):
 
 @pytest.mark.parametrize(
     ("script", "message"),
-    [("PRAGMA user_version = 2", r"format 2; this release reads 1\. Upgrade"), ("PRAGMA application_id = 5", "not an")],
+    [
+        ("PRAGMA user_version = 3", r"format 3; this release reads up to 2\. Upgrade"),
+        ("PRAGMA application_id = 5", "not an"),
+    ],
 )
 def test_a_newer_or_foreign_file_is_refused_and_left_alone(make, opened, folder, script, message):
     already_open = make(FIELDS, many(), url=folder)

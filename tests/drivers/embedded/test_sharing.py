@@ -86,7 +86,7 @@ def test_a_write_checked_against_a_dropped_schema_is_refused(make, folder):
         docs.drop()
         docs.create(Schema({"body": int}))
         with pytest.raises(IndexChangedError):
-            store.replace(layout, ["a"], [document("a")], float("inf"))
+            store.write(layout, lambda tables: tables.replace(["a"], [document("a")]), 1, float("inf"))
     assert docs.count() == 0
 
 

@@ -224,7 +224,9 @@ class Changes(Suite):
                     docs.add_fields({added[-1]: int})
                 _assert_holds(docs, SHOP, model.values())
                 tests: list[Any] = [{"tags": {"$null": True}}, *({name: {"$gte": 1}} for name in ["price", *added])]
-                where = random.choice(tests + [{"meta.a": 1}, {"meta.b.c": {"$lt": 2}}] * kit.has("key_filters"))
+                where = random.choice(
+                    tests + [{"meta.a": {"$eq": 1}}, {"meta.b.c": {"$lt": 2}}] * kit.has("key_filters")
+                )
                 assert ids_of(docs.scan(where, fields=[])) == passing(where, model.values())
                 word = random.choice(_WORDS)
                 assert sorted(docs.search(word).ids) == ids_of(doc for doc in model.values() if doc["body"] == word)

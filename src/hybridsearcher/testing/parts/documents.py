@@ -59,7 +59,7 @@ class Documents(Suite):
             assert_cannot_create(kit, schema)
             return
         written: list[Document] = [
-            {"id": "a", "body": "pear", "vec": [9.0, 9.0], **dict.fromkeys(sparse, {1: 1.0})},
+            {"id": "a", "body": "pear", "vec": [9.0, 9.0], **{name: {1: 1.0} for name in sparse}},
             {"id": "b", "body": "plum"},
             {"id": "c", "body": "plum jam", "vec": None, **dict.fromkeys(sparse)},
         ]
