@@ -9,24 +9,17 @@ from tests.standins.fusion import ElasticsearchFusionStandIn
 STILL = {"elasticsearch": {"settings": {"refresh_interval": -1}}}
 
 
-def has_analysis_module(server):
-    return server.request("POST", "/_analyze", {"analyzer": "english", "text": "a"})[0] == 200
-
-
 class TestElasticsearch(Conformance):
     engine_options = STILL
 
     @pytest.fixture(scope="class")
     @classmethod
     def url_for(cls, elasticsearch):
-        # The packaged server has no stemmers or CJK filters; a container has.
-        cls.lacks = frozenset() if has_analysis_module(elasticsearch) else frozenset({"english", "cjk"})
         return elasticsearch.url
 
 
 class StandIn(Fusions):
     engine_options = STILL
-    lacks = frozenset({"english", "cjk"})
     licence = "trial"
 
     @pytest.fixture(scope="class")

@@ -100,16 +100,16 @@ def test_a_long_list_of_alternatives_is_one_clause(docs):
 
 def test_the_clause_cap_is_named_and_not_retried(server, docs, searcher, index_name):
     filled(docs)
-    text = "word " + " ".join(f"w{n}" for n in range(2000))
+    where = {"$or": [{"n": {"$gte": 10 * n, "$lt": 10 * n + 5}} for n in range(1_500)]}
     with Proxy(server) as proxy:
         behind = searcher(proxy.url(index_name))
         behind.describe()
         proxy.requests.clear()
         try:
-            assert len(behind.search(text, vector=[1, 0], window=4, limit=4, fields=[])) == 4
+            assert behind.count(where) == 4
         except InvalidInputError as error:
             assert "clauses" in str(error)
-        assert len(proxy.requests) == 1
+        assert len(proxy.seen("_search")) == 1
 
 
 def test_an_over_long_keyword_is_refused_with_both_sizes(docs):

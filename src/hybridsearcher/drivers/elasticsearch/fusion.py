@@ -7,6 +7,7 @@ from hybridsearcher.drivers.elasticsearch.queries import is_exhaustive, leg_sect
 from hybridsearcher.drivers.lucene.http import Json
 from hybridsearcher.drivers.lucene.index import LuceneIndex, Version
 from hybridsearcher.drivers.lucene.legs import equal_weights, refuse_repeats
+from hybridsearcher.drivers.lucene.long_text import is_long
 from hybridsearcher.drivers.searches import DenseLeg, NativeSearch, Refusal
 from hybridsearcher.fusion import RRF, ScoreFusion
 
@@ -65,6 +66,8 @@ def _refuse_legs(index: LuceneIndex, search: NativeSearch) -> Refusal | None:
     for leg in search.legs:
         if leg.window != window and not (isinstance(leg, DenseLeg) and not is_exhaustive(index, leg)):
             return Refusal("per_leg_windows", "In Elasticsearch only an approximate dense leg has a window of its own.")
+        if is_long(index, leg):
+            return Refusal("too_many_clauses", "A text leg has so many clauses that it takes several searches.")
         if needs_missing_scripts(index, leg):
             return Refusal("no_scripts", "This cluster runs no scripts, so an exact leg takes several searches.")
         if leg.weight and not _WEIGHTS[0] < leg.weight < _WEIGHTS[1]:

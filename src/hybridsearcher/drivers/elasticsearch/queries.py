@@ -17,10 +17,10 @@ from hybridsearcher.drivers.lucene.legs import (
     least_score,
     options_of,
     summed,
-    text_query,
 )
 from hybridsearcher.drivers.lucene.searching import search_all
 from hybridsearcher.drivers.lucene.sources import key_request
+from hybridsearcher.drivers.lucene.text import text_query
 from hybridsearcher.drivers.searches import DenseLeg, EngineLeg, TextLeg
 from hybridsearcher.drivers.steps import Steps
 from hybridsearcher.errors import UnsupportedError, shown

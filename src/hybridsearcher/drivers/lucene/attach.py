@@ -6,9 +6,11 @@ from dataclasses import replace
 from fnmatch import fnmatchcase
 from typing import Any
 
+from hybridsearcher.analysis.analyzer import Analyzer, analyzer_for
 from hybridsearcher.documents import put_at
 from hybridsearcher.drivers.contract import Target
-from hybridsearcher.drivers.declared import left_out, read_stored_schema, reconcile
+from hybridsearcher.drivers.declared import SCHEMA_FORMAT, left_out, read_stored, reconcile
+from hybridsearcher.drivers.lucene.analyzers import announced, describe_analyzer
 from hybridsearcher.drivers.lucene.columns import (
     OBJECT_TYPES,
     TEXT_TYPES,
@@ -24,8 +26,8 @@ from hybridsearcher.drivers.lucene.failures import RefusedError
 from hybridsearcher.drivers.lucene.hosts import DEFAULT_PORT
 from hybridsearcher.drivers.lucene.http import Http, Json, encode, index_path
 from hybridsearcher.drivers.lucene.index import KEY, META, Cluster, Column, LuceneIndex
-from hybridsearcher.drivers.lucene.mappings import describe_analyzer, write_alias_prefix
-from hybridsearcher.drivers.lucene.remarks import losses_of, notes_on
+from hybridsearcher.drivers.lucene.mappings import write_alias_prefix
+from hybridsearcher.drivers.lucene.remarks import lacks_of, losses_of, notes_on
 from hybridsearcher.drivers.steps import Steps
 from hybridsearcher.errors import IndexNotFoundError, InvalidInputError, shown
 from hybridsearcher.limits import MAX_WINDOW, Limits
@@ -73,9 +75,12 @@ def describe(dialect: Dialect, target: Target, name: str, cluster: Cluster, memb
     key = None if target.id_field == "_id" or (own and target.id_field == "id") else target.id_field
     key_column = _key_column(key, columns, mappings[0] if own else None)
 
-    if own and len(stored) == 1 and None not in stored and key is None:
-        found = read_stored_schema(stored.pop())
+    unknown_synonyms: frozenset[str] = frozenset()
+    if has_schema := own and len(stored) == 1 and None not in stored and key is None:
+        found, layout, analyzers = read_stored(stored.pop())
     else:
+        layout = SCHEMA_FORMAT
+        analyzers, unknown_synonyms = _add_announced(columns, mappings, target.schema) if own else ({}, frozenset())
         found = _schema(columns, objects, key, key_column)
     schema = reconcile(found, target.schema)
     if key_column is not None and schema.id_type is not found.id_type and (own or found.id_type is int):
@@ -103,7 +108,15 @@ def describe(dialect: Dialect, target: Target, name: str, cluster: Cluster, memb
         schema=schema,
         identity=_identity(dialect, target, members),
         created=_identity(dialect, target, members) if all("index.uuid" in s for s in settings or [{}]) else "",
-        analyzers={path: describe_analyzer(text.mapping, (settings or [{}])[0]) for path, text in texts.items()},
+        analyzers={
+            path: analyzers[path].name if path in analyzers else describe_analyzer(text.mapping, (settings or [{}])[0])
+            for path, text in texts.items()
+        },
+        term_analyzers=analyzers,
+        unknown_synonyms=unknown_synonyms,
+        bm25_factor=dialect.bm25_factor(cluster, settings),
+        format=layout,
+        meta=mappings[0].get("_meta", {}),
         limits=_limits(schema, columns, settings),
         filterable_text=frozenset(path for path, text in texts.items() if text.exact),
         unreadable=frozenset(
@@ -119,7 +132,7 @@ def describe(dialect: Dialect, target: Target, name: str, cluster: Cluster, memb
         pending=pending,
         own=own,
         helpers=frozenset.intersection(*(_helpers(mapping) for mapping in mappings)),
-        stored=found,
+        stored=found if has_schema else Schema({**found.tree, **schema.tree}, schema.id_type),
         vector_holders=tuple(
             path for path, column in columns.items() if path in schema.vectors or vectors_within(column)
         ),
@@ -139,7 +152,12 @@ def describe(dialect: Dialect, target: Target, name: str, cluster: Cluster, memb
         source_extras=source_extras,
     )
     losses = [*left_out(found, schema), *losses_of(index, members), *dialect.read_back_notes(index)]
-    return replace(index, notes=(*notes_on(index), *dialect.notes(index), *losses), losses=frozenset(losses))
+    return replace(
+        index,
+        lacks=lacks_of(index, has_schema),
+        notes=(*notes_on(index), *dialect.notes(index), *losses),
+        losses=frozenset(losses),
+    )
 
 
 def signature_of(name: str, members: dict[str, Json]) -> Json:
@@ -152,6 +170,21 @@ def signature_of(name: str, members: dict[str, Json]) -> Json:
         if any(facts := (uuid, schema, aliases.get(name) or None)):
             signature[member] = facts
     return signature
+
+
+def _add_announced(
+    columns: dict[str, Column], mappings: list[Json], declared: Schema | None
+) -> tuple[dict[str, Analyzer], frozenset[str]]:
+    """Without the stored schema: the analysers of fields with terms, and the fields whose synonyms are unknown."""
+    analyzers, unknown = {}, set()
+    for path, column in columns.items():
+        if found := announced(mappings, path, declared and declared.leaves.get(path)):
+            columns[path] = replace(column, field=found[0])
+            if found[1]:
+                analyzers[path] = analyzer_for(found[0])
+            else:
+                unknown.add(path)
+    return analyzers, frozenset(unknown)
 
 
 def _helpers(mapping: Json) -> frozenset[str]:

@@ -39,22 +39,40 @@ def write(
     kept = (yield from hidden_ids(index, keys)) if index.hides_id else {}
     yield from crowds.learn(index, documents)
     body = yield Compute(partial(_encode, index, addresses, documents, kept, crowds))
-    items = yield from _send_writes(index, body, len(keys), unusable_aliases)
-    reply = WriteReply()
+    reply, conflicts = _outcome(keys, (yield from _send_writes(index, body, len(keys), unusable_aliases)))
+    reply.rejected |= dict.fromkeys(conflicts, "The engine refused it, as a conflict of versions.")
+    unwritten = {*reply.busy, *reply.rejected}
+    yield from delete(index, [_address(index, hit) for hit in copies if key_of(index, hit) not in unwritten])
+    return reply
+
+
+def replace_versions(
+    index: LuceneIndex, pairs: Sequence[tuple[Json, Document]], crowds: Crowds
+) -> Steps[tuple[WriteReply, list[Id]]]:
+    """Write each document in its hit's place. Also gives the ids of those that have changed since the hit was read."""
+    documents, addresses = [document for _, document in pairs], [_version(index, hit) for hit, _ in pairs]
+    body = yield Compute(partial(_encode, index, addresses, documents, {}, crowds))
+    return _outcome(
+        [document["id"] for document in documents], (yield from _send_writes(index, body, len(pairs), set()))
+    )
+
+
+def _outcome(keys: Sequence[Id], items: Sequence[Json]) -> tuple[WriteReply, list[Id]]:
+    reply, conflicts = WriteReply(), []
     for key, item in zip(keys, items, strict=True):
         if "error" not in item:
             continue
         error = error_for(item["status"], item["error"])
-        if isinstance(error, EngineUnavailableError) and error.transient:
+        if item["status"] == _CONFLICT:
+            conflicts.append(key)
+        elif isinstance(error, EngineUnavailableError) and error.transient:
             reply.busy.append(key)
             reply.busy_reason = reason_of(item["error"])
         elif isinstance(error, InvalidInputError):
             reply.rejected[key] = f"The engine refused it ({reason_of(item['error'])})."
         else:
             raise error
-    unwritten = {*reply.busy, *reply.rejected}
-    yield from delete(index, [_address(index, hit) for hit in copies if key_of(index, hit) not in unwritten])
-    return reply
+    return reply, conflicts
 
 
 def _encode(
@@ -88,6 +106,10 @@ def _address(index: LuceneIndex, hit: Json) -> Json:
     if len(index.members) > 1:
         address |= {"_index": hit["_index"], "require_alias": False}
     return address | ({"routing": hit["_routing"]} if "_routing" in hit else {})
+
+
+def _version(index: LuceneIndex, hit: Json) -> Json:
+    return _address(index, hit) | {"if_seq_no": hit["_seq_no"], "if_primary_term": hit["_primary_term"]}
 
 
 def _send_writes(index: LuceneIndex, body: bytes, count: int, unusable_aliases: set[str]) -> Steps[list[Json]]:
@@ -151,8 +173,7 @@ def delete_where(dialect: Dialect, index: LuceneIndex, where: Filter) -> Steps[N
         while more:
             fetch = {"_source": False, "seq_no_primary_term": True}
             hits, positions, more, _ = yield from scan_hits(dialect, index, where, fetch, position)
-            versions = [{"if_seq_no": hit["_seq_no"], "if_primary_term": hit["_primary_term"]} for hit in hits]
-            conflicts += yield from delete(index, [_address(index, h) | v for h, v in zip(hits, versions, strict=True)])
+            conflicts += yield from delete(index, [_version(index, hit) for hit in hits])
             position = positions[-1] if positions else None
             yield NextBatch()
         if not conflicts:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import json
 import re
 import struct
 from collections.abc import Callable
@@ -43,6 +44,13 @@ def written_vector(indexed: Any, kept: str) -> Any:
     """The vector that `crowds` shifted, unless other software has since replaced it."""
     written = np.frombuffer(base64.b64decode(kept), "<f4")
     return written if np.abs(written - indexed).max() <= 1e-4 * (np.linalg.norm(written) or 1.0) else indexed
+
+
+def texts_in(value: Any) -> list[str]:
+    """What a text field indexes of a value, which may be a number or a list at any depth."""
+    if isinstance(value, list):
+        return [text for item in value for text in texts_in(item)]
+    return [] if value is None else [value if isinstance(value, str) else json.dumps(value)]
 
 
 def _read_list(column: Column, value: Any) -> Any:

@@ -91,6 +91,10 @@ def mapping_from_capabilities(fields: Json) -> Json:
         entry: dict[str, Any] = {"type": " and ".join(types)}
         if kind in _KINDS:
             entry |= {"index": capabilities["searchable"], "doc_values": capabilities["aggregatable"]}
+        if meta := capabilities.get("meta"):  # It lists the values of all the indexes.
+            entry["meta"] = (
+                {key: values[0] for key, values in meta.items()} if all(len(v) == 1 for v in meta.values()) else {}
+            )
         parent, _, name = path.rpartition(".")
         if known.get(parent, {"type": "object"})["type"] in ("object", "nested"):
             put_at(mapping, f".{path}".replace(".", ".properties.")[1:], known.setdefault(path, entry))

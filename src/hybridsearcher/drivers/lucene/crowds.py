@@ -20,6 +20,7 @@ from hybridsearcher.drivers.lucene.filters import matching, none_of
 from hybridsearcher.drivers.lucene.http import Json
 from hybridsearcher.drivers.lucene.index import DIGESTS, WRITTEN_VECTORS, LuceneIndex, put_in_copy
 from hybridsearcher.drivers.lucene.searching import reply_to
+from hybridsearcher.drivers.lucene.sources import vectors_of
 from hybridsearcher.drivers.steps import Steps
 from hybridsearcher.errors import AuthError
 from hybridsearcher.schema import Document, Id
@@ -44,8 +45,7 @@ class Crowds:
         if self._met >= _ASKED or DIGESTS not in index.helpers:
             return
         self._met += len(documents)
-        vectors = (value_at(document, path) for document in documents for path in index.by_kind["dense"])
-        if not (digests := list({_digest(vector) for vector in vectors if vector is not None})):
+        if not (digests := list({_digest(v) for document in documents for v in vectors_of(index, document)})):
             return
         others = none_of([{"ids": {"values": [str(document["id"]) for document in documents]}}])
         common = {"terms": {"field": DIGESTS, "min_doc_count": CROWD, "size": len(digests)}}

@@ -40,6 +40,9 @@ class Dialect(ABC):
     def extras(self, cluster: Cluster, settings: Sequence[Json] | None) -> tuple[Json, Json]:
         """`LuceneIndex.search_extras` and `source_extras`."""
 
+    def bm25_factor(self, cluster: Cluster, settings: Sequence[Json] | None) -> float:
+        return 1.0
+
     def notes(self, index: LuceneIndex) -> Iterator[str]:
         """What else is worth knowing about the index on this engine."""
         return iter(())

@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
 
+from hybridsearcher.capabilities import BASIC_CAPABILITIES, TEXT_CAPABILITIES
 from hybridsearcher.documents import Projection
 from hybridsearcher.drivers.contract import Page, Target, WriteReply
 from hybridsearcher.drivers.lucene import attach, bulk, fetching, mappings, sampling, searching, sequence, visibility
@@ -20,6 +21,7 @@ from hybridsearcher.drivers.lucene.freshness import confirmed
 from hybridsearcher.drivers.lucene.http import Http, Json, encode
 from hybridsearcher.drivers.lucene.index import Cluster, LuceneIndex, Version, parse_version
 from hybridsearcher.drivers.lucene.legs import count_body, ranked, should_fill
+from hybridsearcher.drivers.lucene.long_text import is_long, notes_on_text, rank_in_pieces
 from hybridsearcher.drivers.lucene.scan import scan_hits
 from hybridsearcher.drivers.lucene.sources import (
     KeylessError,
@@ -30,7 +32,8 @@ from hybridsearcher.drivers.lucene.sources import (
     stored_keys,
     to_documents,
 )
-from hybridsearcher.drivers.searches import DenseLeg, EngineLeg, NativeSearch, Refusal, SparseLeg
+from hybridsearcher.drivers.lucene.upgrade import upgrade
+from hybridsearcher.drivers.searches import DenseLeg, EngineLeg, NativeSearch, Refusal, SparseLeg, TextLeg
 from hybridsearcher.drivers.steps import Steps, done
 from hybridsearcher.errors import AuthError, EngineUnavailableError, InvalidInputError, UnsupportedError, shown
 from hybridsearcher.filters import Filter, Test
@@ -45,6 +48,7 @@ _CLUSTER_LIFETIME = 300.0
 
 class LuceneDriver(HttpDriver):
     dialect: ClassVar[Dialect]
+    capabilities = BASIC_CAPABILITIES | TEXT_CAPABILITIES | {"engine_queries", "upgrade"}
     # As JSON a float takes about three times its four bytes, and small managed clusters stop at 10 MB a request.
     batch_bytes = 2**20
     writes_in_flight = 3  # With two, a server's threads idle while a reply is read and the next batch is encoded.
@@ -110,15 +114,22 @@ class LuceneDriver(HttpDriver):
         return {**self.leg_section(index, leg), "size": leg.window, **key_request(index)}
 
     def _run_legs(self, index: LuceneIndex, legs: Sequence[EngineLeg]) -> Steps[list[Ranked]]:
-        found = yield from self.leg_hits(index, legs)
-        return [ranked(index, leg, hits) for leg, hits in zip(legs, found, strict=True)]
+        long = {at: leg for at, leg in enumerate(legs) if isinstance(leg, TextLeg) and is_long(index, leg)}
+        found = iter((yield from self.leg_hits(index, [leg for at, leg in enumerate(legs) if at not in long])))
+        lists = []
+        for at, leg in enumerate(legs):
+            lists.append(
+                (yield from rank_in_pieces(index, long[at])) if at in long else ranked(index, leg, next(found))
+            )
+        return lists
 
     def notes(self, index: LuceneIndex, legs: Sequence[EngineLeg]) -> Sequence[str]:
+        notes = [note for leg in legs if isinstance(leg, TextLeg) for note in notes_on_text(index, leg)]
         if any(isinstance(leg, SparseLeg) for leg in legs):
             bits = index.limits.sparse_bits
             fall = f"scores may be up to {index.limits.sparse_error:.1%} low"
-            return [f"The engine keeps {bits} significant bits of a sparse weight, so {fall}."]
-        return ()
+            notes.append(f"The engine keeps {bits} significant bits of a sparse weight, so {fall}.")
+        return notes
 
     def search_fused(self, index: LuceneIndex, searches: Sequence[NativeSearch]) -> Steps[Sequence[Ranked | Refusal]]:
         legs = [leg for search in searches for leg in search.legs]
@@ -182,10 +193,10 @@ class LuceneDriver(HttpDriver):
 
     def _creation(self, schema: Schema, options: Mapping[str, Any]) -> Steps[tuple[Cluster, Json]]:
         cluster = yield from self.version()
-        body = mappings.creation_body(self.dialect, cluster, self.name, schema, options)
-        for language in mappings.languages(self.dialect, schema):
-            yield from mappings.check_language(language)
-        return cluster, body
+        return cluster, mappings.creation_body(self.dialect, cluster, self.name, schema, options)
+
+    def upgrade(self, index: LuceneIndex) -> Steps[bool]:
+        return upgrade(self.dialect, index)
 
     def drop(self) -> Steps[None]:
         try:

@@ -29,7 +29,7 @@ def clause(index: LuceneIndex, where: Filter) -> Json:
     if isinstance(where, And):
         return {"bool": {"filter": [clause(index, part) for part in where.parts]}}
     assert isinstance(where, Or)
-    return _any_of([clause(index, part) for part in _with_values_gathered(where.parts)])
+    return any_of([clause(index, part) for part in _with_values_gathered(where.parts)])
 
 
 def clauses(index: LuceneIndex, where: Filter | None) -> list[Json]:
@@ -45,7 +45,7 @@ def none_of(queries: Sequence[Json]) -> Json:
     return {"bool": {"must_not": queries}}
 
 
-def _any_of(queries: Sequence[Json]) -> Json:
+def any_of(queries: Sequence[Json]) -> Json:
     return queries[0] if len(queries) == 1 else {"bool": {"should": queries, "minimum_should_match": 1}}
 
 

@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 _QUICKEST_REBUILD = 0.02
 """Seconds. To drop an index, create it and make a document searchable takes a cluster longer than this."""
-_SIGNATURE = f"local=true&filter_path=*.settings.index.uuid,*.aliases,*.mappings._meta.{META}"
+_SIGNATURE = f"filter_path=*.settings.index.uuid,*.aliases,*.mappings._meta.{META}"
 
 
 def confirmed(index: LuceneIndex, steps: Steps[T], has_hits: Callable[[T], bool] | None = None) -> Steps[T]:
@@ -48,7 +48,9 @@ def check(index: LuceneIndex, *, for_write: bool = False) -> Steps[None]:
     if not any("index.uuid" in settings for settings in index.settings or ()):
         same = (yield from read_identity(index)) == index.identity
     else:
-        now = signature_of(index.name, (yield Http("GET", f"{index.path}?{_SIGNATURE}")))
+        # Any node can answer. Elasticsearch 9 lets it by itself, and warns if it is asked to.
+        local = "local=true&" if () < index.cluster.version < (9,) else ""
+        now = signature_of(index.name, (yield Http("GET", f"{index.path}?{local}{_SIGNATURE}")))
         same = now == index.signature or (for_write and _layouts(now) == _layouts(index.signature))
     if not same:
         raise IndexChangedError("The index was replaced, or its fields or its alias have changed.")

@@ -6,18 +6,21 @@ from datetime import datetime
 
 from hybridsearcher.documents import put_at, value_at
 from hybridsearcher.drivers.columns import to_microseconds
-from hybridsearcher.drivers.lucene.coercion import read_moment
+from hybridsearcher.drivers.lucene.coercion import read_moment, texts_in
 from hybridsearcher.drivers.lucene.http import Json
-from hybridsearcher.drivers.lucene.index import EMPTY_LISTS, KEY, MICROSECONDS, LuceneIndex
+from hybridsearcher.drivers.lucene.index import EMPTY_LISTS, KEY, MICROSECONDS, TERMS, LuceneIndex
 from hybridsearcher.schema import Document
 
-DERIVED = {KEY: "id", MICROSECONDS: "times", EMPTY_LISTS: "empty lists"}
+DERIVED = {KEY: "id", TERMS: "words", MICROSECONDS: "times", EMPTY_LISTS: "empty lists"}
 """Each such field, and what it is a copy of."""
 
 
 def derived_from(index: LuceneIndex, document: Document) -> Json:
     """The values may be checked ones, or JSON as any software stored it."""
     derived: Json = {KEY: document["id"]}
+    for path, analyzer in index.term_analyzers.items():
+        if (text := value_at(document, path) if "." in path else document.get(path)) is not None:
+            put_at(derived, f"{TERMS}.{path}", analyzer.terms(text if type(text) is str else texts_in(text)))
     for path in index.stored_by_kind["datetime"]:
         if (moment := value_at(document, path)) is not None:
             moment = moment if isinstance(moment, datetime) else read_moment(index.columns[path], moment)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from hybridsearcher.drivers.declared import SCHEMA_FORMAT
 from hybridsearcher.drivers.lucene.http import Json
 from hybridsearcher.drivers.searches import Refusal
 from hybridsearcher.results import IndexInfo
@@ -27,6 +28,8 @@ MICROSECONDS = f"{RESERVED_PREFIX}_micros"
 """Each datetime again as a number: `date` stops at milliseconds, and `date_nanos` starts in 1970."""
 ODD_KEYS = f"{RESERVED_PREFIX}_odd"
 """As JSON text, the objects' undeclared keys that the engine would read as paths or refuse."""
+TERMS = f"{RESERVED_PREFIX}_terms"
+"""Each text field again, as the terms that our analyser makes of it."""
 DIGESTS = f"{RESERVED_PREFIX}_digests"
 """A checksum of each dense vector, by which a writer counts the copies of its own."""
 WRITTEN_VECTORS = f"{RESERVED_PREFIX}_written"
@@ -100,6 +103,13 @@ class LuceneIndex(IndexInfo):
     """Whether it has this library's hidden fields."""
     helpers: frozenset[str] = frozenset()
     """Which of them: an index of an older format has fewer."""
+    format: int = SCHEMA_FORMAT
+    meta: Json = field(default_factory=dict)
+    """The mapping's `_meta`, which can only be replaced whole."""
+    unknown_synonyms: frozenset[str] = frozenset()
+    """The text fields whose terms this login cannot make, as it may not read the stored schema."""
+    bm25_factor: float = 1.0
+    """What turns the engine's BM25 into ours."""
     stored: Schema
     """All the fields that the index has, whatever `schema=` says."""
     vector_holders: tuple[str, ...] = ()

@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TypeGuard
 
-from hybridsearcher.drivers.lucene.columns import TEXT_TYPES
 from hybridsearcher.drivers.lucene.filters import clauses, matching
 from hybridsearcher.drivers.lucene.http import Json
 from hybridsearcher.drivers.lucene.index import LuceneIndex
 from hybridsearcher.drivers.lucene.sources import ranked_keys
-from hybridsearcher.drivers.searches import DenseLeg, EngineLeg, NativeSearch, Refusal, TextLeg
-from hybridsearcher.errors import InvalidInputError, UnsupportedError, shown
+from hybridsearcher.drivers.searches import DenseLeg, EngineLeg, NativeSearch, Refusal
+from hybridsearcher.errors import InvalidInputError, shown
 from hybridsearcher.fusion import Ranked, from_lucene_score
 from hybridsearcher.limits import past_limit
 
@@ -62,17 +61,6 @@ def count_body(index: LuceneIndex, leg: DenseLeg) -> Json:
     """Counts the documents that the leg could find, and stops at its window."""
     query = matching([{"exists": {"field": leg.path}}, *clauses(index, leg.where)])
     return {"query": query, "size": 0, "track_total_hits": leg.window}
-
-
-def text_query(index: LuceneIndex, leg: TextLeg) -> Json:
-    shared = {"query": leg.text, **({"operator": "and"} if leg.match == "all" else {}), **options_of(leg)}
-    matches = []
-    for path, boost in leg.boosts.items():
-        mapping = index.columns[path].mapping
-        if (mapping["type"] not in TEXT_TYPES and path not in index.pending) or mapping.get("index") is False:
-            raise UnsupportedError(f"{shown(path)} is not indexed as text, so a text leg cannot search it.")
-        matches.append({"match": {path: shared if boost == 1 else shared | {"boost": boost}}})
-    return summed(index, leg, matches)
 
 
 def summed(index: LuceneIndex, leg: EngineLeg, queries: list[Json]) -> Json:

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from hybridsearcher.capabilities import Capability
+from hybridsearcher.drivers.declared import SCHEMA_FORMAT, until_upgraded
+from hybridsearcher.drivers.lucene.analyzers import analyzer_names, definition_of, describe_analyzer
 from hybridsearcher.drivers.lucene.columns import TEXT_TYPES, VECTOR_TYPES, nested_entries
 from hybridsearcher.drivers.lucene.http import Json
 from hybridsearcher.drivers.lucene.index import LuceneIndex
-from hybridsearcher.drivers.lucene.mappings import analyzer_names, definition_of, describe_analyzer
 
 ROUTING = (
     "Documents have routing values, which are not read. A copy places each by its id, so on several shards a search "
@@ -37,6 +39,24 @@ def notes_on(index: LuceneIndex) -> list[str]:
         elif leaf.kind == "sparse":
             notes.append(f"The weights of {path!r} are searched at {index.limits.sparse_bits} significant bits.")
     return notes
+
+
+def lacks_of(index: LuceneIndex, has_schema: bool) -> dict[Capability, str]:
+    """`has_schema` says whether the schema that `create` stored could be read."""
+    lacks = {}
+    if not index.own:
+        lacks = dict.fromkeys(
+            ("analysis", "upgrade"), "Other software made this index. Copy it into one that create makes."
+        )
+    elif index.format < SCHEMA_FORMAT:
+        lacks = until_upgraded(["analysis"])
+    if index.own and not (has_schema and index.direct):
+        lacks["upgrade"] = "That needs a URL that names the one index, no id_field, and the right to read the mapping."
+    if index.unknown_synonyms:
+        lacks["write"] = (
+            f"This login may not read the synonyms of {min(index.unknown_synonyms)!r}. Declare them in schema=."
+        )
+    return lacks
 
 
 def losses_of(index: LuceneIndex, members: dict[str, Json]) -> Iterator[str]:

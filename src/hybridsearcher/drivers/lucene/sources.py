@@ -13,7 +13,7 @@ from hybridsearcher.drivers.columns import to_microseconds
 from hybridsearcher.drivers.lucene.coercion import READERS, spells_an_int, written_vector
 from hybridsearcher.drivers.lucene.hidden import derived_from
 from hybridsearcher.drivers.lucene.http import Json
-from hybridsearcher.drivers.lucene.index import ODD_KEYS, REMOVED, WRITTEN_VECTORS, LuceneIndex, put_in_copy
+from hybridsearcher.drivers.lucene.index import ODD_KEYS, REMOVED, TERMS, WRITTEN_VECTORS, LuceneIndex, put_in_copy
 from hybridsearcher.errors import InvalidInputError, UnsupportedError, shown
 from hybridsearcher.schema import RESERVED_PREFIX, Document, Id, Tree
 
@@ -95,7 +95,14 @@ def source_filter(index: LuceneIndex, fields: Projection) -> Json | bool:
         ]
     if unwanted := [path for path in index.schema.vectors if path not in wanted and "*" not in path]:
         chosen["excludes"] = unwanted
+    # Where vectors are wanted, sending the terms too is quicker than filtering, which parses the whole document.
+    if fields.include is None and TERMS in index.helpers and not wanted:
+        chosen["excludes"] = [*unwanted, TERMS]
     return chosen or True
+
+
+def vectors_of(index: LuceneIndex, document: Document) -> list[Any]:
+    return [vector for path in index.by_kind["dense"] if (vector := value_at(document, path)) is not None]
 
 
 def vectors_in(index: LuceneIndex, source: object) -> Sequence[str]:

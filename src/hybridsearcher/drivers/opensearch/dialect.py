@@ -61,6 +61,12 @@ class OpenSearchDialect(Dialect):
         piped = unknown or any("index.search.default_pipeline" in member for member in settings or ())
         return {"search_pipeline": "_none"} if piped else {}, {}
 
+    def bm25_factor(self, cluster: Cluster, settings: Sequence[Json] | None) -> float:
+        # Version 3 dropped the factor k1 + 1 from its default similarity.
+        members = settings or ()
+        is_3 = cluster.version >= (3,) or any(created_on(member) >= 3_00_00_00 for member in members)
+        return 2.2 if is_3 and not any("index.similarity.default.type" in member for member in members) else 1.0
+
     def notes(self, index: LuceneIndex) -> Iterator[str]:
         if _derives_vectors(index):
             yield "Vectors come from derived source. On OpenSearch 3.5, a scroll by another client can break reads."
@@ -78,6 +84,11 @@ class OpenSearchDialect(Dialect):
 
     def close_snapshot(self, snapshot: str) -> Steps[None]:
         yield Http("DELETE", "/_search/point_in_time", encode({"pit_id": [snapshot]}), tolerated=(403, 404))
+
+
+def created_on(settings: Json) -> int:
+    """The version that made an index, as in 2_19_01_99."""
+    return int(settings.get("index.version.created", 0)) & ~0x08000000
 
 
 def _derives_vectors(index: LuceneIndex) -> bool:

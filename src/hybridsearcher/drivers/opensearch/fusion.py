@@ -3,27 +3,24 @@
 from __future__ import annotations
 
 import math
-import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from hybridsearcher.drivers.lucene.http import Json
 from hybridsearcher.drivers.lucene.index import Cluster, LuceneIndex
 from hybridsearcher.drivers.lucene.legs import equal_weights, refuse_repeats
+from hybridsearcher.drivers.lucene.text import CLAUSE_LIMIT, clause_count, filter_clauses
 from hybridsearcher.drivers.opensearch.dialect import CONCURRENCY
 from hybridsearcher.drivers.opensearch.queries import leg_query
 from hybridsearcher.drivers.searches import DenseLeg, EngineLeg, NativeSearch, Refusal, SparseLeg, TextLeg
 from hybridsearcher.fusion import RRF, ScoreFusion
 
 MAX_LEGS = 5
-MAX_CLAUSES = 1_024
 # Each RRF term is rounded to ten decimals, which is within 1e-6 of it only while k + rank stays under this.
 _MAX_DENOMINATOR = 10_060
 # Too small to change any other float32 score.
 _LIFT = {"constant_score": {"filter": {"match_all": {}}, "boost": 1e-30}}
 _SMALLEST_FACTOR = 1e-20
-# Never fewer than the standard and CJK analysers make.
-_TOKEN = re.compile(r"[0-9A-Za-z]+|[^\x00-\x7f]")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,7 +64,9 @@ def refuse(index: LuceneIndex, search: NativeSearch) -> Refusal | None:
     fusion = search.fusion
     if not isinstance(fusion, RRF) and not (isinstance(fusion, ScoreFusion) and fusion.formula == "opensearch"):
         return Refusal("no_native_fusion", f"OpenSearch has RRF and ScoreFusion.opensearch(), but not {fusion!r}.")
-    return _refuse_cluster(index) or _refuse_index(index) or _refuse_legs(search) or _refuse_formula(index, search)
+    return (
+        _refuse_cluster(index) or _refuse_index(index) or _refuse_legs(index, search) or _refuse_formula(index, search)
+    )
 
 
 def _refuse_cluster(index: LuceneIndex) -> Refusal | None:
@@ -101,14 +100,16 @@ def _refuse_index(index: LuceneIndex) -> Refusal | None:
     return None
 
 
-def _refuse_legs(search: NativeSearch) -> Refusal | None:
+def _refuse_legs(index: LuceneIndex, search: NativeSearch) -> Refusal | None:
     legs = search.legs
     if len(legs) > MAX_LEGS:
         return Refusal("too_many_legs", f"OpenSearch fuses at most {MAX_LEGS} legs, not {len(legs)}.")
     if len({leg.window for leg in legs}) > 1:
         return Refusal("per_leg_windows", "OpenSearch gives every leg the same window.")
-    if sum(map(_clauses, legs)) > MAX_CLAUSES:
-        return Refusal("too_many_clauses", f"Together the legs may pass OpenSearch's limit of {MAX_CLAUSES:,} clauses.")
+    if sum(_clauses(index, leg) for leg in legs) > CLAUSE_LIMIT:
+        return Refusal(
+            "too_many_clauses", f"Together the legs may pass OpenSearch's limit of {CLAUSE_LIMIT:,} clauses."
+        )
     if any(min(_factors(leg)) < _SMALLEST_FACTOR for leg in legs):
         return Refusal("zero_scores", "A leg's scores could round to 0, and OpenSearch does not fuse such hits.")
     if not 0 < sum(leg.weight for leg in legs) < math.inf:
@@ -135,12 +136,10 @@ def _refuse_formula(index: LuceneIndex, search: NativeSearch) -> Refusal | None:
     return None
 
 
-def _clauses(leg: EngineLeg) -> int:
-    tests = 0 if leg.where is None else 3 * sum(1 for _ in leg.where.tests())
+def _clauses(index: LuceneIndex, leg: EngineLeg) -> int:
     if isinstance(leg, TextLeg):
-        # An option such as fuzziness expands each word, by default to at most 50.
-        return tests + len(_TOKEN.findall(leg.text)) * len(leg.boosts) * (50 if leg.options else 1)
-    return tests + (len(leg.weights) if isinstance(leg, SparseLeg) else 3)
+        return clause_count(index, leg)
+    return filter_clauses(leg) + (len(leg.weights) if isinstance(leg, SparseLeg) else 3)
 
 
 def _factors(leg: EngineLeg) -> list[float]:

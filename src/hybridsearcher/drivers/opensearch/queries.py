@@ -5,12 +5,12 @@ from __future__ import annotations
 from hybridsearcher.drivers.lucene.filters import clauses, matching
 from hybridsearcher.drivers.lucene.http import Json
 from hybridsearcher.drivers.lucene.index import LuceneIndex
-from hybridsearcher.drivers.lucene.legs import candidates_of, least_score, options_of, summed, text_query
-from hybridsearcher.drivers.opensearch.dialect import SPACES
+from hybridsearcher.drivers.lucene.legs import candidates_of, least_score, options_of, summed
+from hybridsearcher.drivers.lucene.text import text_query
+from hybridsearcher.drivers.opensearch.dialect import SPACES, created_on
 from hybridsearcher.drivers.searches import DenseLeg, EngineLeg, TextLeg
 from hybridsearcher.errors import UnsupportedError, shown
 
-_OPENSEARCH_VERSION_MARK = 0x08000000
 _FIRST_TO_FILTER: dict[str, tuple[int, ...]] = {"lucene": (2, 4), "faiss": (2, 9)}
 _VERSION_2_19 = 2_19_00_00
 
@@ -60,5 +60,4 @@ def _has_graph(index: LuceneIndex, leg: DenseLeg, *, filtered: bool) -> bool:
 
 
 def _predates_2_19(index: LuceneIndex) -> bool:
-    created = (member.get("index.version.created") for member in index.settings or ())
-    return any(mark and int(mark) & ~_OPENSEARCH_VERSION_MARK < _VERSION_2_19 for mark in created)
+    return any(0 < created_on(member) < _VERSION_2_19 for member in index.settings or ())
