@@ -23,7 +23,8 @@ OLD_CHARACTERS = [
     for character in map(chr, range(0x20000))
     if unicodedata.ucd_3_2_0.category(character) not in ("Cn", "Co", "Cs")
 ]
-AWKWARD = "aaAIİıß09 '’_-.:/\\|~^=\0\t\n\u00a0\u00ad\u200b\u200d\u0301\u0640\u115f\u1161\u3164\ufe70\ufdfa\uff9eｶ仓库ก้ำद्ि한🙂½"
+AWKWARD = "++#aaAIİıß09 '’_-.:/\\|~^=\0\t\n\u00a0\u00ad\u200b\u200d\u0301\u0640"
+AWKWARD += "\u115f\u1161\u3164\ufe70\ufdfa\uff9eｶ仓库ก้ำद्ि한🙂½"
 FIELDS = [
     TextField(),
     TextField("tr", prefixes=True),
@@ -54,7 +55,7 @@ def test_every_language_has_golden_terms():
 
 def test_the_terms_of_single_characters_never_change():
     text = " ".join(f"a{character}" for character in OLD_CHARACTERS)
-    assert digest(analyzer_for(TextField()).terms(text)) == "f49792af12d1a021", CHANGED
+    assert digest(analyzer_for(TextField()).terms(text)) == "be760d421684956f", CHANGED
 
 
 def test_the_terms_of_real_text_never_change(datasets):
@@ -92,6 +93,10 @@ def test_terms_survive_any_whitespace_tokenizer(field):
         spelt = in_ascii(terms).split()
         assert all(term.isascii() and term.isalnum() and term == term.lower() for term in spelt)
         assert len(set(zip(terms.split(), spelt, strict=True))) == len(set(spelt)) == len(set(terms.split()))
+
+
+def test_signs_that_end_a_name_are_part_of_it():
+    assert words("C, C++ or C#; a+b page#top 1++") == ["c", "c", "++", "or", "c", "#", "a", "b", "page", "top", "1"]
 
 
 def test_long_words_stay_apart():

@@ -31,7 +31,7 @@ stem: BM25 counts these terms too, and lengths must stay in proportion."""
 PREFIX = "^^^"
 SYNONYM = "==="
 MAX_PREFIX = 32
-_ASCII_IN_PIECES = "'_-./:@\\"
+_ASCII_IN_PIECES = "'+#_-./:@\\"
 """The ASCII characters, besides letters and digits, that can be inside a word or an identifier."""
 
 TextValue: TypeAlias = str | Sequence[str] | None

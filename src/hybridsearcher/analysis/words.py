@@ -25,19 +25,21 @@ _LETTER = rf"[[\p{{L}}\p{{N}}]--{_UNSPACED}--{_MARK}]"
 _LETTERS = rf"{_LETTER}[{_LETTER}{_MARK}]*+"
 _WORD = rf"{_LETTERS}(?:['’＇]{_LETTERS})*+"
 _JOINT = r"(?:[_＿]++|::|[\-./:@\\\u2010\u2011－．／])"
+# What tells C++ and C# from C.
+_SIGN = r"(?:\+\+|#)"
 _EMOJI = r"[[\p{Emoji}&&\p{So}]--[©®™\p{Regional_Indicator}]]"
 
 _PIECE = regex.compile(
-    rf"(?V1)({_UNSPACED}[{_UNSPACED}{_MARK}]*+)|({_WORD}(?:{_JOINT}{_WORD})*+|{_EMOJI})",
+    rf"(?V1)({_UNSPACED}[{_UNSPACED}{_MARK}]*+)|({_WORD}(?:{_JOINT}{_WORD})*+(?:(?<=[A-Za-z]){_SIGN}(?![A-Za-z0-9+#]))?|{_EMOJI})",
 )
 """A run of a script that is written without spaces, or else a word or the joined words of an identifier."""
-_PART = regex.compile(rf"(?V1){_WORD}|{_EMOJI}")
+_PART = regex.compile(rf"(?V1){_WORD}|{_SIGN}|{_EMOJI}")
 """A word of an identifier."""
 _CHARACTER = regex.compile(rf"(?V1).{_MARK}*+")
 """A letter of a run, with its marks."""
 _MARKED = regex.compile(rf"(?V1){_MARK}")
 
-_DROPPED = regex.compile(r"(?V1)[\p{Default_Ignorable_Code_Point}\p{Z}\u0640[\p{ASCII}--[a-z0-9']]]")
+_DROPPED = regex.compile(r"(?V1)[\p{Default_Ignorable_Code_Point}\p{Z}\u0640[\p{ASCII}--[a-z0-9'+#]]]")
 _DIGIT = regex.compile(r"(?V1)[\p{Nd}--[0-9]]")
 # The marks of Latin, Greek and Cyrillic, and the optional ones of Hebrew and Arabic.
 _ACCENT = regex.compile(

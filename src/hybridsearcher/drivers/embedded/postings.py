@@ -57,7 +57,7 @@ class Postings(NamedTuple):
         for at in others:
             found = found[self.sequence.take(found + at, mode="clip") == places[at]]
         after = np.searchsorted(self.offsets, found, "right")
-        return (after[found + len(terms) <= self.offsets[after]] - 1).astype(np.int32)
+        return np.asarray(after[found + len(terms) <= self.offsets[after]] - 1, np.int32)
 
     def near(self, fuzzy: Fuzzy) -> NDArray[np.int32]:
         """The slots that have a term which matches. Some may be repeated."""

@@ -172,6 +172,14 @@ class Texts(Suite):
         expected = {"run shoe": "a", "shoes, running!": "d", "nike running": "", "light for": "", "jacket": "b"}
         _assert_finds(_shop(kit, "phrase"), expected | {"shoes shoes": "", "retry limit": "e"}, match="phrase")
 
+    def test_a_phrase_does_not_cross_the_items_of_a_list(self, kit: Kit) -> None:
+        if not all(map(kit.has, ("analysis", "phrase", "text_lists"))):
+            pytest.skip("The engine refuses this, which another test checks.")
+        docs = kit.empty(Schema({"body": TextField()}))
+        docs.upsert([{"id": "a", "body": ["red pear", "jam tart"]}, {"id": "b", "body": ["fig", "", "pear jam"]}])
+        _assert_finds(docs, {"pear jam": "b", "jam tart": "a", "fig pear": ""}, match="phrase")
+        _assert_finds(docs, {"pear jam": "ab"}, match="all")
+
     def test_an_unfinished_word_is_found_though_its_stem_is_shorter(self, kit: Kit) -> None:
         docs = _shop(kit, "prefix")
         _assert_finds(docs, {"runni": "ad", "r": "abcd", "runni jacket": "b", "unning": ""}, "title", prefix=True)
