@@ -12,7 +12,7 @@ from hybridsearcher.errors import InvalidInputError, UnsupportedError, shown
 from hybridsearcher.limits import Limits, past_limit
 from hybridsearcher.records import as_mapping
 from hybridsearcher.results import IndexInfo
-from hybridsearcher.schema import DenseField, Document, Field, Schema, Tree
+from hybridsearcher.schema import RESERVED_PREFIX, DenseField, Document, Field, Schema, Tree
 
 _Check: TypeAlias = Callable[[Any], Any]
 _PLAIN_CHECKS: dict[str, Callable[[str, Any], Any]] = {
@@ -58,6 +58,12 @@ def remove_at(document: Document, path: str) -> None:
     holder = value_at(document, parent) if parent else document
     if isinstance(holder, dict):
         holder.pop(name, None)
+
+
+def source_text(document: Mapping[str, Any], field: DenseField) -> str:
+    """The text that the vector is made from."""
+    values = (value_at(document, path) for path in field.source or ())
+    return " ".join(filter(None, (" ".join(value) if isinstance(value, list) else value for value in values)))
 
 
 def nest_dotted_keys(tree: Tree, holder: Document) -> None:
@@ -179,6 +185,8 @@ class Projection:
     exclude: tuple[str, ...] = ()
     arrays: bool = field(default=False, compare=False)
     """Whether the caller takes dense vectors as numpy arrays. A driver need not look at it."""
+    audit: bool = field(default=False, compare=False)
+    """Whether a driver should set `STALE` in each document that it would not index as it now stands."""
 
     @classmethod
     def of(cls, index: IndexInfo, fields: Sequence[str]) -> Projection:
@@ -219,6 +227,14 @@ class Projection:
 
 
 ONLY_IDS = Projection(include=())
+STORED = Projection(audit=True)
+"""As the `fields` of `get` or `scan`: all that the engine stores, for an audit. Two more keys may then come."""
+HIDDEN = f"{RESERVED_PREFIX}_hidden"
+"""Holds the stored fields that the searcher's `schema=` leaves out."""
+STALE = f"{RESERVED_PREFIX}_stale"
+"""Says why the engine's index of the document disagrees with its content. Writing the document again mends that."""
+
+Fields: TypeAlias = Sequence[str] | Projection | None
 
 
 def size_of(values: Iterable[Any]) -> int:

@@ -55,6 +55,18 @@ def test_a_source_schema_that_leaves_a_field_out_is_a_loss(cli):
     del schema["fields"]["seen"]
     [loss] = cli("copy", "./old", "./new", "--source-schema", json.dumps(schema), "--json").json["losses"]
     assert "leaves out 'seen'" in loss
+    audit = ["copy", "./old", "./new", "--source-schema", json.dumps(schema), "--audit"]
+    failed = cli(*audit)
+    assert (failed.code, "uncompared: 'seen'" in failed.out, "matches" in failed.out) == (1, True, False)
+    assert cli(*audit, "--rename", "seen=").code == 0
+
+
+def test_parts_and_follow(cli):
+    command = ["copy", "./old", "./new", "--checkpoint", "move.json", "--updated-field", "seen"]
+    assert sum(cli(*command, "--part", f"{part}/2", "--json").json["written"] for part in (0, 1)) == 20
+    change("./old", document(20), delete=["d00003"])
+    assert "1 deleted" in cli(*command, "--follow").out
+    assert cli(*command, "--audit").code == 0
 
 
 def test_other_data_blocks_a_copy_and_survives_a_merge(cli):
@@ -63,7 +75,8 @@ def test_other_data_blocks_a_copy_and_survives_a_merge(cli):
     checked = cli("copy", "./old", "./new", "--check")
     assert (checked.code, "blocker: The target already holds other data" in checked.out) == (1, True)
     assert "--merge" in cli("copy", "./old", "./new").error
-    assert cli("copy", "./old", "./new", "--merge").code == 0
+    assert cli("copy", "./old", "./new", "--merge", "--checkpoint", "move.json").code == 0
+    assert cli("copy", "./old", "./new", "--checkpoint", "move.json", "--repair").code == 1
     assert cli("copy", "./old", "./new", "--merge", "--repair").code == 1
     assert cli("copy", "./old", "./new", "--merge", "--repair", "--where", '{"team": "blue"}').code == 1
     with HybridSearcher("./new") as new:
@@ -86,7 +99,13 @@ def test_a_rejected_document_exits_1_and_names_the_file(cli):
         (["./old", "./new", "--audit"], "new"),
         (["./old", "./new", "--check", "--repair"], "one of them"),
         (["./old", "./new", "--sample", "5"], "--sample goes with"),
-        (["./old", "./new", "--audit", "--checkpoint", "x"], "goes with a copy"),
+        (["./old", "./new", "--audit", "--rejected", "x"], "goes with a copy"),
+        (["./old", "./new", "--follow"], "needs --checkpoint"),
+        (["./old", "./new", "--every", "5"], "goes with --follow"),
+        (["./old", "./new", "--part", "8/8"], "0/8 to 7/8"),
+        (["./old", "./new", "--workers", "0"], "workers"),
+        (["./old", "./new", "--max-rate", "0"], "max_rate"),
+        (["./old", "./new", "--reembed", "embedding"], "FIELD=MODEL"),
         (["./old", "./new", "--rename", "body"], "OLD=NEW"),
         (["./old", "./new", "--rename", "body=a", "--rename", "body=b"], "twice"),
         (["./old", "./new", "--where", "{"], "not valid JSON"),

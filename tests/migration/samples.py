@@ -59,3 +59,26 @@ def before(searcher, method, action, times=1):
 def second_handle(searcher):
     """The same index through an object that `before` has not touched. Take it first."""
     return copy.copy(searcher)
+
+
+class Model:
+    """A stand-in embedder. Two with different seeds give unrelated vectors for one text."""
+
+    def __init__(self, seed, dim=4):
+        self.seed, self.dim, self.texts = seed, dim, []
+
+    def embed_query(self, text):
+        draw = np.random.default_rng([self.seed, *text.encode()])
+        return draw.standard_normal(self.dim).astype(np.float32).tolist()
+
+    def embed_documents(self, texts):
+        self.texts += texts
+        return [self.embed_query(text) for text in texts]
+
+
+class Stop(Exception):
+    pass
+
+
+def stop(done, total):
+    raise Stop

@@ -11,17 +11,9 @@ import pytest
 
 from hybridsearcher import DenseField, F, HybridSearcher, InvalidInputError, Schema, TextField, UnsupportedError
 from hybridsearcher.migration import Migration
-from tests.migration.samples import SCHEMA, before, contents, document, filled
+from tests.migration.samples import SCHEMA, Stop, contents, document, filled, stop
 
 pytestmark = pytest.mark.usefixtures("small_batches")
-
-
-class Stop(Exception):
-    pass
-
-
-def stop(done, total):
-    raise Stop
 
 
 def interrupted(move, checkpoint):
@@ -85,8 +77,7 @@ def test_vectors_of_another_size_are_embedded_afresh():
     move = Migration(filled(3), new, schema=schema)
     assert move.copy().ok
     assert contents(new)["d00001"]["embedding"] == [len("note 1 about jam"), 1]
-    audit = move.audit()
-    assert audit.ok and "embeds 'embedding' itself" in audit.notes[0]
+    assert move.audit().ok
     [loss] = Migration(new, HybridSearcher("memory://")).preflight().losses
     assert "no embedder" in loss
 
@@ -182,14 +173,26 @@ def test_a_target_that_lost_its_documents_is_filled_from_the_start(fate, tmp_pat
     assert (report.ok, report.resumed, new.count()) == (True, False, 2500)
 
 
-def test_one_mirrored_document_does_not_pass_for_the_copy(tmp_path):
+def test_a_target_that_was_made_again_is_not_the_one_that_was_being_filled(tmp_path):
     old, new = filled(2500), HybridSearcher(tmp_path / "new")
-    saved = interrupted(Migration(old, new), tmp_path / "move.json")
+    interrupted(Migration(old, new), tmp_path / "move.json")
     new.drop()
     new.create(SCHEMA)
-    new.upsert(old.get(saved["landmarks"][:1]))
+    new.upsert(document(number, body="other data under the same ids") for number in range(2500))
+    with pytest.raises(InvalidInputError, match=r"target was replaced.*other data"):
+        Migration(old, new).copy(tmp_path / "move.json")
+
+
+def test_what_a_target_lost_during_a_pause_is_written_again_and_nothing_else(tmp_path):
+    old, new, seen = filled(2500), HybridSearcher("memory://"), []
+    saved = interrupted(Migration(old, new), tmp_path / "move.json")
+    new.delete(list(contents(new))[5:])
+    upsert = new.upsert
+    new.upsert = lambda docs, **options: upsert((seen.append(doc) or doc for doc in docs), **options)
     report = Migration(old, new).copy(tmp_path / "move.json")
-    assert (report.ok, report.resumed, new.count()) == (True, False, 2500)
+    assert saved["written"] > 5
+    assert (report.ok, report.resumed, report.written, len(seen)) == (True, True, 2500, 2495)
+    assert contents(new) == contents(old)
 
 
 @pytest.mark.parametrize("field", ["year", "id"])
@@ -211,12 +214,13 @@ def test_a_copy_does_not_go_on_with_a_transform_whose_closure_changed(field, tmp
 def test_changes_to_a_live_source_do_not_stop_a_resume(change, transform, tmp_path):
     old, new, checkpoint = filled(2500), HybridSearcher("memory://"), tmp_path / "move.json"
     move = Migration(old, new, transform=transform)
-    landmarks = interrupted(move, checkpoint)["landmarks"]
+    interrupted(move, checkpoint)
+    copied = [document(number)["id"] for number in range(2, 500)]
     if change == "update":
         old.upsert(document(number, year=1) for number in range(2500))
     else:
-        old.delete(["d00001", *landmarks[1:]])
-        new.delete(landmarks[1:] if change == "mirrored delete" else [])
+        old.delete(["d00001", *copied])
+        new.delete(copied if change == "mirrored delete" else [])
     assert move.copy(checkpoint).resumed
     assert move.audit(repair=True).ok
     assert contents(new) == contents(old)
@@ -228,24 +232,9 @@ def test_edits_in_the_target_survive_a_rerun(finished, transform, tmp_path):
     new, checkpoint = HybridSearcher("memory://"), tmp_path / "move.json"
     move = Migration(filled(1500), new, transform=transform)
     move.copy(checkpoint) if finished else interrupted(move, checkpoint)
-    landmarks = json.loads(checkpoint.read_text())["landmarks"]
-    new.upsert({**doc, "year": 1} for doc in new.get(landmarks))
+    new.upsert(document(number, year=1) for number in range(500))
     assert move.copy(checkpoint, merge=True).resumed
-    assert new.count(F("year") == 1) == len(landmarks)
-
-
-@pytest.mark.parametrize("transform", [None, dict])
-def test_a_checkpoint_from_before_any_acknowledgement_allows_only_what_looks_like_the_source(transform, tmp_path):
-    old, new, checkpoint = filled(3), HybridSearcher("memory://"), tmp_path / "move.json"
-    move = Migration(old, new, transform=transform)
-    before(new, "upsert", lambda: stop(0, 0))
-    with pytest.raises(Stop):
-        move.copy(checkpoint)
-    new.upsert([document(1, body="somebody else's, or since edited")])
-    with pytest.raises(InvalidInputError, match="other data"):
-        move.copy(checkpoint)
-    new.upsert([document(0)])
-    assert move.copy(checkpoint).ok
+    assert new.count(F("year") == 1) == 500
 
 
 def test_an_id_is_free_again_once_the_document_that_took_it_is_deleted(tmp_path):
@@ -280,11 +269,24 @@ def test_a_format_1_checkpoint_still_resumes(tmp_path, monkeypatch):
         assert (report.ok, report.resumed, report.written, new.count()) == (True, True, 8, 8)
 
 
+def test_a_checkpoint_of_the_last_release_resumes_where_it_stopped(tmp_path, monkeypatch):
+    """Version 0.3.0 wrote the sample, with a schema and a filter among its options. Never regenerate it."""
+    monkeypatch.chdir(tmp_path)
+    Path("move.json").write_text(
+        (Path(__file__).parent / "checkpoint_030.json").read_text().replace("FOLDER", os.getcwd())
+    )
+    with filled(1200, "./old") as old, filled(0, "./new") as new:
+        new.upsert(document(number, year=1) for number in range(500))
+        report = Migration(old, new, schema=SCHEMA, where=F("id") != "d01199").copy("move.json")
+        assert (report.ok, report.resumed, report.written, new.count(F("year") == 1)) == (True, True, 1199, 500)
+        assert new.count() == 1199
+
+
 def test_a_newer_or_foreign_checkpoint_is_refused_and_left_alone(tmp_path):
     move, checkpoint = Migration(filled(3), HybridSearcher("memory://")), tmp_path / "move.json"
     move.copy(checkpoint)
-    newer = json.dumps({**json.loads(checkpoint.read_text()), "format": 2})
-    edits = ({"written": "x"}, {"landmarks": 5}, {"finished": "no"}, {"digests": [5]})
+    newer = json.dumps({**json.loads(checkpoint.read_text()), "format": 3})
+    edits = ({"written": "x"}, {"samples": 5}, {"finished": "no"}, {"samples": [5]})
     damaged = ["my notes", "[1]", *(json.dumps(json.loads(checkpoint.read_text()) | edit) for edit in edits)]
     for text, error in [(newer, UnsupportedError), *((text, InvalidInputError) for text in damaged)]:
         checkpoint.write_text(text)
@@ -311,14 +313,14 @@ KILLED_COPY = """
 import os, signal, sys
 from hybridsearcher import HybridSearcher
 from hybridsearcher.drivers.embedded import EmbeddedDriver
-from hybridsearcher.migration import Migration, checkpoint, copying, ledger
+from hybridsearcher.migration import Migration, checkpoint, ledger, progress_files
 
 EmbeddedDriver.batch_documents = 500
 place, moment, call = sys.argv[1].split()
 owner, name = {
     "create": (HybridSearcher, "create"), "save": (checkpoint.Checkpoint, "save"),
     "commit": (ledger.Ledger, "commit"), "sync": (os, "fsync"), "reset": (ledger.Ledger, "reset"),
-    "settle": (copying.Copier, "_save"),
+    "settle": (progress_files.ProgressFiles, "save"),
 }[place]
 original, calls = getattr(owner, name), []
 

@@ -4,6 +4,7 @@ import contextlib
 import json
 import random
 import threading
+from datetime import UTC, datetime
 from itertools import islice, pairwise
 
 import numpy as np
@@ -138,6 +139,48 @@ def test_a_filtered_copy_resumes_from_each_engine(engine, connect, tmp_path):
     report = Migration(connect(engine), new, where=F("team") == "red").copy(tmp_path / "move.json")
     assert (report.ok, report.resumed, report.written) == (True, True, 2250)
     assert contents(new) == contents(old, F("team") == "red")
+
+
+@pytest.mark.parametrize("engine", ["embedded", *ENGINES])
+def test_a_source_that_was_dropped_and_filled_again_is_noticed(engine, connect, tmp_path):
+    old, new = connect(engine), connect("embedded", "_new")
+    old.create(SCHEMA)
+    old.upsert(map(document, range(3)))
+    Migration(old, new).copy(tmp_path / "move.json")
+    old.drop()
+    old.create(SCHEMA)
+    old.upsert(document(number, body="refilled") for number in range(3))
+    with pytest.raises(InvalidInputError, match=r"another source|made again"):
+        Migration(old, new).copy(tmp_path / "move.json")
+
+
+@pytest.mark.parametrize("engine", ["opensearch2", "elasticsearch"])
+def test_documents_that_other_software_wrote_into_our_index_are_named_and_mended(engine, connect, request, index_name):
+    server, old, new = request.getfixturevalue(engine), connect("embedded"), connect(engine)
+    old.create(Schema({"seen": datetime}))
+    moment = datetime(2030, 1, 1, tzinfo=UTC)
+    old.upsert([{"id": "a", "seen": datetime(2020, 1, 1, tzinfo=UTC)}, {"id": "c", "seen": None}])
+    move = Migration(old, new)
+    move.copy()
+    old.upsert({"id": key, "seen": moment} for key in "ab")
+    server.call("POST", f"/{index_name}/_update/a", {"doc": {"seen": moment.isoformat()}})
+    server.call("PUT", f"/{index_name}/_doc/b?refresh=true", {"seen": moment.isoformat()})
+    onward = Migration(new, connect("embedded", "_onward"))
+    assert onward.copy().written == 3
+    assert sorted(onward.audit().stale) == ["a", "b"]
+    report = move.audit(repair=True)
+    assert (report.ok, report.different, report.repaired) == (True, ["a", "b"], 2)
+    assert new.count(F("seen") == moment) == 2 and move.audit().ok
+
+
+def test_a_field_added_to_the_source_after_the_copy_fails_the_audit(connect, opensearch2, index_name):
+    opensearch2.call("PUT", f"/{index_name}/_doc/a?refresh=true", {"n": 1})
+    connect("opensearch2")
+    with HybridSearcher(opensearch2.url(index_name), schema=Schema({"n": int})) as old:
+        move = Migration(old, connect("embedded"))
+        assert move.copy().ok and move.audit().ok
+        opensearch2.call("PUT", f"/{index_name}/_doc/a?refresh=true", {"n": 1, "late": "x"})
+        assert list(move.audit().uncompared) == ["late"]
 
 
 def test_text_past_a_byte_limit_is_rejected_whole(connect, tmp_path):

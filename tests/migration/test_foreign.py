@@ -7,7 +7,7 @@ import pytest
 from pymilvus import MilvusClient
 
 from hybridsearcher import DenseField, F, HybridSearcher, InvalidInputError, Schema
-from hybridsearcher.migration import Migration
+from hybridsearcher.migration import Migration, Mirror
 from tests.migration.samples import filled
 
 KEYWORD = {"type": "keyword"}
@@ -123,3 +123,19 @@ def test_a_dynamic_field_named_id_is_a_loss(lite):
     with HybridSearcher(url) as old:
         [loss] = Migration(old, HybridSearcher("memory://")).preflight().losses
     assert "hides the dynamic field" in loss
+
+
+def test_a_dynamic_field_that_starts_late_fails_the_audit_and_survives_the_way_back(lite):
+    client, url = lite
+    client.create_collection("docs", dimension=2)
+    client.insert("docs", [{"id": n, "vector": [1, n], **({"late": n} if n > 900 else {})} for n in range(1000)])
+    new = HybridSearcher("memory://")
+    with HybridSearcher(url, schema=Schema({"vector": DenseField(2)}, int)) as old:
+        assert Migration(old, new).copy().ok
+        assert list(Migration(old, new).audit().uncompared) == ["late"]
+        assert Migration(old, new, rename={"late": None}).audit().ok
+        with Mirror(new, old, patience=60) as docs:
+            docs.upsert([{"id": 950, "vector": [0, 1]}])
+        assert docs.report().ok
+    [row] = client.get("docs", [950])
+    assert (row["late"], list(row["vector"])) == (950, [0, 1])

@@ -5,9 +5,8 @@ from random import Random
 import pytest
 
 from hybridsearcher import F, HybridSearcher
-from hybridsearcher.batching import batched
 from hybridsearcher.drivers.embedded import EmbeddedDriver
-from hybridsearcher.migration import Migration, Mirror, route
+from hybridsearcher.migration import Migration, Mirror, reading
 from tests.migration.samples import SCHEMA, contents, document, filled, second_handle
 
 SIZE = 120
@@ -20,7 +19,7 @@ class Killed(BaseException):
 @pytest.mark.parametrize("seed", range(12))
 def test_a_copy_under_mirrored_writes_and_kills_ends_equal(seed, tmp_path, monkeypatch):
     monkeypatch.setattr(EmbeddedDriver, "batch_documents", 20)
-    monkeypatch.setattr(route, "batched", lambda documents: batched(documents, 20))
+    monkeypatch.setattr(reading, "BATCH", 20)
     random = Random(seed)
     old, new = filled(SIZE), HybridSearcher("memory://")
     new.create(SCHEMA)
@@ -44,7 +43,7 @@ def test_a_copy_under_mirrored_writes_and_kills_ends_equal(seed, tmp_path, monke
     while True:
         move = Migration(old, new, where=where, transform=transform)
         try:
-            assert move.copy(tmp_path / "move.json", progress=write_and_perhaps_die).ok
+            assert move.copy(tmp_path / "move.json", workers=1 + seed % 3, progress=write_and_perhaps_die).ok
             break
         except Killed:
             continue

@@ -1,9 +1,11 @@
 import asyncio
+import dataclasses
 import inspect
 import json
 import os
 import random
 import threading
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -241,9 +243,9 @@ def test_streams_stop_waiting_for_a_secondary_that_has_stalled(monkeypatch):
     awake, waits = threading.Event(), []
     before(new, "upsert", awake.wait)
     docs.upsert([document(0)])
-    lane = docs._relay.lane
-    lane.moved_at -= 3600
-    monkeypatch.setattr(lane.changed, "wait_for", lambda ready, timeout: waits.append(timeout))
+    queue = docs._relay.queue
+    queue.moved_at -= 3600
+    monkeypatch.setattr(queue.changed, "wait_for", lambda ready, timeout: waits.append(timeout))
     docs.upsert(map(document, range(1, 3000)))
     assert set(waits) == {0}
     monkeypatch.undo()
@@ -364,3 +366,115 @@ def test_writes_cut_off_by_the_end_of_the_loop_are_missed():
     asyncio.run(main())
     report = docs.report()
     assert (report.missed, report.pending) == (2, 0)
+
+
+def test_two_searchers_of_one_index_are_refused(tmp_path):
+    async def main():
+        async with AsyncHybridSearcher(tmp_path / "docs") as one, AsyncHybridSearcher(tmp_path / "docs") as other:
+            with pytest.raises(InvalidInputError, match="same index"):
+                await AsyncMirror(one, other).delete(["d00000"])
+
+    with HybridSearcher(tmp_path / "docs") as one, HybridSearcher(f"{tmp_path}/../{tmp_path.name}/docs") as other:
+        early = Mirror(one, other)
+        with pytest.raises(InvalidInputError, match="same index"):
+            early.create(SCHEMA)
+        one.upsert([document(0)])
+        for call in (lambda: Mirror(one, other), lambda: early.upsert([document(1)]), Migration(one, other).mirror):
+            with pytest.raises(InvalidInputError, match="same index"):
+                call()
+        asyncio.run(main())
+        assert list(contents(one)) == ["d00000"]
+
+
+def test_a_scoped_views_report_has_nothing_of_another_scope():
+    _, new, docs = mirrored(6, shadow=1)
+    new.delete(["d00001", "d00002"])
+    red, blue = (docs.scoped(F("team") == team) for team in ("red", "blue"))
+    red.search("music")
+    blue.search("jam")
+    before(new, "upsert", outage)
+    docs.upsert([document(7)])
+    assert [entry.text for entry in docs.flush().worst] == ["music", "jam"]
+    assert [entry.text for entry in red.report().worst] == ["music"]
+    for view in (red, docs.scoped(F("team") == "red")):
+        told = json.dumps(view.report().to_dict())
+        assert not any(word in told for word in ("jam", "d00001", "d00007", "down"))
+
+
+def test_updates_replacements_and_new_fields_reach_the_secondary():
+    old, new, docs = mirrored(8)
+    new.delete(["d00001"])
+    docs.add_fields({"price": float})
+    result = docs.update([{"id": "d00001", "price": 9.5}, {"id": "absent", "price": 1.0}], on_error="collect")
+    assert list(result.rejected) == ["absent"]
+    red = docs.scoped(F("team") == "red")
+    red.update([{"id": "d00002", "meta": {"shelf": "top"}}])
+    result = red.replace([document(0), document(20, body="new")], where=F("id") != "d00002")
+    assert (result.written, result.unchanged, result.deleted) == (1, 1, 2)
+    with pytest.raises(WriteError):
+        docs.replace([document(31), document(32)], where=F("team") == "blue")
+    assert contents(new) == contents(old)
+    assert (docs.flush().ok, new.count(), contents(new)["d00001"]["price"]) == (True, 7, 9.5)
+
+
+def test_the_async_mirror_updates_replaces_and_adds_fields():
+    async def main():
+        async with AsyncHybridSearcher("memory://") as old, AsyncHybridSearcher("memory://") as new:
+            async with AsyncMirror(old, new, patience=PATIENT) as docs:
+                await docs.create(SCHEMA)
+                await docs.upsert(map(document, range(4)))
+                await docs.add_fields({"price": float})
+                await docs.update([{"id": "d00001", "price": 9.5}])
+                await docs.replace([document(6)], where=F("team") == "red")
+            assert [doc async for doc in new.scan()] == [doc async for doc in old.scan()]
+            assert (docs.report().ok, await new.count(), await new.count(F("price") == 9.5)) == (True, 3, 1)
+
+    asyncio.run(main())
+
+
+def test_records_and_tables_are_mirrored_like_dicts():
+    import pyarrow
+
+    @dataclasses.dataclass
+    class Note:
+        id: uuid.UUID
+        n: int
+
+    old, new = (filled(0, schema=Schema({"n": int})) for _ in range(2))
+    with Mirror(old, new, patience=PATIENT) as docs:
+        docs.upsert([Note(uuid.UUID(int=1), 1)])
+        docs.upsert(pyarrow.table({"id": ["a", "b"], "n": [2, None]}))
+    assert contents(new) == contents(old) and new.count() == 3
+
+
+def test_a_results_page_passes_through_and_is_shadowed_by_its_hits():
+    old, _, docs = mirrored(9, shadow=1)
+    options = {"total": True, "facets": ["team"], "sort": ["-year"], "highlight": ["body"]}
+    assert docs.search("jam", **options).to_dict() == old.search("jam", **options).to_dict()
+    assert docs.search(where=F("team") == "red", total=True).total == 5
+    report = docs.flush()
+    assert (report.shadowed, report.overlap) == (2, 1)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"rename": {"team": "group", "year": None}},
+        {"where": F("team") == "red"},
+        {"transform": lambda doc: None if doc["year"] == 3 else doc},
+        {"transform": lambda doc: {**doc, "id": int(doc["id"][1:]) + 1}, "schema": Schema(SCHEMA.fields, int)},
+    ],
+)
+def test_a_migrations_mirror_leaves_nothing_to_repair(options):
+    old, new, draw = filled(12), HybridSearcher("memory://"), random.Random(0)
+    move = Migration(old, new, **options)
+    with move.mirror(patience=PATIENT) as docs:
+        move.copy()
+        for _ in range(12):
+            number, year, team = draw.randrange(14), draw.randrange(5), draw.choice(["red", "blue"])
+            docs.upsert([document(number, year=year, team=team)])
+            docs.update([{"id": document(draw.randrange(14))["id"], "year": year}], on_error="collect")
+            draw.choice([lambda: docs.delete([f"d{draw.randrange(14):05}"]), lambda: docs.delete(where={"year": 4})])()
+        docs.replace([document(20, year=1)], where=F("year") == 1)
+    assert docs.report().ok and new.count()
+    assert move.audit().ok

@@ -3,21 +3,29 @@
 from __future__ import annotations
 
 import argparse
+import sys
+import time
 from collections.abc import Mapping
 from itertools import islice
+from typing import Any
 
 from hybridsearcher import HybridSearcher, Schema
+from hybridsearcher.batching import Progress
 from hybridsearcher.cli.arguments import add_json, add_timeout, add_where, json_argument, where_of
 from hybridsearcher.cli.output import print_json, print_line, print_table, progress_bar
 from hybridsearcher.cli.schema_table import print_schema
 from hybridsearcher.errors import InvalidInputError, shown
-from hybridsearcher.migration import AuditReport, CopyReport, Migration, PreflightReport
+from hybridsearcher.migration import AuditReport, CopyReport, FollowReport, Migration, PreflightReport
 from hybridsearcher.schema import Id
 
 _ROWS_SHOWN = 10
 _MODES_OF = {
-    "checkpoint": ("copy",),
+    "checkpoint": ("copy", "audit"),
     "rejected": ("copy",),
+    "follow": ("copy",),
+    "workers": ("copy", "audit"),
+    "max_rate": ("copy", "audit"),
+    "part": ("copy", "audit"),
     "sample": ("check", "audit"),
     "delete_extra": ("audit",),
 }
@@ -43,6 +51,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     option("--source-schema", metavar="JSON", help="in the same form, what the source cannot say, such as its lists")
     option("--engine-options", metavar="JSON", help="for creating the target, by engine name")
     option("--merge", action="store_true", help="the target also holds other data, which is kept")
+    option("--target-field", action="append", default=[], metavar="FIELD", help="the target's own: leave it alone")
+
+    option = parser.add_argument_group("vectors").add_argument
+    option("--reembed", type=_model, action="append", default=[], metavar="FIELD=MODEL", help="embed it afresh")
+    option("--same-model", action="append", default=[], metavar="FIELD", help="one model makes it on both sides")
+
+    option = parser.add_argument_group("catching up with other writers").add_argument
+    option("--follow", action="store_true", help="after the copy, apply the source's changes since --checkpoint")
+    option("--every", type=float, metavar="SECONDS", help="with --follow: do so again and again, until interrupted")
+    option("--updated-field", metavar="FIELD", help="a time or number that every write raises")
+
+    option = parser.add_argument_group("scale").add_argument
+    option("--workers", type=int, metavar="N", help="threads that read and write at once (default: 1)")
+    option("--max-rate", type=float, metavar="N", help="at most N documents a second")
+    option("--part", type=_part, metavar="I/N", help="only one of N shares, counted from 0: 0/8 to 7/8 are eight")
 
     option = parser.add_argument_group("files").add_argument
     option("--checkpoint", metavar="FILE", help="record progress here, and resume from it")
@@ -56,43 +79,90 @@ def _move(text: str) -> tuple[str, str | None]:
     return old, new or None
 
 
+def _model(text: str) -> tuple[str, str]:
+    path, _, model = text.partition("=")
+    if not path or not model:
+        raise argparse.ArgumentTypeError("write FIELD=MODEL, with a Hugging Face name or a folder")
+    return path, model
+
+
+def _part(text: str) -> tuple[int, int]:
+    number, _, count = text.partition("/")
+    if not (number.isdecimal() and count.isdecimal() and int(number) < int(count)):
+        raise argparse.ArgumentTypeError("write I/N, counted from 0: eight parts are 0/8 to 7/8")
+    return int(number), int(count)
+
+
 def run(args: argparse.Namespace) -> int:
     mode = _mode(args)
-    rename = dict(args.rename)
-    if len(rename) < len(args.rename):
-        raise InvalidInputError("--rename names one field twice.")
+    for option in ("rename", "reembed"):
+        if len(dict(pairs := getattr(args, option))) < len(pairs):
+            raise InvalidInputError(f"--{option} names one field twice.")
     schema, source_schema = _schema("--schema", args.schema), _schema("--source-schema", args.source_schema)
-    report: PreflightReport | CopyReport | AuditReport
     with (
         HybridSearcher(args.source, schema=source_schema, timeout=args.timeout) as old,
         HybridSearcher(args.target, timeout=args.timeout) as new,
-        progress_bar({"check": "Checking", "copy": "Copying", "audit": "Auditing"}[mode]) as progress,
     ):
         move = Migration(
             old,
             new,
             schema=schema,
-            rename=rename,
+            rename=dict(args.rename),
             where=where_of(args),
             engine_options=json_argument("--engine-options", args.engine_options),
+            reembed=dict(args.reembed),
+            same_model=args.same_model,
+            target_fields=args.target_field,
+            updated_field=args.updated_field,
         )
-        if mode == "check":
-            report = move.preflight(merge=args.merge, sample=args.sample, progress=progress)
-        elif mode == "copy":
-            report = move.copy(args.checkpoint, merge=args.merge, rejected_file=args.rejected, progress=progress)
-        else:
-            delete_extra = True if args.delete_extra else False if args.merge else None
-            report = move.audit(args.sample, args.repair, delete_extra=delete_extra, progress=progress)
+        scale = {"workers": 1 if args.workers is None else args.workers, "max_rate": args.max_rate, "part": args.part}
+        if args.follow:
+            return _follow(move, args, scale)
+        report: PreflightReport | CopyReport | AuditReport
+        with progress_bar({"check": "Checking", "copy": "Copying", "audit": "Auditing"}[mode]) as progress:
+            if mode == "check":
+                report = move.preflight(merge=args.merge, sample=args.sample, progress=progress)
+            elif mode == "copy":
+                report = _copy(move, args, scale, progress)
+            else:
+                extra = True if args.delete_extra else False if args.merge else None
+                report = move.audit(
+                    args.sample, args.repair, delete_extra=extra, checkpoint=args.checkpoint, progress=progress, **scale
+                )
+    _print(report, args)
+    return 0 if report.ok else 1
 
+
+def _copy(move: Migration, args: argparse.Namespace, scale: dict[str, Any], progress: Progress) -> CopyReport:
+    return move.copy(args.checkpoint, merge=args.merge, rejected_file=args.rejected, progress=progress, **scale)
+
+
+def _follow(move: Migration, args: argparse.Namespace, scale: dict[str, Any]) -> int:
+    if not move.is_copied(args.checkpoint, part=args.part):
+        with progress_bar("Copying") as progress:
+            copied = _copy(move, args, scale, progress)
+        if not args.json:
+            _print_copy(copied)
+    while True:
+        report = move.follow(args.checkpoint, rejected_file=args.rejected, **scale)
+        _print(report, args)
+        if args.every is None:
+            return 0 if report.ok else 1
+        sys.stdout.flush()
+        time.sleep(args.every)
+
+
+def _print(report: PreflightReport | CopyReport | FollowReport | AuditReport, args: argparse.Namespace) -> None:
     if args.json:
         print_json(report.to_dict())
     elif isinstance(report, PreflightReport):
         _print_preflight(report)
     elif isinstance(report, CopyReport):
         _print_copy(report)
+    elif isinstance(report, FollowReport):
+        _print_follow(report)
     else:
         _print_audit(report)
-    return 0 if report.ok else 1
 
 
 def _schema(option: str, text: str | None) -> Schema | None:
@@ -111,6 +181,10 @@ def _mode(args: argparse.Namespace) -> str:
         if value is not None and value is not False and mode not in modes:
             wanted = " or ".join("a copy" if other == "copy" else f"--{other}" for other in modes)
             raise InvalidInputError(f"--{name.replace('_', '-')} goes with {wanted}.")
+    if args.follow and args.checkpoint is None:
+        raise InvalidInputError("--follow needs --checkpoint, which records how far the target has caught up.")
+    if args.every is not None and not (args.follow and 0 <= args.every <= 86_400):
+        raise InvalidInputError("--every goes with --follow, and is in seconds, from 0 to a day.")
     return mode
 
 
@@ -138,10 +212,19 @@ def _print_preflight(report: PreflightReport) -> None:
 def _print_copy(report: CopyReport) -> None:
     _print_findings(loss=report.losses, note=report.notes)
     _print_rejected(report.rejected, report.rejected_count)
-    timing = "counting earlier runs" if report.resumed else f"in {report.seconds:.1f} s"
+    rate = report.written / max(report.seconds, 1e-3)
+    timing = "counting earlier runs" if report.resumed else f"in {report.seconds:.1f} s ({rate:,.0f} a second)"
     print_line(f"Copied {report.written:,} documents {timing}.")
     if not report.ok:
         print_line(f"The copy is incomplete: {report.rejected_count:,} rejected, listed in {report.rejected_file}")
+
+
+def _print_follow(report: FollowReport) -> None:
+    _print_findings(note=report.notes)
+    _print_rejected(report.rejected, report.rejected_count)
+    print_line(f"Caught up in {report.seconds:.1f} s: {report.written:,} written, {report.deleted:,} deleted.")
+    if not report.ok:
+        print_line(f"The target is incomplete: {report.rejected_count:,} rejected, listed in {report.rejected_file}")
 
 
 def _print_audit(report: AuditReport) -> None:
@@ -149,8 +232,14 @@ def _print_audit(report: AuditReport) -> None:
     rows = [(kind, shown(key), report.details.get(key, "")) for kind, ids in found.items() for key in ids[:_ROWS_SHOWN]]
     if rows:
         print_table(["found", "id", "detail"], rows)
-    _print_findings(note=report.notes)
+    uncompared = [f"{shown(path)}: {why}" for path, why in islice(report.uncompared.items(), _ROWS_SHOWN)]
+    _print_findings(uncompared=uncompared, miscount=report.miscounts, note=report.notes)
     print_line(f"Compared the ids of {report.documents:,} documents and the contents of {report.checked:,}.")
     counts = ", ".join(f"{count:,} {kind}" for kind, count in report.counts.items())
     clean = "Every id and the sample match." if report.sampled else "The target matches the source."
-    print_line(f"Found {counts}; {report.repaired:,} repaired." if rows else clean)
+    if rows:
+        print_line(f"Found {counts}; {report.repaired:,} repaired.")
+    if uncompared or report.miscounts:
+        print_line("The audit fails, because it could not compare everything.")
+    elif not rows:
+        print_line(clean)

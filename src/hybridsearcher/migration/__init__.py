@@ -3,13 +3,14 @@
 from hybridsearcher.migration.comparison import Comparison, compare
 from hybridsearcher.migration.mirror import AsyncMirror, Mirror, MirrorReport
 from hybridsearcher.migration.move import Migration
-from hybridsearcher.migration.reports import AuditReport, CopyReport, PreflightReport
+from hybridsearcher.migration.reports import AuditReport, CopyReport, FollowReport, PreflightReport
 
 __all__ = [
     "AsyncMirror",
     "AuditReport",
     "Comparison",
     "CopyReport",
+    "FollowReport",
     "Migration",
     "Mirror",
     "MirrorReport",

@@ -13,14 +13,28 @@ from pathlib import Path
 from types import CodeType
 from typing import Any
 
+import orjson
+
 from hybridsearcher.errors import InvalidInputError, UnsupportedError
 from hybridsearcher.migration.route import Route
-from hybridsearcher.schema import Id
+from hybridsearcher.schema import Document, Id
 
-_FORMAT = 1
+_FORMAT = 2
 _KIND = "hybridsearcher copy"
 _LARGEST_FILE = 2**22
-_TYPES = {int: ("read", "written", "skipped", "rejected"), bool: ("finished",), list: ("landmarks", "digests")}
+_TYPES = {
+    int: ("read", "written", "skipped", "rejected", "batches"),
+    bool: ("finished", "rescanning", "shared", "tracked"),
+    list: ("samples",),
+}
+_NEW_IN_FORMAT_2 = {
+    **dict.fromkeys(("source_created", "target_created", "mark", "marked_by")),
+    **dict.fromkeys(("rescanning", "shared", "tracked"), False),
+    "batches": 0,
+    "samples": [],
+}
+_SAMPLES = 20
+_ANY_VALUE = orjson.OPT_SORT_KEYS | orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS
 
 
 @dataclass(kw_only=True)
@@ -29,8 +43,11 @@ class Checkpoint:
 
     source_url: str
     source_identity: str
+    source_created: str | None
+    """The creation mark. Format 1 has none."""
     target_url: str
     target_identity: str
+    target_created: str | None
     options: str
     token: str = field(default_factory=lambda: uuid.uuid4().hex)
     """Ties it to its ledger."""
@@ -40,10 +57,23 @@ class Checkpoint:
     written: int = 0
     skipped: int = 0
     rejected: int = 0
-    landmarks: list[Id] = field(default_factory=list)
-    """Some ids last written. A target that has lost most of them is no longer the one that was being filled."""
-    digests: list[list[str]] = field(default_factory=list)
-    """For the first landmarks, of the document as it was read and as it was written. A file may leave this out."""
+    batches: int = 0
+    """The number of the last batch that was acknowledged, with all those before it."""
+    rescanning: bool = False
+    """The scan had to start again, and passes over what is already copied."""
+    shared: bool = False
+    """The target also holds other data where this copy writes."""
+    tracked: bool = True
+    """The ledger lists every document that was sent."""
+    mark: Any = None
+    """Where the source's changes stood before the copy, or the last catch-up, began to read."""
+    marked_by: str | None = None
+    """The field that `mark` is a value of; None for the engine's sequence numbers."""
+    samples: list[list[Any]] = field(default_factory=list)
+    """Recent source ids, each with digests of the document before and after the transform."""
+
+    def add_sample(self, key: Id, before: str, after: str) -> None:
+        self.samples = [[key, before, after], *self.samples][:_SAMPLES]
 
     @classmethod
     def load(cls, path: Path) -> Checkpoint | None:
@@ -54,16 +84,18 @@ class Checkpoint:
         if not text:  # As `mktemp` leaves it.
             return None
         try:
-            data = {"digests": []} | json.loads(text)
+            data = json.loads(text)
             if data["kind"] == _KIND and data["format"] > _FORMAT:
                 raise UnsupportedError(
                     f"The checkpoint {path} has format {data['format']}; this release reads {_FORMAT}. "
                     "Upgrade hybridsearcher."
                 )
+            if data["format"] == 1:
+                data = _NEW_IN_FORMAT_2 | data
             saved = cls(**{setting.name: data[setting.name] for setting in fields(cls)})
             if any(type(data[name]) is not kind for kind, names in _TYPES.items() for name in names):
                 raise TypeError("A value has the wrong type.")
-            saved.digests = [[read, written] for read, written in saved.digests]
+            saved.samples = [[key, before, after] for key, before, after in saved.samples]
             return saved
         except (ValueError, KeyError, TypeError, RecursionError) as error:
             raise InvalidInputError(
@@ -92,7 +124,19 @@ def options_digest(route: Route) -> str:
         None if (where := route.source.scope) is None else where.to_dict(),
         _behaviour(route.transform),
     ]
+    # Added only where they are set, so that the digests in format 1 files stay valid.
+    models = {path: model if isinstance(model, str) else None for path, model in route.reembed.items()}
+    later = [models, sorted(route.same_model), sorted(route.target_fields), route.part]
+    options += later if any(later) else []
     return hashlib.sha256(json.dumps(options, sort_keys=True, default=str).encode()).hexdigest()
+
+
+def document_digest(document: Document | None) -> str:
+    try:
+        text = orjson.dumps(document, default=repr, option=_ANY_VALUE)
+    except TypeError:  # Other software can store a lone surrogate.
+        text = ascii(document).encode()
+    return hashlib.blake2b(text, digest_size=8).hexdigest()
 
 
 def _behaviour(value: Any) -> Any:

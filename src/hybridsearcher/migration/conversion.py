@@ -1,75 +1,19 @@
-"""How the source's schema, filters and documents become the target's."""
+"""How the source's documents become the target's."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from copy import deepcopy
-from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from dataclasses import dataclass, field
+from typing import Any
 
-from hybridsearcher.documents import put_at, remove_at, value_at
+from hybridsearcher.documents import HIDDEN, STALE, put_at, remove_at, value_at
 from hybridsearcher.errors import InvalidInputError, shown
-from hybridsearcher.filters import And, Filter, Not, Or, Test
+from hybridsearcher.migration.origins import foreign_vectors
+from hybridsearcher.migration.renames import Transform
+from hybridsearcher.migration.route import Route
 from hybridsearcher.schema import DenseField, Document, Id, Schema
-from hybridsearcher.values import as_id, as_str, wrong_type
-
-Transform: TypeAlias = Callable[[Document], Document | None]
-_ABSENT = object()
-
-
-class Renames:
-    """Moves fields or whole objects, all at once, so that two can swap names. A new name of None drops the field."""
-
-    def __init__(self, moves: Mapping[str, str | None]) -> None:
-        if not isinstance(moves, Mapping):
-            raise wrong_type("rename", "a mapping from old field names to new ones", moves)
-        for name in [*moves, *(new for new in moves.values() if new is not None)]:
-            if as_str("A name in rename", name) == "id":
-                raise InvalidInputError('rename cannot move "id". To change ids, use a transform.')
-        # Deepest first: a field leaves its object before the object itself moves.
-        self.moves = dict(sorted(moves.items(), key=lambda move: (-move[0].count("."), move[0])))
-
-    def path(self, path: str) -> str | None:
-        for old, new in self.moves.items():
-            if path == old or path.startswith(f"{old}."):
-                return None if new is None else new + path[len(old) :]
-        return path
-
-    def apply(self, tree: Document) -> None:
-        """Change a document, or a schema's tree, in place."""
-        taken = []
-        for old, new in self.moves.items():
-            value = value_at(tree, old, _ABSENT)
-            remove_at(tree, old)
-            if new is not None and value is not _ABSENT:
-                taken.append((new, value))
-        for new, value in sorted(taken, key=lambda move: move[0].count(".")):
-            parents = [new[:end] for end, letter in enumerate(new) if letter == "."]
-            if value_at(tree, new) is not None or any(not isinstance(value_at(tree, p), dict | None) for p in parents):
-                raise InvalidInputError(f"Renaming a field to {shown(new)} would overwrite another.")
-            put_at(tree, new, value)
-
-    def schema(self, schema: Schema) -> Schema:
-        tree = deepcopy(schema.tree)
-        for old in self.moves:
-            inside_an_object = "." in old and isinstance(tree.get(old.partition(".")[0]), dict)
-            if value_at(tree, old) is None and not inside_an_object:
-                raise schema.unknown_field(old)
-        for path, dense in schema.of_type(DenseField).items():
-            sources = [new for name in dense.source or () if (new := self.path(name))]
-            whole = len(sources) == len(dense.source or ())
-            put_at(tree, path, replace(dense, source=sources) if whole else replace(dense, source=None, model=None))
-        self.apply(tree)
-        return Schema(tree, schema.id_type)
-
-    def filter(self, where: Filter) -> Filter:
-        """The same filter on the new names. No field of it may have been dropped."""
-        if isinstance(where, Test):
-            return replace(where, path=self.path(where.path) or where.path)
-        if isinstance(where, Not):
-            return Not(self.filter(where.part))
-        assert isinstance(where, And | Or)
-        return type(where)(tuple(self.filter(part) for part in where.parts))
+from hybridsearcher.values import as_id, wrong_type
 
 
 @dataclass(slots=True)
@@ -79,6 +23,8 @@ class Converted:
     source_id: Id
     document: Document
     problem: str | None = None
+    hidden: Document = field(default_factory=dict)
+    """What the source stores beyond its `schema=`, where that was read, less what is dropped by name."""
 
     @property
     def target_id(self) -> Id:
@@ -87,42 +33,76 @@ class Converted:
 
 
 class Conversion:
-    """Renames, then transforms. It remembers whether the transform has yet changed an id or a `watched` field."""
+    """Renames, removes vectors of another origin, then transforms.
 
-    def __init__(
-        self, source: Schema, target: Schema, renames: Renames, transform: Transform | None, watched: Filter | None
-    ) -> None:
-        self.renames = renames
-        self.transform = transform
-        self._id_type = target.id_type
+    It remembers whether the transform has yet changed an id or a field of the filter. The vectors in `proven` pass
+    although the schemas do not say that their origins are the same.
+    """
+
+    def __init__(self, route: Route, source: Schema, target: Schema, proven: Collection[str] = ()) -> None:
+        self._route, self._target = route, target
+        renames, renamed = route.renames, route.renames.schema(source)
         self.ids_kept = source.id_type is target.id_type
+        watched = route.source.scope
         paths = {renames.path(test.path) for test in watched.tests()} if watched is not None else set()
         self._watched = [path for path in paths if path is not None]
         self.watched_kept = all(path == "id" or path in target.leaves for path in paths)
-        self.reembedded = _outdated_vectors(renames.schema(source), target)
-        kept = target.of_type(DenseField)
-        self._no_longer_dense = [path for path in source.of_type(DenseField) if renames.path(path) not in kept]
+        dense = target.of_type(DenseField)
+        self._derived = {path: leaf for path, leaf in dense.items() if leaf.source}
+        self._no_longer_dense = [path for path in source.of_type(DenseField) if renames.path(path) not in dense]
+
+        foreign = {path: surely for path, surely in foreign_vectors(route, renamed, target) if path not in proven}
+        self.withheld = list(foreign)
+        """The source's vectors that must not reach the target."""
+        self.embedded = {path: leaf for path, leaf in dense.items() if leaf.is_embedded(route.target.embedder)}
+        """The vectors that the target makes where a document has none."""
+        self.in_doubt = [path for path, surely in foreign.items() if not surely and path not in self.embedded]
+        """Those of `withheld` that the target cannot make, and whose origin is only unknown."""
+
+        dropped = {old for old, new in renames.moves.items() if new is None}
+        self.excused = route.target_fields | ((dropped & set(target.vectors)) - self.embedded.keys())
+        """The target's own fields that the caller has named as such."""
+        self.afresh = {*route.reembed, *dropped} & self.embedded.keys()
+        """The vectors that the caller has asked the target to make."""
+        filled = {*renamed.tree, *dropped, *(new.partition(".")[0] for new in renames.moves.values() if new)}
+        unfilled = [] if route.transform else [name for name in target.tree if name not in filled]
+        self.target_only = {*unfilled, *self.withheld, *self.excused} - self.embedded.keys()
+        """Fields that the source has nothing to put in. No write erases them."""
 
     def __call__(self, document: Document) -> Converted | None:
         """None where the transform leaves the document out. The document given is used up."""
-        source_id = document["id"]
+        source_id, route = document["id"], self._route
+        document.pop(STALE, None)
+        hidden = document.pop(HIDDEN, None)
         for path in self._no_longer_dense:
             if hasattr(vector := value_at(document, path), "tolist"):
                 put_at(document, path, vector.tolist())
-        if self.renames.moves:
+        if route.renames.moves:
             try:
-                self.renames.apply(document)
+                route.renames.apply(document)
             except InvalidInputError as error:
                 return Converted(source_id, document, str(error))
-        for path in self.reembedded:
+        for path in self.withheld:
             remove_at(document, path)
-        return Converted(source_id, document) if self.transform is None else self._transformed(self.transform, document)
+        item = Converted(source_id, document) if route.transform is None else self._changed(route.transform, document)
+        if item is not None and hidden:
+            item.hidden = {name: value for name, value in hidden.items() if route.renames.path(name)}
+        return item
 
     def of(self, documents: Iterable[Document]) -> list[Converted]:
         return [item for item in map(self, documents) if item is not None]
 
-    def _transformed(self, transform: Transform, document: Document) -> Converted | None:
-        source_id = document["id"]
+    def carry_over(self, document: Document, stored: Document, outdated: Collection[str] = ()) -> None:
+        """Give a document the target's own values from the one that it replaces, but no vector of another text."""
+        derived = self._derived
+        for path in {*self.target_only, *self.embedded}.difference(outdated):
+            if value_at(document, path) is None and (value := value_at(stored, path)) is not None:
+                texts = derived[path].source or () if path in derived else ()
+                if all(value_at(document, name) == value_at(stored, name) for name in texts):
+                    put_at(document, path, value)
+
+    def _changed(self, transform: Transform, document: Document) -> Converted | None:
+        source_id, part = document["id"], self._route.part
         before = [deepcopy(value_at(document, path)) for path in self._watched]
         try:
             result: Any = transform(document)
@@ -135,23 +115,16 @@ class Conversion:
             raise wrong_type("What a transform returns", "a document or None", result)
         result = dict(result)
         try:
-            result["id"] = as_id(result.get("id"), self._id_type)
+            result["id"] = as_id(result.get("id"), self._target.id_type)
         except InvalidInputError as error:
             return Converted(source_id, result, f"After the transform: {error}")
         if result["id"] != source_id:
             self.ids_kept = False
+            if part is not None and str(result["id"]) != str(source_id):
+                raise InvalidInputError(
+                    f"The transform changes the id {shown(source_id)} to {shown(result['id'])}. Parts are chosen by "
+                    "id, and could not see two documents get the same one. Use workers in place of part."
+                )
         if before != [value_at(result, path) for path in self._watched]:
             self.watched_kept = False
         return Converted(source_id, result)
-
-
-def _outdated_vectors(source: Schema, target: Schema) -> list[str]:
-    """Vectors that the target must make afresh, because it embeds queries with another model than made them."""
-    outdated = []
-    for path, new in target.of_type(DenseField).items():
-        old = source.leaves.get(path)
-        if new.source and isinstance(old, DenseField):
-            other_model = None not in (old.model, new.model) and old.model != new.model
-            if other_model or old.dim != new.dim or (old.source and old.source != new.source):
-                outdated.append(path)
-    return outdated

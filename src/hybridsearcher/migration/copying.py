@@ -1,219 +1,192 @@
-"""The copy: one thread reads while the target's `upsert` streams, and the checkpoint follows what it acknowledges."""
+"""The copy: deciding where it starts, and keeping the checkpoint in step with what the target acknowledges."""
 
 from __future__ import annotations
 
 import time
-from collections import deque
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from itertools import islice
-from pathlib import Path
-from typing import Any
 
 from hybridsearcher.batching import Progress, batched
 from hybridsearcher.errors import InvalidInputError
-from hybridsearcher.migration.checkpoint import Checkpoint, options_digest
-from hybridsearcher.migration.conversion import Conversion, Converted
-from hybridsearcher.migration.landmarks import advance, candidates, vouches_for_target, why_astray
-from hybridsearcher.migration.ledger import Ledger
+from hybridsearcher.migration.changes import can_follow, current_mark
+from hybridsearcher.migration.checkpoint import Checkpoint, document_digest, options_digest
+from hybridsearcher.migration.other_data import lies_outside_the_filter
 from hybridsearcher.migration.preflight import preflight
-from hybridsearcher.migration.rejects import export
-from hybridsearcher.migration.reports import MOST_LISTED, CopyReport
-from hybridsearcher.migration.route import Route, read_ahead, refresh
-from hybridsearcher.results import WriteResult
-from hybridsearcher.schema import Document, Id
+from hybridsearcher.migration.progress_files import ProgressFiles, load_checkpoint, target_is_gone
+from hybridsearcher.migration.provenance import conversion_for
+from hybridsearcher.migration.reading import Fetcher, RateLimit, refresh
+from hybridsearcher.migration.reports import CopyReport
+from hybridsearcher.migration.route import Route
+from hybridsearcher.migration.transfer import Batch, Transfer
+from hybridsearcher.schema import Schema
 
 _FIRST_FIT_WITHIN = 10_000
 
 
-@dataclass(slots=True)
-class _Batch:
-    """Documents on their way. They are settled once `upsert` has dealt with the first `end` that it was given."""
-
-    items: list[Converted]
-    read: int
-    cursor: Any
-    end: int
-    digests: dict[Id, str]
-
-
 class Copier:
-    """One run of a copy. `ledger` has the rejected documents and, with a transform, the ids given out so far."""
+    """One run of a copy."""
 
-    def __init__(self, route: Route, ledger: Ledger, checkpoint: Path | None, rejected_file: Path | None) -> None:
-        self._route = route
-        self._ledger = ledger
-        self._path = checkpoint
-        self._rejected_file = rejected_file
+    def __init__(self, route: Route, files: ProgressFiles) -> None:
+        self._route, self._files, self._ledger = route, files, files.ledger
         self._notes: list[str] = []
+        self.shared = False
+        """Whether the target also holds other data where the copy writes."""
 
-    def copy(self, *, merge: bool, progress: Progress | None) -> CopyReport:
-        started, route = time.monotonic(), self._route
+    def copy(self, *, merge: bool, workers: int, rate: RateLimit, progress: Progress | None) -> CopyReport:
+        started, route, files = time.monotonic(), self._route, self._files
         saved = self._resumable()
         refresh(route.source)
-        is_ours = saved is not None and vouches_for_target(route, saved)
         checked = preflight(
             route,
-            merge=merge or is_ours,
+            merge=merge or saved is not None,
             sample=_FIRST_FIT_WITHIN,
-            ids_sample=0 if is_ours else None,
+            ids_sample=None if saved is None else 0,
             until_one_fits=True,
         )
         if checked.blockers or checked.schema is None:
             raise InvalidInputError(f"Nothing was copied. {' '.join([*self._notes, *checked.blockers])}")
-        if not route.target.exists():
-            route.target.create(checked.schema, engine_options=route.engine_options)
-        conversion = route.conversion(route.source.describe().schema, route.target.describe().schema)
+        self.shared = (saved is not None and saved.shared) or (merge and not lies_outside_the_filter(route))
+        create_target(route, checked.schema)
+        conversion = conversion_for(route, route.source.describe().schema, route.target.describe().schema)
         state = saved if saved is not None and self._can_go_on(saved) else self._start()
+        state.shared = self.shared
         if state.finished:
-            self._notes.append("This checkpoint's copy had already finished. audit(repair=True) finds later changes.")
+            self._notes.append("This checkpoint's copy had already finished. follow() brings over later changes.")
+        transfer = Transfer(route, conversion, self._ledger, state, workers, rate)
+        to_retry = state.rejected
         try:
-            if state.rejected:
-                self._retry_rejected(state, conversion)
             if not state.finished:
-                self._stream(state, conversion, checked.documents, progress)
+                self._stream(state, transfer, checked.documents, progress)
+            if to_retry:
+                self._retry_rejected(state, transfer)
         finally:
-            rejected_file = export(self._ledger, self._rejected_file)
-        if not state.rejected:
+            rejected = files.export_rejected()
+        if not state.rejected and not (state.tracked and can_follow(route, route.source.describe())):
             self._ledger.reset(None)
         return CopyReport(
             written=state.written,
             skipped=state.skipped,
-            rejected_count=state.rejected,
-            rejected={key: reason for key, reason, _ in islice(self._ledger.rejected(), MOST_LISTED)},
-            rejected_file=rejected_file,
             resumed=state is saved,
             seconds=time.monotonic() - started,
             losses=checked.losses,
             notes=[*self._notes, *checked.notes],
+            **rejected,
         )
 
     def _resumable(self) -> Checkpoint | None:
-        """The saved state, if the target is still the index that it was filling."""
+        """The saved state, if the target still holds its work."""
         route = self._route
-        if self._path is None or (saved := Checkpoint.load(self._path)) is None:
+        if (saved := load_checkpoint(route, self._files.path)) is None:
             return None
-        identity = route.target.describe().identity if route.target.exists() else None
-        for differs, what in (
-            (saved.source_identity != route.source.describe().identity, f"from another source, {saved.source_url}"),
-            (
-                saved.target_identity != identity and saved.target_url != str(route.target.url),
-                f"to another target, {saved.target_url}",
-            ),
-            (saved.options != options_digest(route), "with another schema, rename, transform or filter"),
-        ):
-            if differs:
-                raise InvalidInputError(
-                    f"The checkpoint {self._path} belongs to a copy {what}. Name another file, or delete it."
-                )
-        same_target = identity == saved.target_identity
-        if why := why_astray(route, saved, self._ledger) if same_target else "The target was replaced":
-            self._notes.append(f"{why} since the checkpoint, so the copy starts again.")
-            return None
-        return saved
+        if target_is_gone(route, saved):
+            why = "The target was replaced"
+        else:
+            refresh(route.target)
+            held = route.target.count()
+            if saved.written and not held:
+                why = "The target was emptied"
+            elif not saved.finished and transform_changed(route, saved):
+                why = "The transform has changed"
+            else:
+                if held < saved.written and not saved.finished:
+                    self._rescan(saved, "The target holds fewer documents than were written")
+                return saved
+        self._notes.append(f"{why} since the checkpoint, so the copy starts again.")
+        return None
 
     def _can_go_on(self, saved: Checkpoint) -> bool:
-        needs_ledger = saved.rejected or (self._route.transform is not None and not saved.finished)
+        route = self._route
         if not self._ledger.belongs_to(saved.token):
-            if needs_ledger:
+            if saved.rejected or (route.transform is not None and not saved.finished):
                 self._notes.append("The checkpoint's ledger of ids is gone, so the copy started again.")
                 return False
             self._ledger.reset(saved.token)
-        if saved.cursor is not None and not saved.finished:
+            saved.tracked = False
+        if saved.source_created is None and not saved.finished:
+            self._notes.append(
+                "The checkpoint is from an earlier release, which could not tell whether either index was made again. "
+                "The audit shows whether they are equal."
+            )
+        saved.source_created, saved.target_created = route.source.describe().created, route.target.describe().created
+        if saved.finished:
+            return True
+        self._ledger.mark_unacknowledged(saved.batches)
+        if saved.cursor is not None:
             try:
-                with self._route.source.scan(cursor=saved.cursor) as scan:
+                with route.source.scan(fields=[], cursor=saved.cursor) as scan:
                     if next(scan, None) is None:  # Reaching the end may have used the cursor up.
                         saved.cursor = scan.cursor
-            except InvalidInputError as error:
-                self._notes.append(f"The source could not resume its scan, so the copy started again: {error}")
-                return False
+            except InvalidInputError:
+                self._rescan(saved, "The source could not resume its scan")
         return True
+
+    def _rescan(self, state: Checkpoint, why: str) -> None:
+        self._notes.append(f"{why}, so the copy read the source's ids again, and wrote what the target lacked.")
+        state.cursor, state.rescanning = None, True
+        state.read = state.written = state.skipped = 0
 
     def _start(self) -> Checkpoint:
         route = self._route
+        source, target = route.source.describe(), route.target.describe()
         state = Checkpoint(
             source_url=str(route.source.url),
-            source_identity=route.source.describe().identity,
+            source_identity=source.identity,
+            source_created=source.created,
             target_url=str(route.target.url),
-            target_identity=route.target.describe().identity,
+            target_identity=target.identity,
+            target_created=target.created,
             options=options_digest(route),
+            shared=self.shared,
+            tracked=self._files.path is not None,
+            mark=None if self._files.path is None else current_mark(route, source),
+            marked_by=route.updated_field,
         )
         self._ledger.reset(state.token)
-        self._save(state)
+        self._files.save(state)
         return state
 
-    def _save(self, state: Checkpoint) -> None:
-        """The ledger goes first. If it is ahead after a kill, the same documents only make the same entries again."""
-        state.rejected = self._ledger.rejected_count()
-        if self._path is not None:
-            self._ledger.commit()
-            state.save(self._path)
+    def _stream(self, state: Checkpoint, transfer: Transfer, total: int, progress: Progress | None) -> None:
+        share = total if self._route.part is None else total // self._route.part.of
 
-    def _stream(self, state: Checkpoint, conversion: Conversion, total: int, progress: Progress | None) -> None:
-        on_their_way: deque[_Batch] = deque()
-
-        def documents(batches: Iterable[tuple[list[Document], Any]]) -> Iterator[Document]:
-            sent = 0
-            for batch, cursor in batches:
-                digests = candidates(batch)
-                items = self._prepare(conversion, batch)
-                writable = [item.document for item in items if item.problem is None]
-                sent += len(writable)
-                on_their_way.append(_Batch(items, len(batch), cursor, sent, digests))
-                yield from writable
-
-        def settle(done: float, result: WriteResult) -> None:
-            if not on_their_way or on_their_way[0].end > done:
-                return
-            while on_their_way and on_their_way[0].end <= done:
-                batch = on_their_way.popleft()
-                advance(state, self._account(state, batch.items, result), batch.digests)
-                state.read += batch.read
-                state.skipped += batch.read - len(batch.items)
-                state.cursor = batch.cursor
-            self._save(state)
+        def settled(batch: Batch) -> None:
+            state.read += batch.read
+            state.written += batch.written
+            state.skipped += batch.skipped
+            state.cursor = batch.cursor
+            self._files.save(state)
             if progress is not None:
-                progress(state.read, max(total, state.read))
+                progress(state.read, max(share, state.read))
 
-        with read_ahead(self._route.source, cursor=state.cursor, arrays=self._route.arrays) as batches:
-            result = self._route.target.upsert(documents(batches), on_error="collect", progress=settle)
-        settle(float("inf"), result)
+        transfer.scan(settled, skip_copied=state.rescanning, cursor=state.cursor)
+        refresh(self._route.target)
         state.finished = True
-        self._save(state)
+        self._files.save(state)
 
-    def _retry_rejected(self, state: Checkpoint, conversion: Conversion) -> None:
-        """An earlier run's rejects may since have been corrected, or deleted, in the source."""
-        for ids in batched(key for key, _, _ in self._ledger.rejected()):
-            items = conversion.of(self._route.source.get(ids))
-            if self._route.transform is not None:
-                self._release_stale_claims(conversion, items)
-                self._ledger.claim(items)
-            documents = [item.document for item in items if item.problem is None]
-            self._account(state, items, self._route.target.upsert(documents, on_error="collect"))
-            self._ledger.forgive(set(ids) - {item.source_id for item in items})
-            self._save(state)
+    def _retry_rejected(self, state: Checkpoint, transfer: Transfer) -> None:
+        def settled(batch: Batch) -> None:
+            state.written += batch.written
+            self._files.save(state)
 
-    def _release_stale_claims(self, conversion: Conversion, items: list[Converted]) -> None:
-        """The document that took one of these ids first may have gone, or have another id by now."""
-        claimants = self._ledger.claimants(item.target_id for item in items if item.problem is None)
-        holders = conversion.of(self._route.source.get([key for key in claimants.values() if key is not None]))
-        self._ledger.release(claimants.keys() - {item.target_id for item in holders if item.problem is None})
+        transfer.replaces = True
+        transfer.send((key for key, _, _ in self._ledger.rejected()), settled)
+        for ids in batched(key for key, _, _ in self._ledger.rejected()):  # Some may have left the source.
+            self._ledger.forgive(set(ids) - {document["id"] for document in self._route.source.get(ids, fields=[])})
+        refresh(self._route.target)
+        self._files.save(state)
 
-    def _prepare(self, conversion: Conversion, documents: Iterable[Document]) -> list[Converted]:
-        items = conversion.of(documents)
-        if self._route.transform is not None:
-            self._ledger.claim(items)
-        return items
 
-    def _account(self, state: Checkpoint, items: list[Converted], result: WriteResult) -> list[Converted]:
-        """Record what became of these documents, and give those that were written."""
-        written = []
-        for item in items:
-            if (reason := item.problem or result.rejected.get(item.target_id)) is None:
-                written.append(item)
-            else:
-                self._ledger.reject(item, reason)
-        if state.rejected:
-            self._ledger.forgive(item.source_id for item in written)
-        state.written += len(written)
-        return written
+def create_target(route: Route, schema: Schema) -> None:
+    if not route.target.exists():  # Another part may be doing the same.
+        route.target.create(schema, exist_ok=True, engine_options=route.engine_options)
+
+
+def transform_changed(route: Route, saved: Checkpoint) -> bool:
+    """The digest of the options cannot see into a transform's closure, nor into the functions that it calls."""
+    if not saved.samples:
+        return False
+    conversion = conversion_for(route, route.source.describe().schema, route.target.describe().schema)
+    documents = Fetcher(arrays=False).by_id(route.source, [key for key, _, _ in saved.samples])
+    for key, before, after in saved.samples:
+        if key in documents and document_digest(documents[key]) == before:
+            item = conversion(documents.pop(key))
+            if document_digest(item and item.document) != after:
+                return True
+    return False

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Collection, Mapping
 from copy import deepcopy
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -17,8 +17,9 @@ from hybridsearcher.schema import DenseField, Document, Schema, Tree
 from hybridsearcher.values import as_sparse
 
 _Match: TypeAlias = Literal["equal", "approximate", "different"]
-_PLAIN = {str, int, float, bool, datetime, type(None)}
+_PLAIN = {str, int, float, bool, date, datetime, type(None)}
 _ROUNDING = 1e-6  # A few steps of float32.
+_MODEL_NOISE = 0.05  # A cosine of 0.999. Hosted models and other processors do not repeat every digit.
 _LUCENE_SPARSE_BITS = 0xFFFF8000  # Lucene keeps the first nine significant bits of a sparse weight.
 
 
@@ -33,8 +34,6 @@ class Equality:
         self._tree = schema.tree
         self._unreadable = unreadable
         self.approximate: Counter[str] = Counter()
-        self.embedded: set[str] = set()
-        """Vectors that the target made itself, so that there was nothing to compare them with."""
 
     def differences(self, expected: Document, found: Document) -> list[str]:
         """The paths at which the two differ."""
@@ -55,12 +54,10 @@ class Equality:
             if isinstance(node, dict):
                 if isinstance(left, Mapping | None) and isinstance(right, Mapping | None):
                     paths += self._in_object(node, left or {}, right or {}, f"{path}.")
-                elif not _same_value(left, right):
+                elif not same_value(left, right):
                     paths.append(path)
-            elif isinstance(node, DenseField) and left is None and right is not None and node.source:
-                self.embedded.add(path)
             elif node is None or node.kind not in ("dense", "sparse") or left is None or right is None:
-                if not _same_value(left, right):
+                if not same_value(left, right):
                     paths.append(path)
             else:
                 match = _dense(left, right, node) if isinstance(node, DenseField) else _sparse(left, right)
@@ -71,13 +68,23 @@ class Equality:
         return paths
 
 
-def _same_value(left: Any, right: Any) -> bool:
+def same_embedding(made: Any, stored: Any, field: DenseField) -> bool:
+    """Whether two runs of one model on one text could have given these."""
+    if made is None or stored is None:
+        return made is stored
+    left, right = np.asarray(made, np.float32), np.asarray(stored, np.float32)
+    if field.metric == "cosine" and abs(_length(right) - 1) <= _ROUNDING:
+        left = left / np.float32(_length(left))
+    return _length(left - right) <= _MODEL_NOISE * _length(left)
+
+
+def same_value(left: Any, right: Any) -> bool:
     if left is None or right is None:
         return left is right
     if isinstance(left, Mapping) and isinstance(right, Mapping):
-        return left.keys() == right.keys() and all(_same_value(left[key], right[key]) for key in left)
+        return left.keys() == right.keys() and all(same_value(left[key], right[key]) for key in left)
     if isinstance(left, list | tuple) and isinstance(right, list | tuple):
-        return len(left) == len(right) and all(map(_same_value, left, right))
+        return len(left) == len(right) and all(map(same_value, left, right))
     same = left == right  # An array, where a transform gave one.
     return (
         isinstance(same, bool | np.bool_) and bool(same) and isinstance(left, bool | np.bool_) == (type(right) is bool)

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from contextlib import suppress
-from dataclasses import replace
 
 from hybridsearcher.documents import put_at, value_at
 from hybridsearcher.errors import HybridSearchError, InvalidInputError, UnsupportedError
 from hybridsearcher.migration.conversion import Conversion
+from hybridsearcher.migration.renames import without_origin
 from hybridsearcher.migration.reports import PreflightReport
 from hybridsearcher.migration.route import Route
 from hybridsearcher.results import Description
-from hybridsearcher.schema import DenseField, Document, Field, Schema, TextField
+from hybridsearcher.schema import DenseField, Document, Field, Schema, TextField, same_model
 
 _HARMLESS_CHANGES = {("int", "float"), ("str", "text"), ("text", "str")}
 
@@ -32,7 +32,7 @@ def preview_target(route: Route, schema: Schema, report: PreflightReport) -> Des
     reasons = []
     for path, leaf in schema.leaves.items():
         alone: Document = dict(companion)
-        put_at(alone, path, replace(leaf, source=None, model=None) if isinstance(leaf, DenseField) else leaf)
+        put_at(alone, path, without_origin(leaf) if isinstance(leaf, DenseField) else leaf)
         try:
             route.target.preview(Schema(alone, schema.id_type))
         except (InvalidInputError, UnsupportedError) as error:
@@ -43,12 +43,31 @@ def preview_target(route: Route, schema: Schema, report: PreflightReport) -> Des
     return None
 
 
+def require_fit(route: Route, source: Description, target: Description, conversion: Conversion, outcome: str) -> None:
+    """Before changing a target that a copy has filled: raise if the source no longer fits it."""
+    report = PreflightReport()
+    Fit(route, source, target, conversion, report, repairing=True).check()
+    if report.blockers:
+        raise InvalidInputError(f"{outcome} {' '.join(report.blockers)}")
+
+
 class Fit:
-    """Adds to `report` each way in which the target differs from the source."""
+    """Adds to `report` each way in which the target differs from the source.
+
+    With `repairing`, the target's documents already have its own vectors, so it is no blocker that nothing makes them.
+    """
 
     def __init__(
-        self, route: Route, source: Description, target: Description, conversion: Conversion, report: PreflightReport
+        self,
+        route: Route,
+        source: Description,
+        target: Description,
+        conversion: Conversion,
+        report: PreflightReport,
+        *,
+        repairing: bool = False,
     ) -> None:
+        self._repairing = repairing
         self._route = route
         self._source = source
         self._target = target
@@ -81,13 +100,35 @@ class Fit:
                     f"The target has no field {path!r}. Rename it, drop it with rename={{{old_path!r}: None}}, or if "
                     "the target takes new fields, declare it in its searcher's schema=."
                 )
-        for path in target.schema.vectors:
-            if path not in filled and not self._embeds(path):
+        for path in target.schema.required_vectors:
+            if path not in filled and not self._embeds(path) and not self._repairing:
                 self._needs_transform(f"The target requires the vector {path!r}, which the source does not have.")
+        for path in sorted(source.unreadable - source.schema.leaves.keys()):
+            if self._route.renames.path(path) is not None and (name := path.partition(".")[0]) in source.schema.tree:
+                report.blockers.append(
+                    f"The source can search {path!r} but cannot return it. Drop it with rename={{{name!r}: None}}."
+                )
+        self._check_options()
         self._check_limits()
         for side, description in (("Source", source), ("Target", target)):
             for note in description.notes:
                 (report.losses if note in description.losses else report.notes).append(f"{side}: {note}")
+
+    def _check_options(self) -> None:
+        route, schema = self._route, self._target.schema
+        for path in {*route.reembed, *route.same_model}:
+            if not isinstance(schema.leaf(path), DenseField):
+                raise InvalidInputError(f"{path!r} is not a dense vector of the target.")
+        for path, model in route.reembed.items():
+            field = schema.of_type(DenseField)[path]
+            if not field.source or (isinstance(model, str) and not same_model(model, field.model or "")):
+                self._report.blockers.append(f"The target exists, and {path!r} is not made as reembed says: {field!r}.")
+        if not all(isinstance(model, str) for model in route.reembed.values()):
+            for path, field in schema.of_type(DenseField).items():
+                if field.source and isinstance(route.reembed.get(path, ""), str) and path not in route.same_model:
+                    self._report.blockers.append(
+                        f"A searcher has one embedder, which would also make {path!r}. Give reembed a model's name."
+                    )
 
     def _needs_transform(self, problem: str) -> None:
         """With a transform, only its results can show whether this is a problem."""
@@ -133,14 +174,22 @@ class Fit:
 
     def _check_dense(self, old: DenseField, path: str, new: DenseField) -> None:
         report = self._report
-        if path in self._conversion.reembedded and self._embeds(path):
-            report.notes.append(f"The target embeds {path!r} afresh, since its model or source differs.")
-        elif path in self._conversion.reembedded:
-            self._needs_transform(f"{path!r} has to be embedded afresh, and the target has no model or embedder.")
+        withheld = path in self._conversion.withheld
+        remedy = f"If one model does make both, pass same_model=[{path!r}] (--same-model) to copy them."
+        if withheld and self._embeds(path):
+            unasked = path not in self._route.reembed and old.dim == new.dim
+            why = f", since the source's vectors are not known to come from its model. {remedy}" if unasked else "."
+            report.notes.append(f"The target embeds {path!r} afresh, from {', '.join(new.source or ())}{why}")
+        elif withheld:
+            if not self._repairing:
+                self._needs_transform(
+                    f"The source's vectors in {path!r} are not known to come from the same model as the target's, and "
+                    f"the target has no model or embedder to make its own. {remedy}"
+                )
         elif old.dim != new.dim:
             self._needs_transform(f"{path!r} has {old.dim:,} dimensions in the source and {new.dim:,} in the target.")
-        elif new.model and not old.model:
-            report.notes.append(f"The vectors in {path!r} are copied as they are; {new.model!r} must have made them.")
+        elif new.model and not old.model and path not in self._route.same_model and self._route.transform is None:
+            report.blockers.append(f"Nothing says that {new.model!r} made the source's vectors in {path!r}. {remedy}")
         if old.metric != new.metric:
             report.losses.append(f"The metric of {path!r} changes from {old.metric} to {new.metric}.")
         if old.source and not new.source:

@@ -13,13 +13,14 @@ from hybridsearcher.errors import InvalidInputError, UnsupportedError, shown
 from hybridsearcher.migration.conversion import Converted
 from hybridsearcher.schema import Id
 
-_FORMAT = 1
+_FORMAT = 2
 # The columns have no type, so 7 and "7" stay apart.
 _TABLES = """
 CREATE TABLE IF NOT EXISTS claims (target PRIMARY KEY, source) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS present (target PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS suspects (target PRIMARY KEY, source) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS rejected (source PRIMARY KEY, reason, line);
+CREATE TABLE IF NOT EXISTS sent (source PRIMARY KEY, target, batch) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS owner (token);
 """
 
@@ -63,7 +64,8 @@ class Ledger:
 
     def reset(self, token: str | None) -> None:
         """Empty it for a new copy. With no token, the file goes when it is closed."""
-        self._db.executescript("DELETE FROM owner; DELETE FROM claims; DELETE FROM rejected")
+        for table in ("owner", "claims", "present", "suspects", "rejected", "sent"):
+            self._db.execute(f"DELETE FROM {table}")
         if token is not None:
             self._db.execute("INSERT INTO owner VALUES (?)", (token,))
         self.commit()
@@ -77,6 +79,10 @@ class Ledger:
         for item in asking:
             if (first := self._one("SELECT source FROM claims WHERE target = ?", item.target_id)) != item.source_id:
                 item.problem = f"The transform gives it the id {shown(item.target_id)}, as it does {shown(first)}."
+
+    def claim_own(self, ids: Iterable[Id]) -> None:
+        """`claim`, for documents that keep their ids."""
+        self._db.executemany("INSERT OR IGNORE INTO claims VALUES (?1, ?1)", zip(ids))
 
     def add_present(self, target_ids: Iterable[Id]) -> int:
         """Gives how many were new."""
@@ -101,6 +107,10 @@ class Ledger:
     def suspect(self, pairs: Iterable[tuple[Id, Id]]) -> None:
         self._db.executemany("INSERT OR IGNORE INTO suspects VALUES (?, ?)", pairs)
 
+    def suspect_unclaimed(self, pairs: Iterable[tuple[Id, Id]]) -> None:
+        unclaimed = "NOT EXISTS (SELECT 1 FROM claims WHERE target = ?1)"
+        self._db.executemany(f"INSERT OR IGNORE INTO suspects SELECT ?1, ?2 WHERE {unclaimed}", pairs)
+
     def suspects(self) -> Iterator[tuple[Id, Id | None]]:
         """Target and source ids: those suspected or claimed but absent, then (with no source) those never claimed."""
         return self._db.execute(
@@ -108,6 +118,47 @@ class Ledger:
             SELECT target, source FROM claims WHERE target NOT IN (SELECT target FROM present) UNION
             SELECT target, NULL FROM present WHERE target NOT IN (SELECT target FROM claims)"""
         )
+
+    def record_sent(self, targets: Iterable[tuple[Id, Id | None]], batch: int) -> None:
+        """Before a batch is written: its source ids, each with its target id, or with None if it is left out."""
+        self._db.executemany(f"INSERT OR REPLACE INTO sent VALUES (?, ?, {batch:d})", targets)
+
+    def mark_unacknowledged(self, last_batch: int) -> None:
+        """After an interruption: later batches may or may not have been written."""
+        self._db.execute("UPDATE sent SET batch = NULL WHERE batch > ?", (last_batch,))
+
+    def sent(self, source_ids: Sequence[Id], *, settled: bool = False) -> dict[Id, Id | None]:
+        """The target id that each was last sent under. `settled` leaves out those rejected or never acknowledged."""
+        condition = " AND batch NOT NULL AND source NOT IN (SELECT source FROM rejected)" if settled else ""
+        places = ",".join("?" * len(source_ids))
+        return dict(
+            self._db.execute(f"SELECT source, target FROM sent WHERE source IN ({places}){condition}", source_ids)
+        )
+
+    def sent_count(self) -> int:
+        return int(self._one("SELECT count(*) FROM sent"))
+
+    def written_count(self) -> int:
+        return int(self._one("SELECT count(target) FROM sent WHERE source NOT IN (SELECT source FROM rejected)"))
+
+    def unmatched(self, source_ids: Iterable[Sequence[Id]]) -> Iterator[Id]:
+        """Given all the source's ids, those that were never sent, and those that were sent and are not among them."""
+        self._db.executescript("DROP TABLE IF EXISTS temp.unmatched; CREATE TEMP TABLE seen (source)")
+        for batch in source_ids:
+            self._db.executemany("INSERT INTO seen VALUES (?)", zip(batch))
+        self._db.executescript(
+            """CREATE TEMP TABLE unmatched AS SELECT source FROM
+            (SELECT source, 1 AS side FROM seen UNION ALL SELECT source, 2 FROM sent)
+            GROUP BY source HAVING min(side) = max(side); DROP TABLE seen"""
+        )
+        for start in range(0, self._one("SELECT count(*) FROM unmatched"), 1_000):
+            page = self._db.execute("SELECT source FROM unmatched WHERE rowid > ? LIMIT 1000", (start,)).fetchall()
+            yield from (key for (key,) in page)
+
+    def forget(self, source_ids: Sequence[Id]) -> None:
+        """These documents are gone from both sides."""
+        self._db.executemany("DELETE FROM sent WHERE source = ?", zip(source_ids))
+        self.forgive(source_ids)
 
     def reject(self, item: Converted, reason: str) -> None:
         entry = {"id": item.source_id, "reason": reason}

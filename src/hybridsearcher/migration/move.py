@@ -1,39 +1,68 @@
-"""`Migration`: preflight, copy and audit between two searchers."""
+"""`Migration`: preflight, copy, follow and audit between two searchers."""
 
 from __future__ import annotations
 
+import copy
 import os
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from functools import cached_property
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from hybridsearcher.batching import Progress
 from hybridsearcher.errors import InvalidInputError
 from hybridsearcher.filters import Where, as_filter
+from hybridsearcher.legs import check_names
 from hybridsearcher.limits import INT64, check_count
 from hybridsearcher.migration.auditing import Auditor
-from hybridsearcher.migration.conversion import Renames, Transform
-from hybridsearcher.migration.copying import Copier
-from hybridsearcher.migration.fit import Fit
-from hybridsearcher.migration.ledger import Ledger
-from hybridsearcher.migration.preflight import SAME_INDEX, preflight, same_index
-from hybridsearcher.migration.rejects import check_replaceable
-from hybridsearcher.migration.reports import AuditReport, CopyReport, PreflightReport
+from hybridsearcher.migration.checkpoint import Checkpoint
+from hybridsearcher.migration.conversion import Conversion
+from hybridsearcher.migration.copying import Copier, create_target
+from hybridsearcher.migration.fit import require_fit
+from hybridsearcher.migration.following import Follower
+from hybridsearcher.migration.mirror import AsyncMirror, Mirror
+from hybridsearcher.migration.mirror.mapping import DocumentMapping
+from hybridsearcher.migration.ownership import SAME_INDEX, same_index
+from hybridsearcher.migration.preflight import check_dropped_names, preflight
+from hybridsearcher.migration.progress_files import FileName, file_for, load_checkpoint, open_files, saved_parts
+from hybridsearcher.migration.provenance import conversion_for
+from hybridsearcher.migration.queries import query_for_target
+from hybridsearcher.migration.reading import RateLimit
+from hybridsearcher.migration.renames import Renames, Transform
+from hybridsearcher.migration.reports import MOST_LISTED, AuditReport, CopyReport, FollowReport, PreflightReport
+from hybridsearcher.migration.reversal import reversed_route
 from hybridsearcher.migration.route import Route
-from hybridsearcher.schema import EngineOptions, Schema
-from hybridsearcher.values import as_bool, wrong_type
+from hybridsearcher.query import Query
+from hybridsearcher.schema import DenseField, EngineOptions, Schema
+from hybridsearcher.values import as_bool, as_str, wrong_type
 
 if TYPE_CHECKING:
-    from hybridsearcher.searcher import HybridSearcher
+    from hybridsearcher.searcher import AnyEmbedder, AsyncHybridSearcher, HybridSearcher
+
+_MOST_WORKERS = 64
+_DOCUMENTS_TRIED = 100
 
 
 class Migration:
-    """Moves the documents of `old` that pass `where` to `new`. It never writes to `old`.
+    """Moves the documents of one index to another. It never writes to `old`.
 
-    `rename` maps old field names to new ones, or to None to drop them. `transform` then gets each document and returns
-    what to write, or None to leave it out; it must give the same result each time. `schema` and `engine_options`
-    create the target, by default with the source's schema. `target_where` says which of the target's documents belong
-    to this migration, where `where` cannot because the transform changes its fields.
+    Args:
+        old: The source.
+        new: The target, which is created if it is missing.
+        schema: For creating the target; by default the source's, renamed.
+        rename: Old field names to new ones, or to None to drop them.
+        transform: Gets each document after `rename`, and returns what to write, or None to leave it out. It must give
+            the same result each time.
+        where: Only the documents that pass this, in the source's field names.
+        target_where: Which of the target's documents belong to this migration, where `where` cannot say because the
+            transform changes its fields.
+        engine_options: For creating the target, by engine name.
+        reembed: The target's vectors that another model is to make, each with the model's name or an embedder.
+        same_model: The target's vectors that come from the same model as the source's, where the schemas do not say.
+        target_fields: Fields that the target keeps for itself. They are neither compared nor erased.
+        updated_field: A datetime or a number that every write to the source raises. `follow` needs it on an engine
+            without sequence numbers.
     """
 
     def __init__(
@@ -47,6 +76,10 @@ class Migration:
         *,
         target_where: Where | None = None,
         engine_options: EngineOptions | None = None,
+        reembed: Mapping[str, str | os.PathLike[str] | AnyEmbedder] | None = None,
+        same_model: Iterable[str] = (),
+        target_fields: Iterable[str] = (),
+        updated_field: str | None = None,
     ) -> None:
         for name, searcher in (("old", old), ("new", new)):
             if not hasattr(searcher, "scan") or not hasattr(searcher, "__enter__"):
@@ -56,20 +89,41 @@ class Migration:
             raise InvalidInputError("A scoped searcher cannot be written to. Pass the whole index, and target_where.")
         if schema is not None and not isinstance(schema, Schema):
             raise wrong_type("schema", "a Schema", schema)
-        if transform is not None and not callable(transform):
-            raise wrong_type("transform", "a function from a document to a document", transform)
+        _check_transform(transform)
+        check_names("same_model", same_model)
+        check_names("target_fields", target_fields)
+        models = _models({} if reembed is None else reembed)
+        if both := models.keys() & set(same_model):
+            raise InvalidInputError(f"{both.pop()!r} is named in both reembed and same_model.")
+        embedder = next((model for model in models.values() if not isinstance(model, str)), None)
         scope = as_filter(where)
-        self._route = Route(
+        self._asked = Route(
             source=old if scope is None else old.scoped(scope),
             whole_source=old,
-            target=new,
+            target=new.with_embedder(embedder) if models and new.embedder is not embedder else new,
             schema=schema,
             renames=Renames({} if rename is None else rename),
             transform=transform,
             target_where=as_filter(target_where),
             engine_options=engine_options,
+            reembed=models,
+            same_model=frozenset(same_model),
+            target_fields=frozenset(target_fields),
+            updated_field=None if updated_field is None else as_str("updated_field", updated_field),
         )
-        self._shares_its_part = False
+        self._keeps_extras = False
+        self._is_copied = False
+        self._queries: tuple[Schema, Conversion] | None = None
+
+    @cached_property
+    def _route(self) -> Route:
+        """What was asked, completed by what the two indexes say. The constructor reads neither."""
+        return self._asked
+
+    @property
+    def target(self) -> HybridSearcher:
+        """`new`, with the embedder that `reembed` gives it."""
+        return self._asked.target
 
     def preflight(
         self, *, merge: bool = False, sample: int | None = None, progress: Progress | None = None
@@ -82,33 +136,65 @@ class Migration:
 
     def copy(
         self,
-        checkpoint: str | os.PathLike[str] | None = None,
+        checkpoint: FileName = None,
         *,
         merge: bool = False,
-        rejected_file: str | os.PathLike[str] | None = None,
+        rejected_file: FileName = None,
+        workers: int = 1,
+        max_rate: float | None = None,
+        part: tuple[int, int] | None = None,
         progress: Progress | None = None,
     ) -> CopyReport:
-        """Preflight, create the target if it is missing, and stream. With a `checkpoint` file, a rerun resumes.
+        """Preflight, create the target if it is missing, and stream. A blocker raises before anything is written.
 
-        A blocker raises before anything is written. `merge` allows a target that holds other data. Rejected documents
-        go to `rejected_file`: by default beside the checkpoint, or else in a temporary folder.
+        Args:
+            checkpoint: A file that records progress. A rerun with it resumes, and `follow` goes on from it.
+            merge: Allows a target that holds other data.
+            rejected_file: Where rejected documents go: by default beside the checkpoint, or in a temporary folder.
+            workers: How many threads read and write at once.
+            max_rate: The most documents a second, for all the workers together.
+            part: Only one share of the documents: `(0, 8)` to `(7, 8)` are eight. Each has files of its own.
+            progress: Called with the documents read and their total.
         """
-        path = _writable("checkpoint", checkpoint)
-        rejected = _writable("rejected_file", rejected_file)
-        if path is not None and path == rejected:
-            raise InvalidInputError("checkpoint and rejected_file must be different files.")
-        rejected = rejected or (path and path.with_name(f"{path.name}.rejected.jsonl"))
-        check_replaceable(rejected)
-        if as_bool("merge", merge) and not self._has_a_part_to_itself():
-            self._shares_its_part = True
-        with Ledger(path and path.with_name(f"{path.name}.ids")) as ledger:
-            return Copier(self._route, ledger, path, rejected).copy(merge=merge, progress=progress)
+        route, rate = self._route.for_part(part), _pace(workers, max_rate)
+        with open_files(route, checkpoint, rejected_file) as files:
+            copier = Copier(route, files)
+            try:
+                report = copier.copy(merge=as_bool("merge", merge), workers=workers, rate=rate, progress=progress)
+            finally:
+                self._keeps_extras |= copier.shared
+        self._is_copied |= route.part is None
+        return report
 
-    def _has_a_part_to_itself(self) -> bool:
-        route = self._route
-        if route.target_where is not None:
-            return True
-        return route.is_partial and (not route.target.exists() or Auditor(route).owns_its_part())
+    def follow(
+        self,
+        checkpoint: str | os.PathLike[str],
+        *,
+        rejected_file: FileName = None,
+        workers: int = 1,
+        max_rate: float | None = None,
+        part: tuple[int, int] | None = None,
+        progress: Progress | None = None,
+    ) -> FollowReport:
+        """Apply the inserts, updates and deletes that the source has had since the copy, or since the last call.
+
+        The arguments are those of `copy`. With no `part`, a copy that was made in parts is followed in all of them.
+        """
+        if checkpoint is None:
+            raise InvalidInputError("follow needs the checkpoint of a finished copy.")
+        rate, reports = _pace(workers, max_rate), []
+        for route in self._routes_of(checkpoint, part):
+            with open_files(route, checkpoint, rejected_file) as files:
+                reports.append(Follower(route, files, workers, rate).follow(progress))
+        return FollowReport(
+            written=sum(report.written for report in reports),
+            deleted=sum(report.deleted for report in reports),
+            rejected_count=sum(report.rejected_count for report in reports),
+            rejected=dict(islice((entry for report in reports for entry in report.rejected.items()), MOST_LISTED)),
+            rejected_file=next((report.rejected_file for report in reports if report.rejected_file), None),
+            seconds=sum(report.seconds for report in reports),
+            notes=list(dict.fromkeys(note for report in reports for note in report.notes)),
+        )
 
     def audit(
         self,
@@ -116,30 +202,159 @@ class Migration:
         repair: bool = False,
         *,
         delete_extra: bool | None = None,
+        checkpoint: FileName = None,
+        workers: int = 1,
+        max_rate: float | None = None,
+        part: tuple[int, int] | None = None,
         progress: Progress | None = None,
     ) -> AuditReport:
-        """Find missing, extra and different documents. With `sample`, only that many have their contents compared.
+        """Find missing, extra and different documents. It fails on any field that it could not compare.
 
-        `repair` rewrites and deletes in the target, within `where`. Unless `delete_extra` says otherwise, it keeps
-        documents that may not have come from the source, as after a merge or where the two indexes look unrelated.
+        Args:
+            sample: Compare the contents of only this many documents. All the ids are still compared.
+            repair: Rewrite and delete in the target, within `where`.
+            delete_extra: Whether a repair removes documents that the source lacks. By default it does, but keeps those
+                that may not have come from the source, as after a merge or where the indexes look unrelated.
+            checkpoint: The copy's, which is only read. It says whether the copy was a merge.
+            workers: How many reads of the target are on their way at once.
+            max_rate: The most documents a second.
+            part: Only one share of the documents, as for `copy`.
+            progress: Called with the documents read and their total.
         """
         _check_sample(sample)
-        route = self._route
+        route, rate = self._route.for_part(part), _pace(workers, max_rate)
         source, target = route.source.describe(), route.target.describe()
         if same_index(source, target):
             raise InvalidInputError(SAME_INDEX)
         if route.transform is None and source.schema.id_type is not target.schema.id_type:
             raise InvalidInputError("The two indexes have different id types. Pass the transform that the copy used.")
+        check_dropped_names(route, source)
+        auditor = Auditor(route)
         if as_bool("repair", repair):
-            fit = PreflightReport()
-            Fit(route, source, target, route.conversion(source.schema, target.schema), fit).check()
-            if fit.blockers:
-                raise InvalidInputError(f"Nothing was repaired. {' '.join(fit.blockers)}")
+            require_fit(route, source, target, auditor.conversion, "Nothing was repaired.")
         if delete_extra is not None:
             as_bool("delete_extra", delete_extra)
-        elif self._shares_its_part:
+        elif (checkpoint is not None and self._was_a_merge(checkpoint, part)) or self._keeps_extras:
             delete_extra = False
-        return Auditor(route).audit(sample=sample, repair=repair, delete_extra=delete_extra, progress=progress)
+        report = auditor.audit(
+            sample=sample, repair=repair, delete_extra=delete_extra, workers=workers, rate=rate, progress=progress
+        )
+        self._is_copied |= report.ok and route.part is None
+        return report
+
+    def is_copied(self, checkpoint: str | os.PathLike[str], *, part: tuple[int, int] | None = None) -> bool:
+        """Whether the copy with this checkpoint has finished: in this `part`, or with none in all of them."""
+        return all(saved is not None and saved.finished for saved in self._checkpoints(checkpoint, part))
+
+    def _routes_of(self, checkpoint: FileName, part: tuple[int, int] | None) -> list[Route]:
+        count = saved_parts(checkpoint) if part is None else None
+        return list(map(self._route.for_part, [part] if count is None else [(at, count) for at in range(count)]))
+
+    def _checkpoints(self, checkpoint: FileName, part: tuple[int, int] | None) -> list[Checkpoint | None]:
+        routes = self._routes_of(checkpoint, part)
+        return [load_checkpoint(route, file_for("checkpoint", checkpoint, route.part)) for route in routes]
+
+    def _was_a_merge(self, checkpoint: FileName, part: tuple[int, int] | None) -> bool:
+        if not (found := [saved for saved in self._checkpoints(checkpoint, part) if saved is not None]):
+            raise InvalidInputError(f"There is no checkpoint in {checkpoint}.")
+        return any(saved.shared for saved in found)
+
+    def mirror(self, shadow: float = 0.01, *, patience: float = 2.0, backlog: int = 10_000) -> Mirror:
+        """A `Mirror` of the two that filters, renames, transforms and embeds for the new side as the copy does.
+
+        The target is created if it is missing. The arguments are those of `Mirror`.
+        """
+        route = self._route
+        return Mirror(route.whole_source, route.target, shadow, patience=patience, backlog=backlog, mapping=self._map())
+
+    def async_mirror(
+        self,
+        old: AsyncHybridSearcher,
+        new: AsyncHybridSearcher,
+        shadow: float = 0.01,
+        *,
+        patience: float = 2.0,
+        backlog: int = 10_000,
+    ) -> AsyncMirror:
+        """`mirror`, over async searchers of the same two indexes. This call itself blocks while it reads both."""
+        if self._route.reembed:
+            new = new.with_embedder(self._route.target.embedder)
+        return AsyncMirror(old, new, shadow, patience=patience, backlog=backlog, mapping=self._map())
+
+    def _map(self) -> DocumentMapping:
+        route = self._route
+        if route.target.exists():
+            source, target = route.source.describe(), route.target.describe()
+            if same_index(source, target):
+                raise InvalidInputError(SAME_INDEX)
+            require_fit(
+                route, source, target, conversion_for(route, source.schema, target.schema), "No mirror is made."
+            )
+        else:
+            checked = preflight(route, merge=True, sample=_DOCUMENTS_TRIED, ids_sample=0)
+            if checked.blockers or checked.schema is None:
+                raise InvalidInputError(f"No mirror is made. {' '.join(checked.blockers)}")
+            create_target(route, checked.schema)
+        source, target = route.source.describe(), route.target.describe()
+        conversion = conversion_for(route, source.schema, target.schema)
+        if route.transform is not None:  # To learn whether it changes ids, or the filter's fields.
+            with route.source.scan() as scan:
+                for document in islice(scan, _DOCUMENTS_TRIED):
+                    conversion(document)
+        proven = target.schema.of_type(DenseField).keys() - conversion.withheld
+        settled = replace(route, same_model=frozenset(proven))
+        mapping = DocumentMapping(settled, ids_kept=conversion.ids_kept, filter_kept=conversion.watched_kept)
+        mapping.start_from(source, target)
+        return mapping
+
+    def query(self, query: Query) -> Query:
+        """A search of the old index as the new one should get it, for `compare(..., new_settings=move.query)`.
+
+        Fields are renamed, and a vector of the old model gives way to the query's text.
+        """
+        if self._queries is None:
+            route = self._route
+            source, target = route.source.describe().schema, route.target.describe().schema
+            self._queries = source, conversion_for(route, source, target)
+        return query_for_target(query, self._route.renames, *self._queries)
+
+    def reverse(self, transform: Transform | None = None) -> Migration:
+        """The roll-back: a migration from the new index to the old, in which each keeps its own vectors.
+
+        Fields that were dropped stay as they are in the old index, and so do documents that the copy left out. Other
+        documents that only the old index has are deleted by a repair if this `Migration` has seen the copy finish or
+        an audit pass, and otherwise only with `delete_extra=True`.
+
+        Args:
+            transform: Undoes this migration's transform, if it has one. It gets documents under the old names.
+        """
+        _check_transform(transform)
+        back = copy.copy(self)
+        back._route = back._asked = reversed_route(self._route, transform)
+        back._queries = None
+        back._keeps_extras, back._is_copied = not self._is_copied, False
+        return back
+
+
+def _models(reembed: Mapping[str, str | os.PathLike[str] | AnyEmbedder]) -> dict[str, str | AnyEmbedder]:
+    if not isinstance(reembed, Mapping):
+        raise wrong_type("reembed", "a mapping from a vector's name to a model or an embedder", reembed)
+    models = {
+        as_str("A name in reembed", path): os.fspath(model) if isinstance(model, os.PathLike) else model
+        for path, model in reembed.items()
+    }
+    embedders = [model for model in models.values() if not isinstance(model, str)]
+    for embedder in embedders:
+        if embedder is None:
+            raise wrong_type("Each value of reembed", "a model's name or an embedder", embedder)
+        if embedder is not embedders[0]:
+            raise InvalidInputError("A searcher has one embedder. To use several models, give reembed their names.")
+    return models
+
+
+def _check_transform(transform: object) -> None:
+    if transform is not None and not callable(transform):
+        raise wrong_type("transform", "a function from a document to a document", transform)
 
 
 def _check_sample(sample: int | None) -> None:
@@ -147,12 +362,6 @@ def _check_sample(sample: int | None) -> None:
         check_count("sample, a number of documents,", sample, most=INT64[-1])
 
 
-def _writable(what: str, name: str | os.PathLike[str] | None) -> Path | None:
-    if name is None:
-        return None
-    if not isinstance(name, str | os.PathLike):
-        raise wrong_type(what, "a file's path", name)
-    path = Path(name).expanduser().resolve()
-    if not path.parent.is_dir() or (path.exists() and not path.is_file()):
-        raise InvalidInputError(f"{what} must name a file in a folder that exists, unlike {path}.")
-    return path
+def _pace(workers: int, max_rate: float | None) -> RateLimit:
+    check_count("workers", workers, most=_MOST_WORKERS)
+    return RateLimit(max_rate)

@@ -2,29 +2,29 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from itertools import islice
 
-from hybridsearcher.batching import Progress, batched
-from hybridsearcher.documents import value_at
+from hybridsearcher.batching import Progress
+from hybridsearcher.documents import HIDDEN, STORED, value_at
 from hybridsearcher.errors import shown
-from hybridsearcher.migration.auditing import Auditor
 from hybridsearcher.migration.conversion import Conversion
 from hybridsearcher.migration.fit import Fit, preview_target
 from hybridsearcher.migration.ledger import Ledger
+from hybridsearcher.migration.origins import with_new_models
+from hybridsearcher.migration.other_data import other_document
+from hybridsearcher.migration.ownership import SAME_INDEX, same_index
+from hybridsearcher.migration.provenance import conversion_for
+from hybridsearcher.migration.reading import by_size, refresh
 from hybridsearcher.migration.repeats import repeated_ids
 from hybridsearcher.migration.reports import MOST_LISTED, PreflightReport
-from hybridsearcher.migration.route import Route, refresh
+from hybridsearcher.migration.route import Route
 from hybridsearcher.migration.trial import Trial
 from hybridsearcher.results import Description
-from hybridsearcher.schema import Document, Schema
+from hybridsearcher.schema import DenseField, Document, Field, Schema
 
-SAME_INDEX = "The target is the source: both URLs reach the same index."
 _HOPELESS = 100
 """When this many documents all fail to fit, the fault lies with the settings and not with them."""
-
-
-def same_index(source: Description, target: Description) -> bool:
-    return bool(source.identity) and (source.engine, source.identity) == (target.engine, target.identity)
 
 
 def preflight(
@@ -39,22 +39,26 @@ def preflight(
     """`sample` is how many documents are tried, and `ids_sample` among how many a repeated id is looked for."""
     source = route.source.describe()
     report = PreflightReport(documents=route.source.count())
-    wanted = route.renames.schema(source.schema)
+    check_dropped_names(route, source)
     exists = route.target.exists()
-    target = route.target.describe() if exists else preview_target(route, route.schema or wanted, report)
-    report.schema = (route.schema or wanted) if target is None else target.schema
+    if exists and route.schema is None:
+        wanted = route.target.describe().schema
+    else:
+        wanted = with_new_models(route, route.schema or route.renames.schema(source.schema), given=bool(route.schema))
+    target = route.target.describe() if exists else preview_target(route, wanted, report)
+    report.schema = wanted if target is None else target.schema
     if target is not None and exists:
         if same_index(source, target):
             report.blockers.append(SAME_INDEX)
             return report
-        if route.schema is not None and route.schema != target.schema:
+        if route.schema is not None and not _describes(wanted, target.schema):
             report.blockers.append(f"The target exists, and its schema is not the one given: {target.schema!r}.")
         report.notes.append("The target exists, and keeps its own schema and engine options.")
 
     for test in route.target_where.tests() if route.target_where is not None else ():
         if test.path != "id":
             report.schema.leaf(test.path)  # Raises for an unknown field.
-    conversion = route.conversion(source.schema, report.schema)
+    conversion = conversion_for(route, source.schema, report.schema)
     if target is None:  # The other findings are still worth having, though the engine's limits are unknown.
         target = Description(engine="", version="", schema=report.schema, analyzers=source.analyzers)
     blocked_by_engine = len(report.blockers)
@@ -63,7 +67,7 @@ def preflight(
         if exists and not merge and route.target.count():
             report.notes.append("The target already holds documents.")
         return report
-    if (key := next(repeated_ids(route.source, ids_sample), None)) is not None:
+    if (key := next(repeated_ids(route, ids_sample), None)) is not None:
         report.blockers.append(
             f"Several of the source's documents have the id {shown(key)}, and the target could keep only one. "
             "Name a unique field as the source's id_field, or leave the others out with where."
@@ -72,6 +76,32 @@ def preflight(
     if exists and not merge:
         _check_holds_nothing_else(route, report)
     return report
+
+
+def _describes(given: Schema, stored: Schema) -> bool:
+    """`create` may have recorded more of a vector's origin than the caller gave."""
+
+    def as_stored(path: str, field: Field) -> Field:
+        found = stored.leaves.get(path)
+        if isinstance(field, DenseField) and isinstance(found, DenseField) and found.model and field.fits(found):
+            return replace(field, model=found.model)
+        return field
+
+    return given.with_leaves(as_stored) == stored
+
+
+def check_dropped_names(route: Route, source: Description) -> None:
+    """A field that the source stores without declaring it can be dropped. A misspelt name must not pass for one."""
+    unseen = {name: None for name in route.renames.undeclared(source.schema) if name not in source.hidden}
+    if not unseen:
+        return
+    with route.whole_source.scan(fields=STORED) as scan:
+        for document in scan:
+            for name in (*document, *document.get(HIDDEN, ())):
+                unseen.pop(name, None)
+            if not unseen:
+                return
+    raise source.schema.unknown_field(next(iter(unseen)))
 
 
 def _check_documents(
@@ -87,7 +117,7 @@ def _check_documents(
     fitting = 0
     listed: dict[str, None] = {}
     with Ledger() as ledger, route.source.scan(arrays=route.arrays) as scan:
-        for batch in batched(islice(scan, sample), _HOPELESS):
+        for batch in by_size(islice(scan, sample), _HOPELESS):
             report.checked += len(batch)
             items = conversion.of(batch)
             if route.transform is not None:
@@ -129,8 +159,9 @@ def _check_holds_nothing_else(route: Route, report: PreflightReport) -> None:
     refresh(route.target)
     if not (held := route.target.count()):
         return
-    if (key := Auditor(route).stranger()) is None:
-        report.notes.append(f"The target already holds {held:,} documents, all equal to the source's.")
+    if (key := other_document(route)) is None:
+        if route.part is None:
+            report.notes.append(f"The target already holds {held:,} documents, all equal to the source's.")
     else:
         report.blockers.append(
             f"The target already holds other data: {shown(key)} is not in the source, or differs from it. "

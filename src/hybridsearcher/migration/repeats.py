@@ -8,20 +8,23 @@ from typing import TYPE_CHECKING
 
 from hybridsearcher.filters import F
 from hybridsearcher.migration.ledger import Ledger
+from hybridsearcher.migration.route import Route
 from hybridsearcher.schema import Id
 
 if TYPE_CHECKING:
     from hybridsearcher.searcher import HybridSearcher
 
 
-def repeated_ids(source: HybridSearcher, within: int | None = None) -> Iterator[Id]:
+def repeated_ids(route: Route, within: int | None = None) -> Iterator[Id]:
     """An id for each document too many, among all or the first `within`."""
+    source = route.source
     if source.describe().unique_ids:
         return
     with Ledger() as ledger, source.scan(fields=[]) as scan:
         for document in islice(scan, within):
-            if not ledger.add_present([document["id"]]) and _is_shared(source, document["id"]):
-                yield document["id"]
+            for key in route.in_part([document["id"]]):
+                if not ledger.add_present([key]) and _is_shared(source, key):
+                    yield key
 
 
 def _is_shared(source: HybridSearcher, key: Id) -> bool:

@@ -1,4 +1,4 @@
-"""What preflight, copy and audit return. Counts are exact; a list of ids stops at `MOST_LISTED`."""
+"""What preflight, copy, follow and audit return. Counts are exact; a list of ids stops at `MOST_LISTED`."""
 
 from __future__ import annotations
 
@@ -64,6 +64,27 @@ class CopyReport:
 
 
 @dataclass(kw_only=True)
+class FollowReport:
+    """What one catch-up did."""
+
+    written: int
+    deleted: int
+    rejected_count: int
+    """Of all the source's documents, not only those that changed."""
+    rejected: dict[Id, str]
+    rejected_file: str | None
+    seconds: float
+    notes: list[str]
+
+    @property
+    def ok(self) -> bool:
+        return not self.rejected_count
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"ok": self.ok, **asdict(self), "rejected": _by_text_key(self.rejected)}
+
+
+@dataclass(kw_only=True)
 class AuditReport:
     """What was found, by target id, whether or not it was then repaired."""
 
@@ -81,6 +102,12 @@ class AuditReport:
     repaired: int = 0
     approximate: dict[str, int] = field(default_factory=dict)
     """By vector field, the documents that are equal only up to an engine's scaling or rounding."""
+    uncompared: dict[str, str] = field(default_factory=dict)
+    """The fields that hold values and could not be compared, each with the reason and the remedy."""
+    miscounts: list[str] = field(default_factory=list)
+    """Where a scan gave fewer documents than its engine counts, so that some may never have been looked at."""
+    stale: list[Id] = field(default_factory=list)
+    """The source's documents that other software wrote, and that the source itself may not find by every filter."""
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -89,8 +116,8 @@ class AuditReport:
 
     @property
     def ok(self) -> bool:
-        """A difference in a sample, even once repaired, means that others are likely."""
-        return not self.remaining and not (self.sampled and self.counts["different"])
+        """The two sides are equal. A difference in a sample, even once repaired, means that others are likely."""
+        return not (self.remaining or self.uncompared or self.miscounts or (self.sampled and self.counts["different"]))
 
     def to_dict(self) -> dict[str, Any]:
         return {"ok": self.ok, **asdict(self), "details": _by_text_key(self.details), "remaining": self.remaining}

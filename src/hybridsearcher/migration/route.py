@@ -1,37 +1,56 @@
-"""The two ends of a migration and what happens between them: what preflight, copy and audit share."""
+"""The two ends of a migration and what happens between them: what preflight, copy, audit and a mirror share."""
 
 from __future__ import annotations
 
-import queue
-import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+import zlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, NamedTuple
 
-from hybridsearcher.batching import batched
-from hybridsearcher.errors import AuthError, UnsupportedError
+from hybridsearcher.errors import InvalidInputError, shown
 from hybridsearcher.filters import Filter
-from hybridsearcher.migration.conversion import Conversion, Renames, Transform
-from hybridsearcher.schema import Document, EngineOptions, Schema
+from hybridsearcher.migration.renames import Renames, Transform
+from hybridsearcher.schema import EngineOptions, Id, Schema
 
 if TYPE_CHECKING:
-    from hybridsearcher.searcher import HybridSearcher
+    from hybridsearcher.searcher import AnyEmbedder, HybridSearcher
 
-_BATCHES_AHEAD = 4
+MOST_PARTS = 10_000
+
+
+class Part(NamedTuple):
+    """One of several equal shares of the documents. An id's share is the same on every engine and machine."""
+
+    number: int
+    of: int
+
+    def holds(self, key: Id) -> bool:
+        return zlib.crc32(str(key).encode(errors="surrogatepass")) % self.of == self.number
+
+    def __str__(self) -> str:
+        return f"{self.number}/{self.of}"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Route:
+    """`Migration` describes the options."""
+
     source: HybridSearcher
     """Already scoped to `where`."""
     whole_source: HybridSearcher
     target: HybridSearcher
-    schema: Schema | None
-    renames: Renames
-    transform: Transform | None
-    target_where: Filter | None
-    engine_options: EngineOptions | None
+    schema: Schema | None = None
+    renames: Renames = field(default_factory=lambda: Renames({}))
+    transform: Transform | None = None
+    target_where: Filter | None = None
+    engine_options: EngineOptions | None = None
+    reembed: Mapping[str, str | AnyEmbedder] = field(default_factory=dict)
+    same_model: frozenset[str] = frozenset()
+    target_fields: frozenset[str] = frozenset()
+    updated_field: str | None = None
+    part: Part | None = None
+    forward: Route | None = None
+    """The migration that this one rolls back."""
 
     @property
     def is_partial(self) -> bool:
@@ -43,48 +62,16 @@ class Route:
         """Whether the source's vectors may be read as arrays, which is quicker. A transform is given lists."""
         return self.transform is None
 
-    def conversion(self, source: Schema, target: Schema) -> Conversion:
-        return Conversion(source, target, self.renames, self.transform, self.source.scope)
+    def in_part(self, ids: Iterable[Id]) -> list[Id]:
+        return list(ids if self.part is None else filter(self.part.holds, ids))
 
-
-def refresh(searcher: HybridSearcher) -> None:
-    """Let a scan see every acknowledged write, if this login may ask for that."""
-    with suppress(AuthError, UnsupportedError):
-        searcher.refresh()
-
-
-@contextmanager
-def read_ahead(
-    searcher: HybridSearcher, *, fields: Sequence[str] | None = None, cursor: Any = None, arrays: bool = False
-) -> Iterator[Iterator[tuple[list[Document], Any]]]:
-    """Batches of a scan, each with the cursor that resumes after it. A thread reads a few ahead of the caller."""
-    ready: queue.Queue[tuple[list[Document], Any] | BaseException | None] = queue.Queue(_BATCHES_AHEAD)
-    unwanted = threading.Event()
-
-    def read() -> None:
-        try:
-            with searcher.scan(fields=fields, cursor=cursor, arrays=arrays) as scan:
-                for batch in batched(scan):
-                    ready.put((batch, scan.cursor))
-                    if unwanted.is_set():
-                        return
-            ready.put(None)
-        except BaseException as error:
-            ready.put(error)
-
-    def take() -> Iterator[tuple[list[Document], Any]]:
-        while (item := ready.get()) is not None:
-            if isinstance(item, BaseException):
-                raise item
-            yield item
-
-    reader = threading.Thread(target=read, name="hybridsearcher-scan", daemon=True)
-    reader.start()
-    try:
-        yield take()
-    finally:
-        unwanted.set()
-        with suppress(queue.Empty):  # Makes room for the reader's last items.
-            while True:
-                ready.get_nowait()
-        reader.join()
+    def for_part(self, part: tuple[int, int] | None) -> Route:
+        match part:
+            case None:
+                return self
+            case (int(number), int(of)) if 0 <= number < of <= MOST_PARTS:
+                return replace(self, part=Part(number, of) if of > 1 else None)
+        raise InvalidInputError(
+            f"part is a part's number, counted from 0, and the number of parts (at most {MOST_PARTS:,}). "
+            f"Eight parts are (0, 8) to (7, 8); this is {shown(part)}."
+        )

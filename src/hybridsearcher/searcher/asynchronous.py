@@ -7,6 +7,7 @@ from collections.abc import AsyncIterable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Self, TypeVar, Unpack
 
 from hybridsearcher.analysis.analyzer import Token
+from hybridsearcher.documents import Fields
 from hybridsearcher.filters import Where
 from hybridsearcher.fusion import Ranked
 from hybridsearcher.query import Query, QueryOptions
@@ -65,6 +66,9 @@ class AsyncHybridSearcher(AnySearcher):
     async def analyze(self, text: str, *, field: str | None = None) -> list[Token]:
         return await self._run(self._analyze(text, field))
 
+    async def embed(self, docs: Sequence[Mapping[str, Any]], field: str) -> list[Any]:
+        return await self._run(self._embed(docs, field))
+
     async def upsert(
         self,
         docs: Documents | AsyncIterable[Any],
@@ -104,9 +108,7 @@ class AsyncHybridSearcher(AnySearcher):
     async def refresh(self) -> None:
         await self._run(self._refresh())
 
-    async def get(
-        self, ids: Iterable[Id], *, fields: Sequence[str] | None = None, arrays: bool = False
-    ) -> list[Document]:
+    async def get(self, ids: Iterable[Id], *, fields: Fields = None, arrays: bool = False) -> list[Document]:
         return await self._run(self._get(ids, fields, arrays))
 
     async def count(self, where: Where | None = None) -> int:
@@ -116,7 +118,7 @@ class AsyncHybridSearcher(AnySearcher):
         self,
         where: Where | None = None,
         *,
-        fields: Sequence[str] | None = None,
+        fields: Fields = None,
         cursor: Any = None,
         arrays: bool = False,
     ) -> AsyncScan:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from hybridsearcher.documents import put_at, remove_at, value_at
+from hybridsearcher.documents import put_at, remove_at, source_text, value_at
 from hybridsearcher.drivers.searches import DenseLeg
 from hybridsearcher.drivers.steps import Call, Compute, NextBatch, Steps
 from hybridsearcher.errors import EmbeddingError, HybridSearchError, InvalidInputError
@@ -24,11 +24,6 @@ _TEXTS_A_CALL = 64
 def embedded_paths(session: Session, index: Index) -> list[str]:
     """The vectors that this searcher can make from a document's text."""
     return [path for path, field in index.dense.items() if field.is_embedded(session.embedder)]
-
-
-def source_text(document: Mapping[str, Any], field: DenseField) -> str:
-    values = (value_at(document, path) for path in field.source or ())
-    return " ".join(filter(None, (" ".join(value) if isinstance(value, list) else value for value in values)))
 
 
 def embed_queries(session: Session, index: Index, queries: Sequence[BoundQuery]) -> Steps[None]:
@@ -101,6 +96,22 @@ def embed_documents(
                 failures[:] = [error]
                 unusable |= {document["id"]: str(error) for _, document in part}
     return unusable
+
+
+def vectors_of(session: Session, documents: Sequence[Mapping[str, Any]], path: str, index: Index) -> Steps[list[Any]]:
+    """What a write of these documents would store in the field, if they brought no vector."""
+    field = index.schema.leaf(path)
+    if not isinstance(field, DenseField) or not field.is_embedded(session.embedder):
+        raise InvalidInputError(f"{path!r} is not a vector with a source and a model or an embedder.")
+    texts: list[Document] = [{"id": at} for at in range(len(documents))]
+    for text, document in zip(texts, documents, strict=True):
+        for name in field.source or ():
+            put_at(text, name, value_at(document, name))
+    failures: list[EmbeddingError] = []
+    yield from embed_documents(session, index, {path: field}, texts, failures, stop=True)
+    if failures:
+        raise failures[0]
+    return [value_at(text, path) for text in texts]
 
 
 def _embed_part(

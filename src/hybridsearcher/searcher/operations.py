@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 from hybridsearcher.analysis.analyzer import Token
+from hybridsearcher.documents import Fields
 from hybridsearcher.drivers.steps import Steps
 from hybridsearcher.errors import InvalidInputError, UnsupportedError
 from hybridsearcher.filters import Filter, Where, as_filter
@@ -29,7 +30,8 @@ from hybridsearcher.results import (
 from hybridsearcher.schema import Document, EngineOptions, Id, Schema
 from hybridsearcher.searcher import deletes, indexes, reads, search, verification
 from hybridsearcher.searcher.conditions import both
-from hybridsearcher.searcher.embedders import AnyEmbedder
+from hybridsearcher.searcher.embedders import AnyEmbedder, check_embedder
+from hybridsearcher.searcher.embedding import vectors_of
 from hybridsearcher.searcher.replacing import Replace
 from hybridsearcher.searcher.runner import Runner
 from hybridsearcher.searcher.session import Session
@@ -91,6 +93,14 @@ class AnySearcher:
         view._scope = both(self._scope, _restricting("scoped", filter))
         return view
 
+    def with_embedder(self, embedder: AnyEmbedder | None) -> Self:
+        """The same searcher with another embedder. They share the connection, so closing either closes both."""
+        check_embedder(embedder)
+        view = copy.copy(self)
+        view._session = copy.copy(self._session)
+        view._session.embedder = embedder
+        return view
+
     def _unscoped(self, name: str) -> Session:
         if self._scope is not None:
             raise UnsupportedError(f"A scoped view cannot {name}: that could reach outside its scope.")
@@ -110,6 +120,9 @@ class AnySearcher:
 
     def _analyze(self, text: str, field: str | None) -> Operation[list[Token]]:
         return Operation("analyze", self._session.with_index(partial(analyze, as_str("The text", text), field)))
+
+    def _embed(self, docs: Sequence[Mapping[str, Any]], field: str) -> Operation[list[Any]]:
+        return Operation("embed", self._session.with_index(partial(vectors_of, self._session, docs, field)))
 
     def _exists(self) -> Operation[bool]:
         return Operation("exists", indexes.exists(self._session))
@@ -149,7 +162,7 @@ class AnySearcher:
     def _refresh(self) -> Operation[None]:
         return Operation("refresh", self._session.with_index(lambda index: self._session.driver.refresh(index.info)))
 
-    def _get(self, ids: Iterable[Id], fields: Sequence[str] | None, arrays: bool) -> Operation[list[Document]]:
+    def _get(self, ids: Iterable[Id], fields: Fields, arrays: bool) -> Operation[list[Document]]:
         get = partial(reads.get, self._session, self._scope, as_id_list(ids), fields, arrays)
         return Operation("get", self._session.with_index(get))
 

@@ -6,9 +6,9 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
-from hybridsearcher.documents import Projection
+from hybridsearcher.documents import STORED, Fields, Projection
 from hybridsearcher.drivers.contract import Page
 from hybridsearcher.drivers.steps import Compute, NextBatch, Steps
 from hybridsearcher.errors import InvalidInputError, UnsupportedError, shown
@@ -40,7 +40,7 @@ def fetch(
 
 
 def get(
-    session: Session, scope: Filter | None, ids: Sequence[Id], fields: Sequence[str] | None, arrays: bool, index: Index
+    session: Session, scope: Filter | None, ids: Sequence[Id], fields: Fields, arrays: bool, index: Index
 ) -> Steps[list[Document]]:
     keys = [as_id(key, index.schema.id_type) for key in ids]
     where = bind_filter(index, scope)
@@ -54,10 +54,14 @@ def count(session: Session, where: Filter | None, index: Index) -> Steps[int]:
     return 0 if bound is NEVER else (yield from session.driver.count(index.info, bound))
 
 
-def _projection(index: Index, fields: Sequence[str] | None, arrays: bool) -> Projection:
-    if fields is not None:
+def _projection(index: Index, fields: Fields, arrays: bool) -> Projection:
+    if fields is None:
+        chosen = index.whole
+    elif fields is STORED:
+        chosen = replace(STORED, exclude=tuple(index.info.unreadable))
+    else:
         check_names("fields", fields)
-    chosen = index.whole if fields is None else Projection.of(index.info, fields)
+        chosen = Projection.of(index.info, cast(Sequence[str], fields))
     return replace(chosen, arrays=True) if as_bool("arrays", arrays) else chosen
 
 
@@ -71,7 +75,7 @@ class ScanState:
         session: Session,
         run: Callable[[Any], Any],
         where: Filter | None,
-        fields: Sequence[str] | None,
+        fields: Fields,
         cursor: Any,
         arrays: bool,
     ) -> None:

@@ -10,7 +10,7 @@ from functools import cached_property
 from time import monotonic
 from typing import Any, TypeVar
 
-from hybridsearcher.documents import Projection
+from hybridsearcher.documents import HIDDEN, STALE, Projection
 from hybridsearcher.drivers.contract import Driver, IndexChangedError, Target
 from hybridsearcher.drivers.registry import driver_class
 from hybridsearcher.drivers.searches import Refusal
@@ -58,6 +58,8 @@ class Index:
     def present(self, document: Document, fields: Projection) -> Document:
         """A driver's document as users get it: only the chosen fields, and vectors as plain float32 numbers."""
         document = fields.apply(document)
+        if fields.audit and self.declared and (names := document.keys() - {"id", STALE, *self.schema.tree}):
+            document[HIDDEN] = {name: document.pop(name) for name in sorted(names)}
         for parents, name, dense in self._vector_holders:
             holder: Any = document
             for parent in parents:

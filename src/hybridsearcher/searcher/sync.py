@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self, TypeVar, Unpack
 
 from hybridsearcher.analysis.analyzer import Token
+from hybridsearcher.documents import Fields
 from hybridsearcher.filters import Where
 from hybridsearcher.fusion import Ranked
 from hybridsearcher.query import Query, QueryOptions
@@ -81,6 +82,15 @@ class HybridSearcher(AnySearcher):
         """
         return self._run(self._analyze(text, field))
 
+    def embed(self, docs: Sequence[Mapping[str, Any]], field: str) -> list[Any]:
+        """The vectors that a write would make of these documents' text, or None where it is blank. Nothing is stored.
+
+        Args:
+            docs: Documents, or just their text fields.
+            field: The path of a vector that has a `source`.
+        """
+        return self._run(self._embed(docs, field))
+
     def upsert(
         self,
         docs: Documents,
@@ -144,7 +154,7 @@ class HybridSearcher(AnySearcher):
         """Make writes that did not wait visible to the next search."""
         self._run(self._refresh())
 
-    def get(self, ids: Iterable[Id], *, fields: Sequence[str] | None = None, arrays: bool = False) -> list[Document]:
+    def get(self, ids: Iterable[Id], *, fields: Fields = None, arrays: bool = False) -> list[Document]:
         """The documents that exist, in the order asked; whole, vectors included, unless `fields` says otherwise.
 
         With `arrays`, a dense vector is a float32 numpy array and not a list.
@@ -158,7 +168,7 @@ class HybridSearcher(AnySearcher):
         self,
         where: Where | None = None,
         *,
-        fields: Sequence[str] | None = None,
+        fields: Fields = None,
         cursor: Any = None,
         arrays: bool = False,
     ) -> Scan:

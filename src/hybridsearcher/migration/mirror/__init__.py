@@ -1,4 +1,4 @@
-"""A searcher over two indexes. `relay` and `shadows` hold the logic; `sync` and `asynchronous` are thin shells."""
+"""A searcher over two indexes. `sync` and `asynchronous` are thin shells over the rest."""
 
 from hybridsearcher.migration.mirror.asynchronous import AsyncMirror
 from hybridsearcher.migration.mirror.report import MirrorReport

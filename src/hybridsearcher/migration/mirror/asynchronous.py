@@ -3,20 +3,33 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterable, AsyncIterator, Iterable, Mapping, Sequence
 from concurrent.futures import Future
+from contextlib import asynccontextmanager
 from typing import Any, Self, Unpack
 
 from hybridsearcher.analysis.analyzer import Token
+from hybridsearcher.documents import Fields
 from hybridsearcher.errors import WriteError
-from hybridsearcher.filters import Where
+from hybridsearcher.filters import Where, as_filter
 from hybridsearcher.fusion import Ranked
-from hybridsearcher.migration.mirror.lanes import TaskLane
+from hybridsearcher.migration.mirror.queues import TaskQueue
 from hybridsearcher.migration.mirror.relay import Write
 from hybridsearcher.migration.mirror.report import MirrorReport
-from hybridsearcher.migration.mirror.shared import CLOSE_WAIT, MirrorBase
+from hybridsearcher.migration.mirror.shared import CLOSE_WAIT, LOOK_WAIT, MirrorBase
 from hybridsearcher.query import Query, QueryOptions, as_queries
-from hybridsearcher.results import Description, Hits, OnError, Progress, Translation, Verification, WriteResult
+from hybridsearcher.records import Documents
+from hybridsearcher.results import (
+    Description,
+    Hits,
+    OnError,
+    Progress,
+    ReplaceResult,
+    Translation,
+    Vectors,
+    Verification,
+    WriteResult,
+)
 from hybridsearcher.schema import Document, EngineOptions, Id, Schema
 from hybridsearcher.searcher.asynchronous import AsyncHybridSearcher, AsyncScan
 from hybridsearcher.values import as_id_list
@@ -25,7 +38,7 @@ from hybridsearcher.values import as_id_list
 class AsyncMirror(MirrorBase[AsyncHybridSearcher]):
     """`Mirror` for two `AsyncHybridSearcher`s: the same methods, awaited."""
 
-    _lane_class = TaskLane
+    _queue_class = TaskQueue
     _context_method = "__aenter__"
 
     async def create(
@@ -34,6 +47,7 @@ class AsyncMirror(MirrorBase[AsyncHybridSearcher]):
         with self._creating(schema, engine_options) as write:
             await self.primary.create(schema, exist_ok=exist_ok, engine_options=engine_options)
         await self._linger(write)
+        await self._ready()
 
     async def preview(self, schema: Schema, *, engine_options: EngineOptions | None = None) -> Description:
         return await self.primary.preview(schema, engine_options=engine_options)
@@ -55,27 +69,60 @@ class AsyncMirror(MirrorBase[AsyncHybridSearcher]):
     async def analyze(self, text: str, *, field: str | None = None) -> list[Token]:
         return await self.primary.analyze(text, field=field)
 
+    async def add_fields(self, fields: Mapping[str, Any]) -> None:
+        await self._ready()
+        with self._adding(fields) as write:
+            await self.primary.add_fields(fields)
+        await self._linger(write)
+
+    async def embed(self, docs: Sequence[Mapping[str, Any]], field: str) -> list[Any]:
+        return await self.primary.embed(docs, field)
+
     async def upsert(
         self,
-        docs: Iterable[Mapping[str, Any]] | AsyncIterable[Mapping[str, Any]],
+        docs: Documents | AsyncIterable[Any],
+        *,
+        wait: bool = True,
+        on_error: OnError = "raise",
+        progress: Progress | None = None,
+        vectors: Vectors = "auto",
+    ) -> WriteResult:
+        async with self._storing(docs, wait, progress, whole=True) as (_, tracked, acknowledged):
+            return await self.primary.upsert(
+                tracked, wait=wait, on_error=on_error, progress=acknowledged, vectors=vectors
+            )
+
+    async def update(
+        self,
+        changes: Documents | AsyncIterable[Any],
         *,
         wait: bool = True,
         on_error: OnError = "raise",
         progress: Progress | None = None,
     ) -> WriteResult:
-        self._relay.lane.attach()  # The primary reports progress from a worker thread, which cannot find the loop.
-        try:
-            with self._relay.upserting(docs, wait, progress) as (write, tracked, acknowledged):
-                result = await self.primary.upsert(tracked, wait=wait, on_error=on_error, progress=acknowledged)
-        except WriteError:
-            await self._linger(write)  # For the documents before the refused one.
-            raise
-        await self._linger(write)
-        return result
+        async with self._storing(changes, wait, progress, whole=False) as (_, tracked, acknowledged):
+            return await self.primary.update(tracked, wait=wait, on_error=on_error, progress=acknowledged)
+
+    async def replace(
+        self,
+        docs: Documents | AsyncIterable[Any],
+        *,
+        where: Where,
+        wait: bool = True,
+        on_error: OnError = "raise",
+        progress: Progress | None = None,
+    ) -> ReplaceResult:
+        async with self._storing(docs, wait, progress, whole=False, replacing=True) as (write, tracked, acknowledged):
+            if as_filter(where) is not None:  # The primary refuses any other.
+                await self._list(write, None, where)
+            return await self.primary.replace(tracked, where=where, wait=wait, on_error=on_error, progress=acknowledged)
 
     async def delete(self, ids: Iterable[Id] | None = None, *, where: Where | None = None, wait: bool = True) -> None:
         ids = None if ids is None else as_id_list(ids)
+        await self._ready()
         with self._deleting(ids, where, wait) as write:
+            if self._must_list(ids, where):
+                await self._list(write, ids, where)
             await self.primary.delete(ids, where=where, wait=wait)
         await self._linger(write)
 
@@ -84,9 +131,7 @@ class AsyncMirror(MirrorBase[AsyncHybridSearcher]):
         self._relay.refresh(write := Write(broad=False))
         await self._linger(write)
 
-    async def get(
-        self, ids: Iterable[Id], *, fields: Sequence[str] | None = None, arrays: bool = False
-    ) -> list[Document]:
+    async def get(self, ids: Iterable[Id], *, fields: Fields = None, arrays: bool = False) -> list[Document]:
         return await self.primary.get(ids, fields=fields, arrays=arrays)
 
     async def count(self, where: Where | None = None) -> int:
@@ -96,7 +141,7 @@ class AsyncMirror(MirrorBase[AsyncHybridSearcher]):
         self,
         where: Where | None = None,
         *,
-        fields: Sequence[str] | None = None,
+        fields: Fields = None,
         cursor: Any = None,
         arrays: bool = False,
     ) -> AsyncScan:
@@ -105,7 +150,7 @@ class AsyncMirror(MirrorBase[AsyncHybridSearcher]):
     async def search(self, text: str | Query | None = None, **options: Unpack[QueryOptions]) -> Hits:
         hits = await self.primary.search(text, **options)
         if self._random() < self._share:
-            self._shadows.offer(self.secondary, text, options, hits.ids)
+            self._shadows.offer(self.scope, text, options, hits.ids)
         return hits
 
     async def search_many(self, queries: Iterable[Query | str]) -> list[Hits]:
@@ -133,10 +178,40 @@ class AsyncMirror(MirrorBase[AsyncHybridSearcher]):
             self._abandon_writes()
 
     async def __aenter__(self) -> Self:
+        await self._ready()
         return self
 
     async def __aexit__(self, *exception: object) -> None:
         await self.close()
+
+    async def _ready(self) -> None:
+        self._relay.queue.attach()  # The primary reports progress from a worker thread, which cannot find the loop.
+        await _finish(self._first_look(), LOOK_WAIT)
+        self._relay.refuse_one_index()
+
+    @asynccontextmanager
+    async def _storing(
+        self, docs: Any, wait: bool, progress: Progress | None, *, whole: bool, replacing: bool = False
+    ) -> AsyncIterator[tuple[Write, Any, Progress]]:
+        await self._ready()
+        try:
+            with self._relay.storing(docs, wait, progress, whole=whole, replacing=replacing) as tracking:
+                yield tracking
+        except WriteError:
+            await self._linger(tracking[0])  # For the documents before the refused one.
+            raise
+        await self._linger(tracking[0])
+
+    async def _list(self, write: Write, ids: list[Id] | None, where: Where | None) -> None:
+        """Note the documents that a call is about to delete or replace."""
+        await self.primary.refresh()
+        if ids is not None:
+            for document in await self.primary.get(ids, fields=self._listed_fields):
+                self._relay.expect(write, document)
+            return
+        async with self.primary.scan(where, fields=self._listed_fields) as scan:
+            async for document in scan:
+                self._relay.expect(write, document)
 
     async def _linger(self, write: Write) -> None:
         if (done := self._relay.worth_waiting_for(write)) and not await _finish([done], self._patience):

@@ -3,33 +3,37 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from functools import partial
 from random import Random
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
-from hybridsearcher.errors import HybridSearchError, InvalidInputError, shown
-from hybridsearcher.filters import Filter, Where, as_filter
+from hybridsearcher.errors import HybridSearchError, InvalidInputError, UnsupportedError, shown
+from hybridsearcher.filters import Filter, Where, as_filter, together
 from hybridsearcher.limits import INT64, check_count
-from hybridsearcher.migration.mirror.lanes import Lane
+from hybridsearcher.migration.mirror.delivery import Delivery
+from hybridsearcher.migration.mirror.mapping import DocumentMapping
+from hybridsearcher.migration.mirror.queues import JobQueue
 from hybridsearcher.migration.mirror.relay import Relay, Write
 from hybridsearcher.migration.mirror.report import MirrorReport
 from hybridsearcher.migration.mirror.shadows import Shadows
+from hybridsearcher.migration.route import Route
 from hybridsearcher.query import Query
 from hybridsearcher.results import Hits
 from hybridsearcher.schema import EngineOptions, Id, Schema
-from hybridsearcher.searcher import AnySearcher, Embedder
+from hybridsearcher.searcher import AnyEmbedder, AnySearcher
 from hybridsearcher.values import as_float
 
 SearcherT = TypeVar("SearcherT", bound=AnySearcher)
 
 CLOSE_WAIT = 30.0
+LOOK_WAIT = 5.0
 
 
 class MirrorBase(Generic[SearcherT]):
-    _lane_class: ClassVar[type[Lane]]
+    _queue_class: ClassVar[type[JobQueue]]
     _context_method: ClassVar[str]
     """Tells a sync searcher from an async one."""
 
@@ -41,6 +45,7 @@ class MirrorBase(Generic[SearcherT]):
         *,
         patience: float = 2.0,
         backlog: int = 10_000,
+        mapping: DocumentMapping | None = None,
     ) -> None:
         for searcher in (primary, secondary):
             if not hasattr(searcher, "search") or not hasattr(searcher, self._context_method):
@@ -61,8 +66,23 @@ class MirrorBase(Generic[SearcherT]):
         self._share, self._patience = shadow, patience
         self._random = Random().random  # Not the module's, whose sequence the caller may have seeded.
         self._report = MirrorReport()
-        self._relay = Relay(primary, secondary, self._lane_class(), backlog, self._report)
-        self._shadows = Shadows(self._lane_class(), self._report)
+        ends: tuple[Any, Any] = primary, secondary  # A plain mirror's route is only asked for their embedders.
+        self._mapping = mapping or DocumentMapping(Route(source=ends[0], whole_source=ends[0], target=ends[1]))
+        self._delivery = Delivery(primary, secondary, self._mapping)
+        self._relay = Relay(self._delivery, self._queue_class(), backlog, self._report)
+        self._shadows = Shadows(self._delivery, self._queue_class(), self._report)
+        self._looked: list[Future[None]] = []
+        self._opened()
+
+    def _opened(self) -> None:
+        """The end of construction."""
+
+    def _first_look(self) -> list[Future[None]]:
+        """What to wait for before the first write, and after a create, to know that the two indexes are not one."""
+        if self._looked:
+            return []
+        self._looked.append(self._relay.look_at_both())
+        return self._looked[:]
 
     @property
     def url(self) -> str:
@@ -73,52 +93,76 @@ class MirrorBase(Generic[SearcherT]):
         return self.primary.scope
 
     @property
-    def embedder(self) -> Embedder | None:
+    def embedder(self) -> AnyEmbedder | None:
         return self.primary.embedder
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.primary!r}, {self.secondary!r})"
 
     def scoped(self, filter: Where) -> Self:
-        """A view that carries the filter on both sides, and shares this mirror's queues and report."""
+        """A view that carries the filter on both sides. Its report has only the calls made through it."""
         view = copy.copy(self)
-        view.primary, view.secondary = self.primary.scoped(filter), self.secondary.scoped(filter)
+        view.primary, view._report = self.primary.scoped(filter), MirrorReport()
+        if not self._mapping.route.renames.moves:
+            view.secondary = self.secondary.scoped(filter)
+        view._relay = self._relay.reporting_also_to(view._report)
+        view._shadows = self._shadows.reporting_also_to(view._report)
         return view
+
+    def with_embedder(self, embedder: AnyEmbedder | None) -> Self:
+        raise UnsupportedError("Give each searcher its embedder, and then mirror the two.")
 
     def report(self) -> MirrorReport:
         """The counts so far. It does no I/O; `flush` first to include what is still queued."""
-        with self._relay.lane.changed, self._shadows.lane.changed:
+        with self._relay.queue.changed, self._shadows.queue.changed:
             report = copy.deepcopy(self._report)
-            report.pending = self._relay.lane.load
+            report.pending = min(report.pending, self._relay.queue.load)  # A forked child starts with an empty queue.
         return report
 
     def _creating(self, schema: Schema, engine_options: EngineOptions | None) -> AbstractContextManager[Write]:
-        secondary: Any = self.secondary
-        return self._relay.broad(partial(secondary.create, schema, exist_ok=True, engine_options=engine_options))
+        self._looked.clear()
+        return self._relay.broad(partial(self._delivery.create, schema, engine_options))
+
+    def _adding(self, fields: Mapping[str, Any]) -> AbstractContextManager[Write]:
+        return self._relay.broad(partial(self._delivery.add_fields, copy.deepcopy(fields)))
 
     def _dropping(self) -> AbstractContextManager[Write]:
-        secondary: Any = self.secondary
-        return self._relay.broad(partial(secondary.drop, missing_ok=True))
+        return self._relay.broad(self._delivery.drop)
+
+    def _must_list(self, ids: list[Id] | None, where: Where | None) -> bool:
+        """Whether the documents of a delete have to be read first. One with no ids or filter is refused anyway."""
+        return (ids is not None or as_filter(where) is not None) and not self._mapping.repeats(self._within(where))
+
+    def _within(self, where: Where | None) -> Filter | None:
+        filters = [part for part in (self.scope, as_filter(where)) if part is not None]
+        return together(filters) if filters else None
+
+    @property
+    def _listed_fields(self) -> list[str] | None:
+        return [] if self._mapping.ids_kept else None
 
     def _deleting(self, ids: list[Id] | None, where: Where | None, wait: bool) -> AbstractContextManager[Write]:
-        if ids is not None and where is None and self.scope is None:
+        if self._must_list(ids, where):
+            return self._relay.rereading(wait)
+        if ids is not None and self._within(where) is None:
             return self._relay.deleting(ids, wait)
-        secondary: Any = self.secondary
-        return self._relay.broad(partial(secondary.delete, ids, where=as_filter(where), wait=wait))
+        return self._relay.broad(partial(self._delivery.delete_where, ids, self._within(where), wait))
 
     def _shadow_some(self, queries: Iterable[Query | str], results: Iterable[Hits]) -> None:
         for query, hits in zip(queries, results, strict=True):
             if self._random() < self._share:
-                self._shadows.offer(self.secondary, query, {}, hits.ids)
+                self._shadows.offer(self.scope, query, {}, hits.ids)
 
     def _unfinished(self) -> list[Future[None]]:
-        return [lane.last for lane in (self._relay.lane, self._shadows.lane) if lane.last and not lane.last.done()]
+        return [
+            queue.last for queue in (self._relay.queue, self._shadows.queue) if queue.last and not queue.last.done()
+        ]
 
     def _last_writes(self) -> tuple[list[Future[None]], float]:
         """What `close` waits for, and for how long. Shadows are not worth a wait."""
         self._shadows.drop_waiting()
-        last = self._relay.lane.last
-        return [last] if last else [], self._patience if self._relay.down else CLOSE_WAIT
+        last = self._relay.queue.last
+        return [last] if last else [], self._patience if self._relay.queue.down else CLOSE_WAIT
 
     def _abandon_writes(self) -> None:
-        self._relay.lane.abandon(HybridSearchError("The mirror was closed before the secondary took the write."))
+        self._relay.queue.abandon(HybridSearchError("The mirror was closed before the secondary took the write."))

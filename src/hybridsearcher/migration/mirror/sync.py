@@ -2,20 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent import futures
+from contextlib import contextmanager
 from typing import Any, Self, Unpack
 
 from hybridsearcher.analysis.analyzer import Token
+from hybridsearcher.documents import Fields
 from hybridsearcher.errors import WriteError
-from hybridsearcher.filters import Where
+from hybridsearcher.filters import Where, as_filter
 from hybridsearcher.fusion import Ranked
-from hybridsearcher.migration.mirror.lanes import ThreadLane
+from hybridsearcher.migration.mirror.queues import ThreadQueue
 from hybridsearcher.migration.mirror.relay import Write
 from hybridsearcher.migration.mirror.report import MirrorReport
-from hybridsearcher.migration.mirror.shared import CLOSE_WAIT, MirrorBase
+from hybridsearcher.migration.mirror.shared import CLOSE_WAIT, LOOK_WAIT, MirrorBase
 from hybridsearcher.query import Query, QueryOptions, as_queries
-from hybridsearcher.results import Description, Hits, OnError, Progress, Translation, Verification, WriteResult
+from hybridsearcher.records import Documents
+from hybridsearcher.results import (
+    Description,
+    Hits,
+    OnError,
+    Progress,
+    ReplaceResult,
+    Translation,
+    Vectors,
+    Verification,
+    WriteResult,
+)
 from hybridsearcher.schema import Document, EngineOptions, Id, Schema
 from hybridsearcher.searcher import HybridSearcher, Scan
 from hybridsearcher.values import as_id_list
@@ -28,13 +41,14 @@ class Mirror(MirrorBase[HybridSearcher]):
     `patience` seconds with the rest queued. Past `backlog` queued documents, writes to the secondary are missed.
     """
 
-    _lane_class = ThreadLane
+    _queue_class = ThreadQueue
     _context_method = "__enter__"
 
     def create(self, schema: Schema, *, exist_ok: bool = False, engine_options: EngineOptions | None = None) -> None:
         with self._creating(schema, engine_options) as write:
             self.primary.create(schema, exist_ok=exist_ok, engine_options=engine_options)
         self._linger(write)
+        self._ready()
 
     def preview(self, schema: Schema, *, engine_options: EngineOptions | None = None) -> Description:
         return self.primary.preview(schema, engine_options=engine_options)
@@ -58,26 +72,53 @@ class Mirror(MirrorBase[HybridSearcher]):
     def analyze(self, text: str, *, field: str | None = None) -> list[Token]:
         return self.primary.analyze(text, field=field)
 
+    def add_fields(self, fields: Mapping[str, Any]) -> None:
+        self._ready()
+        with self._adding(fields) as write:
+            self.primary.add_fields(fields)
+        self._linger(write)
+
+    def embed(self, docs: Sequence[Mapping[str, Any]], field: str) -> list[Any]:
+        return self.primary.embed(docs, field)
+
     def upsert(
         self,
-        docs: Iterable[Mapping[str, Any]],
+        docs: Documents,
         *,
         wait: bool = True,
         on_error: OnError = "raise",
         progress: Progress | None = None,
+        vectors: Vectors = "auto",
     ) -> WriteResult:
-        try:
-            with self._relay.upserting(docs, wait, progress) as (write, tracked, acknowledged):
-                result = self.primary.upsert(tracked, wait=wait, on_error=on_error, progress=acknowledged)
-        except WriteError:
-            self._linger(write)  # For the documents before the refused one.
-            raise
-        self._linger(write)
-        return result
+        with self._storing(docs, wait, progress, whole=True) as (_, tracked, acknowledged):
+            return self.primary.upsert(tracked, wait=wait, on_error=on_error, progress=acknowledged, vectors=vectors)
+
+    def update(
+        self, changes: Documents, *, wait: bool = True, on_error: OnError = "raise", progress: Progress | None = None
+    ) -> WriteResult:
+        with self._storing(changes, wait, progress, whole=False) as (_, tracked, acknowledged):
+            return self.primary.update(tracked, wait=wait, on_error=on_error, progress=acknowledged)
+
+    def replace(
+        self,
+        docs: Documents,
+        *,
+        where: Where,
+        wait: bool = True,
+        on_error: OnError = "raise",
+        progress: Progress | None = None,
+    ) -> ReplaceResult:
+        with self._storing(docs, wait, progress, whole=False, replacing=True) as (write, tracked, acknowledged):
+            if as_filter(where) is not None:  # The primary refuses any other.
+                self._list(write, None, where)
+            return self.primary.replace(tracked, where=where, wait=wait, on_error=on_error, progress=acknowledged)
 
     def delete(self, ids: Iterable[Id] | None = None, *, where: Where | None = None, wait: bool = True) -> None:
         ids = None if ids is None else as_id_list(ids)
+        self._ready()
         with self._deleting(ids, where, wait) as write:
+            if self._must_list(ids, where):
+                self._list(write, ids, where)
             self.primary.delete(ids, where=where, wait=wait)
         self._linger(write)
 
@@ -86,7 +127,7 @@ class Mirror(MirrorBase[HybridSearcher]):
         self._relay.refresh(write := Write(broad=False))
         self._linger(write)
 
-    def get(self, ids: Iterable[Id], *, fields: Sequence[str] | None = None, arrays: bool = False) -> list[Document]:
+    def get(self, ids: Iterable[Id], *, fields: Fields = None, arrays: bool = False) -> list[Document]:
         return self.primary.get(ids, fields=fields, arrays=arrays)
 
     def count(self, where: Where | None = None) -> int:
@@ -96,7 +137,7 @@ class Mirror(MirrorBase[HybridSearcher]):
         self,
         where: Where | None = None,
         *,
-        fields: Sequence[str] | None = None,
+        fields: Fields = None,
         cursor: Any = None,
         arrays: bool = False,
     ) -> Scan:
@@ -105,7 +146,7 @@ class Mirror(MirrorBase[HybridSearcher]):
     def search(self, text: str | Query | None = None, **options: Unpack[QueryOptions]) -> Hits:
         hits = self.primary.search(text, **options)
         if self._random() < self._share:
-            self._shadows.offer(self.secondary, text, options, hits.ids)
+            self._shadows.offer(self.scope, text, options, hits.ids)
         return hits
 
     def search_many(self, queries: Iterable[Query | str]) -> list[Hits]:
@@ -139,6 +180,37 @@ class Mirror(MirrorBase[HybridSearcher]):
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def _opened(self) -> None:
+        self._ready()
+
+    def _ready(self) -> None:
+        futures.wait(self._first_look(), LOOK_WAIT)
+        self._relay.refuse_one_index()
+
+    @contextmanager
+    def _storing(
+        self, docs: Any, wait: bool, progress: Progress | None, *, whole: bool, replacing: bool = False
+    ) -> Iterator[tuple[Write, Any, Progress]]:
+        self._ready()
+        try:
+            with self._relay.storing(docs, wait, progress, whole=whole, replacing=replacing) as tracking:
+                yield tracking
+        except WriteError:
+            self._linger(tracking[0])  # For the documents before the refused one.
+            raise
+        self._linger(tracking[0])
+
+    def _list(self, write: Write, ids: list[Id] | None, where: Where | None) -> None:
+        """Note the documents that a call is about to delete or replace."""
+        self.primary.refresh()
+        if ids is not None:
+            for document in self.primary.get(ids, fields=self._listed_fields):
+                self._relay.expect(write, document)
+            return
+        with self.primary.scan(where, fields=self._listed_fields) as scan:
+            for document in scan:
+                self._relay.expect(write, document)
 
     def _linger(self, write: Write) -> None:
         if (done := self._relay.worth_waiting_for(write)) and futures.wait([done], self._patience).not_done:

@@ -21,23 +21,24 @@ Calls: TypeAlias = Generator[Callable[[], Any], Any, None]
 
 
 _LINGER = 1.0  # Seconds for which an idle thread stays: starting one costs more than a fast search does.
-_lanes: weakref.WeakSet[Lane] = weakref.WeakSet()
+_queues: weakref.WeakSet[JobQueue] = weakref.WeakSet()
 
 
 @dataclass(slots=True)
 class Job:
     calls: Calls
     size: int
-    failed: Callable[[BaseException], None]
+    finished: Callable[[BaseException | None], None]
+    """Called under the queue's lock, with the error if there was one."""
     done: Future[None] = field(default_factory=Future)
 
 
-class Lane(ABC):
+class JobQueue(ABC):
     """Safe to use from any thread. Its worker exists only while jobs keep coming."""
 
     def __init__(self) -> None:
         self.start_afresh()
-        _lanes.add(self)
+        _queues.add(self)
 
     def start_afresh(self) -> None:
         """Also in a forked child, which would otherwise repeat its parent's jobs after newer ones."""
@@ -47,8 +48,10 @@ class Lane(ABC):
         self.last: Future[None] | None = None
         self.overdue: Future[None] | None = None
         """The job that a caller last gave up waiting for."""
+        self.down = False
+        """The last call met an outage."""
         self.moved_at = time.monotonic()
-        """When a job last finished, or came to an empty lane."""
+        """When a job last finished, or came to an empty queue."""
         self._jobs: deque[Job] = deque()
         self._working = False
 
@@ -89,8 +92,7 @@ class Lane(ABC):
 
     def _finish(self, job: Job, error: BaseException | None) -> None:
         with self.changed:
-            if error is not None:
-                job.failed(error)
+            job.finished(error)
             self.load -= job.size
             self.moved_at = time.monotonic()
             self.changed.notify_all()
@@ -102,15 +104,15 @@ class Lane(ABC):
 
 
 def _after_fork() -> None:
-    for lane in _lanes:
-        lane.start_afresh()
+    for queue in _queues:
+        queue.start_afresh()
 
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
 
 
-class ThreadLane(Lane):
+class ThreadQueue(JobQueue):
     def attach(self) -> None:
         pass
 
@@ -127,7 +129,7 @@ class ThreadLane(Lane):
                 self._finish(job, None if isinstance(error, StopIteration) else error)
 
 
-class TaskLane(Lane):
+class TaskQueue(JobQueue):
     _loop: asyncio.AbstractEventLoop
     _task: asyncio.Task[None]  # The loop itself holds a task only weakly.
 

@@ -1,0 +1,127 @@
+"""Catching up with what other writers did to the source since a copy.
+
+Inserts and updates come from a scan of the changed documents. No engine lists its deletes, so they are the ids that
+the ledger says were sent and that the source no longer has. Nothing else in the target is ever deleted that way.
+"""
+
+from __future__ import annotations
+
+import time
+
+from hybridsearcher.batching import Progress, batched
+from hybridsearcher.errors import InvalidInputError, UnsupportedError
+from hybridsearcher.migration.auditing import Auditor
+from hybridsearcher.migration.changes import can_follow, changed_since, current_mark
+from hybridsearcher.migration.checkpoint import Checkpoint
+from hybridsearcher.migration.copying import transform_changed
+from hybridsearcher.migration.fit import require_fit
+from hybridsearcher.migration.ownership import owned_part
+from hybridsearcher.migration.progress_files import ProgressFiles, load_checkpoint, target_is_gone
+from hybridsearcher.migration.provenance import conversion_for
+from hybridsearcher.migration.reading import RateLimit, id_batches, refresh
+from hybridsearcher.migration.reports import FollowReport
+from hybridsearcher.migration.route import Route
+from hybridsearcher.migration.transfer import Batch, Transfer
+
+
+class Follower:
+    """One catch-up. The mark moves only at its end, so one that is interrupted is done again."""
+
+    def __init__(self, route: Route, files: ProgressFiles, workers: int, rate: RateLimit) -> None:
+        self._route, self._files, self._ledger, self._rate = route, files, files.ledger, rate
+        self._source = route.source.describe()
+        if not can_follow(route, self._source):
+            raise UnsupportedError(
+                f"This {self._source.engine} index cannot list its changes. Name a datetime or a number that every "
+                "write raises as updated_field (--updated-field), or catch up with audit(repair=True)."
+            )
+        self._state = self._finished_copy()
+        self._target = route.target.describe()
+        self._conversion = conversion_for(route, self._source.schema, self._target.schema)
+        require_fit(route, self._source, self._target, self._conversion, "Nothing was written.")
+        self._transfer = Transfer(route, self._conversion, self._ledger, self._state, workers, rate)
+        self._transfer.replaces = True
+        self._written = 0
+        self._notes: list[str] = []
+
+    def follow(self, progress: Progress | None) -> FollowReport:
+        started, route, state, ledger = time.monotonic(), self._route, self._state, self._ledger
+        if not ledger.belongs_to(state.token):
+            ledger.reset(state.token)
+            state.tracked = False
+        untracked = not state.tracked
+        if untracked or state.marked_by != route.updated_field:
+            self._notes.append("The checkpoint does not say where the source stood, so every document was read once.")
+            state.mark, state.tracked = None, True
+        mark = current_mark(route, self._source)
+        changes = changed_since(route, state.mark)
+
+        def settled(batch: Batch) -> None:
+            self._written += batch.written
+            if progress is not None:
+                progress(self._written, self._written)
+
+        try:
+            if state.rejected:
+                self._transfer.send((key for key, _, _ in ledger.rejected()), settled)
+            self._transfer.scan(settled, **changes)
+            self._match_ids(mark)
+            refresh(route.target)
+            if untracked or self._has_strays():
+                self._repair_ids()
+            state.mark, state.marked_by = mark, route.updated_field
+            state.source_created, state.target_created = self._source.created, self._target.created
+            self._files.save(state)
+        finally:
+            rejected = self._files.export_rejected()
+        seconds = time.monotonic() - started
+        return FollowReport(
+            written=self._written, deleted=self._transfer.deleted, seconds=seconds, notes=self._notes, **rejected
+        )
+
+    def _finished_copy(self) -> Checkpoint:
+        route, path = self._route, self._files.path
+        if (saved := load_checkpoint(route, path)) is None or not saved.finished:
+            raise InvalidInputError(f"There is no finished copy to follow in {path}. Run the copy with it first.")
+        if target_is_gone(route, saved):
+            raise InvalidInputError(f"The target was replaced since the copy in {path}. Run the copy again.")
+        if transform_changed(route, saved):
+            raise InvalidInputError(f"The transform has changed since the copy in {path}. Repair the target with it.")
+        return saved
+
+    def _match_ids(self, mark: object) -> None:
+        """Delete what has left the source, and write what came to it without a mark."""
+        route, ledger, transfer = self._route, self._ledger, self._transfer
+        by_sequence = route.updated_field is None and route.part is None
+        # Every insert up to the mark is in the ledger, so with no later write, equal counts mean equal sets.
+        if by_sequence and route.source.count() == ledger.sent_count() and current_mark(route, self._source) == mark:
+            return
+        keeps = route.transform is None and self._conversion.watched_kept
+        transfer.owned = owned_part(route, self._target, keeps_filter_fields=keeps) or route.target
+        refresh(route.target)
+        for ids in batched(ledger.unmatched(map(route.in_part, id_batches(route.source)))):
+            # Asked for again by id, so that a scan which ended early deletes nothing.
+            present = {document["id"] for document in route.source.get(ids, fields=[])}
+            sent = ledger.sent(ids)
+            gone = {key: target for key, target in sent.items() if key not in present}
+            self._rate.wait(len(gone))
+            transfer.delete(gone)
+            ledger.forget(list(gone))
+            if unsent := present - sent.keys():
+                transfer.send(unsent, self._count)
+
+    def _count(self, batch: Batch) -> None:
+        self._written += batch.written
+
+    def _has_strays(self) -> bool:
+        """Whether the target's count shows that something else, such as a mirror or a repair, wrote or deleted."""
+        route = self._route
+        alone = not (self._state.shared or route.is_partial or route.part or self._ledger.rejected_count())
+        return alone and route.target.count() != self._ledger.written_count()
+
+    def _repair_ids(self) -> None:
+        delete_extra = False if self._state.shared else None
+        auditor = Auditor(self._route)
+        auditor.audit(sample=0, repair=True, delete_extra=delete_extra, workers=1, rate=self._rate, progress=None)
+        self._written += auditor.written
+        self._transfer.deleted += auditor.deleted

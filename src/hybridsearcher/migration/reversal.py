@@ -1,0 +1,40 @@
+"""The way back from a migration."""
+
+from __future__ import annotations
+
+from hybridsearcher.errors import InvalidInputError
+from hybridsearcher.migration.provenance import conversion_for
+from hybridsearcher.migration.renames import Renames, Transform
+from hybridsearcher.migration.route import Route
+from hybridsearcher.schema import DenseField
+
+
+def reversed_route(route: Route, transform: Transform | None) -> Route:
+    """Each side keeps what only it has: the fields that were dropped or added, and the vectors of its own model."""
+    if route.transform is not None and transform is None:
+        raise InvalidInputError("This migration has a transform. Give reverse() the one that undoes it.")
+    old, new = route.source.describe(), route.target.describe()
+    forward = conversion_for(route, old.schema, new.schema)
+    moves: dict[str, str | None] = {after: before for before, after in route.renames.moves.items() if after}
+    back = Renames(moves)
+    renamed = route.renames.schema(old.schema).leaves
+    copied = {path for path in new.schema.of_type(DenseField) if path in renamed and path not in forward.withheld}
+    copied -= set(map(route.renames.path, old.unreadable))
+    new_only = {*forward.target_only, *new.schema.of_type(DenseField).keys() - copied}
+    old_only = {before for before, after in route.renames.moves.items() if after is None} | old.hidden
+    old_only |= {path for path in old.schema.of_type(DenseField) if route.renames.path(path) not in copied}
+    scope, where = route.source.scope, route.target_where
+    if where is None and scope is not None:
+        where = route.renames.filter(scope)
+    return Route(
+        source=route.target if where is None else route.target.scoped(where),
+        whole_source=route.target,
+        target=route.whole_source,
+        renames=Renames(moves | dict.fromkeys(new_only)),
+        transform=transform,
+        target_where=scope,
+        same_model=frozenset(map(back.kept, copied)),
+        target_fields=frozenset(old_only),
+        updated_field=route.updated_field and route.renames.path(route.updated_field),
+        forward=route,
+    )

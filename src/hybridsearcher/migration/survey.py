@@ -1,0 +1,166 @@
+"""The first pass of an audit: scanning both sides for documents that may differ."""
+
+from __future__ import annotations
+
+import random
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TYPE_CHECKING
+
+from hybridsearcher.batching import Progress
+from hybridsearcher.documents import STALE, STORED
+from hybridsearcher.migration.conversion import Converted
+from hybridsearcher.migration.faults import Fault, FaultFinder
+from hybridsearcher.migration.ledger import Ledger
+from hybridsearcher.migration.reading import RateLimit, id_batches, read_ahead, refresh
+from hybridsearcher.migration.reports import MOST_LISTED, AuditReport
+from hybridsearcher.migration.route import Route
+from hybridsearcher.schema import Document, Id
+
+if TYPE_CHECKING:
+    from hybridsearcher.searcher import HybridSearcher
+
+_READS_AHEAD = 2
+_RESCANS = 3
+
+
+class Survey:
+    """Fills `ledger` with both sides' ids and the suspects. `record` is told of documents that cannot be written."""
+
+    def __init__(
+        self,
+        route: Route,
+        finder: FaultFinder,
+        ledger: Ledger,
+        report: AuditReport,
+        record: Callable[[Id, Fault], None],
+    ) -> None:
+        self._route, self._finder, self._ledger, self._report, self._record = route, finder, ledger, report, record
+        self._rows = 0
+
+    def run(
+        self, sample: int | None, *, workers: int = 1, rate: RateLimit | None = None, progress: Progress | None = None
+    ) -> None:
+        route, ledger = self._route, self._ledger
+        # The target goes first: whatever a mirror had put there by then, the source's scan will see too.
+        refresh(route.target)
+        held, rows = route.target.count(), 0
+        for ids in id_batches(route.target):
+            rows += len(ids)
+            self._add_present(ids)
+        self._check_count("target", route.target, rows, held, self._add_present)
+
+        refresh(route.source)
+        total = route.source.count()
+        asked: deque[tuple[list[Converted], Future[dict[Id, Document]]]] = deque()
+        ahead = _READS_AHEAD * workers
+        with ThreadPoolExecutor(ahead, thread_name_prefix="hybridsearcher-audit") as readers:
+            for items in self._to_compare(sample, total, rate or RateLimit(None), progress):
+                ids = [item.target_id for item in items]
+                asked.append((items, readers.submit(self._finder.fetch, route.target, ids)))
+                if len(asked) > ahead:
+                    self._compare(*asked.popleft())
+            while asked:
+                self._compare(*asked.popleft())
+        self._check_count("source", route.source, self._rows, total, self._claim_late)
+        if not self._finder.conversion.ids_kept and ledger.has_unclaimed():
+            # No source id leads to these, so the only way to reread them is to read everything.
+            refresh(route.source)
+            for ids in id_batches(route.source):
+                self._claim_late(ids)
+
+    def _to_compare(
+        self, sample: int | None, total: int, rate: RateLimit, progress: Progress | None
+    ) -> Iterator[list[Converted]]:
+        route, report = self._route, self._report
+        share = total if route.part is None else -(-total // route.part.of)
+        chosen = None if sample is None or sample >= share else set(random.sample(range(share), sample))
+        report.sampled = chosen is not None
+        picked: set[Id] = set()
+
+        def pick(ids: list[Id]) -> list[Id]:
+            first, report.documents = report.documents, report.documents + len(ids)
+            if progress is not None:
+                progress(report.documents, max(share, report.documents))
+            return ids if chosen is None else [key for at, key in enumerate(ids, first) if at in chosen]
+
+        def ids_to_read() -> Iterator[Id]:
+            for batch in id_batches(route.source):
+                self._rows += len(batch)
+                ids = route.in_part(batch)
+                if route.transform is None:
+                    self._ledger.claim_own(ids)
+                    ids = pick(ids)
+                    picked.update(ids)
+                else:  # Only the transform knows a document's id in the target, so each has to be read.
+                    picked.update(pick(ids))
+                yield from ids
+
+        def whole_scan() -> Iterator[list[Document]]:
+            with read_ahead(route.source, rate.batch, fields=STORED, arrays=route.arrays) as batches:
+                for batch, _ in batches:
+                    self._rows += len(batch)
+                    picked.update(pick([document["id"] for document in batch]))
+                    yield batch
+
+        by_id = route.part is not None or (report.sampled and route.transform is None)
+        for batch in self._finder.fetcher.batches(route.source, ids_to_read(), STORED) if by_id else whole_scan():
+            rate.wait(len(batch))
+            ids = [document["id"] for document in batch]
+            report.stale += [doc["id"] for doc in batch if STALE in doc][: MOST_LISTED - len(report.stale)]
+            items = self._finder.conversion.of(batch)
+            self._ledger.claim(items)
+            yield [item for item in self._writable(items) if item.source_id in picked]
+            picked.difference_update(ids)
+
+    def _writable(self, items: list[Converted]) -> Iterator[Converted]:
+        for item in items:
+            if item.problem is None:
+                yield item
+            else:
+                self._record(item.source_id, Fault("missing", item.source_id, detail=item.problem))
+
+    def _compare(self, items: list[Converted], fetched: Future[dict[Id, Document]]) -> None:
+        self._report.checked += len(items)
+        faults = self._finder.compare(items, fetched.result())
+        self._ledger.suspect((item.target_id, item.source_id) for item in items if item.target_id in faults)
+
+    def _add_present(self, ids: Iterable[Id]) -> None:
+        self._ledger.add_present(self._route.in_part(ids))
+
+    def _claim_late(self, ids: Iterable[Id]) -> None:
+        """Any of these that the first scan did not give has not been compared."""
+        route, ledger = self._route, self._ledger
+        ids = route.in_part(ids)
+        if route.transform is None:
+            ledger.suspect_unclaimed(zip(ids, ids, strict=True))
+            ledger.claim_own(ids)
+            return
+        for documents in self._finder.fetcher.batches(route.source, ids):
+            items = self._finder.conversion.of(documents)
+            ledger.suspect_unclaimed((item.target_id, item.source_id) for item in items if item.problem is None)
+            ledger.claim(items)
+
+    def _check_count(
+        self, name: str, side: HybridSearcher, rows: int, before: int, add: Callable[[list[Id]], None]
+    ) -> None:
+        """Hold a scan that gave `rows` documents to the engine's own counts, before it and after.
+
+        Live writes can leave a sound scan a little short. They also bring ids that an earlier scan did not see, so a
+        few scans together make up for it, and a scan that always stops early never does.
+        """
+        if rows >= (counted := min(before, side.count())):
+            return
+        with Ledger() as seen:
+            distinct = 0
+            for _ in range(_RESCANS):
+                refresh(side)
+                before, rows = side.count(), 0
+                for ids in id_batches(side):
+                    rows += len(ids)
+                    distinct += seen.add_present(ids)
+                    add(ids)
+                if max(rows, distinct) >= (counted := min(before, side.count())):
+                    return
+        self._report.miscounts.append(f"The {name} counts {counted:,} documents, but a scan of it gives {rows:,}.")
