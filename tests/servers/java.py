@@ -1,17 +1,14 @@
 """OpenSearch and Elasticsearch from packages. The installation is shared; settings and data belong to one server."""
 
-import base64
 import contextlib
-import hashlib
-import json
 import os
 import re
 import shutil
 from dataclasses import replace
 
-from tests.servers import install
+from tests.servers import install, security
 from tests.servers.process import ServerProcess, free_ports, hand_over, unprivileged, work_folder
-from tests.servers.server import LOOPBACK, Server, password_of
+from tests.servers.server import LOOPBACK, Server
 
 # The stock choices that JVM_OPTIONS replaces, and those that write into the shared installation.
 REPLACED_JVM_OPTION = re.compile(r"-Xm[sx]|G1|InitiatingHeap|-Xlog|HeapDump|ErrorFile")
@@ -28,29 +25,25 @@ SETTINGS = {
     "indices.breaker.total.use_real_memory": False,
 }
 
-ROLES = {
-    "read_only": {"indices": [{"names": ["*"], "privileges": ["read"]}]},
-    "indexes_only": {"indices": [{"names": ["*"], "privileges": ["all"]}]},
-}
-ROLE_OF_USER = {"admin": "superuser", "reader": "read_only", "writer": "indexes_only"}
-
 
 def is_healthy(server):
     return server.request("GET", "/_cluster/health?wait_for_status=yellow&timeout=1s")[0] == 200
 
 
 @contextlib.contextmanager
-def opensearch(version, plugins):
+def opensearch(version, plugins, *, secure=False):
     home = install.opensearch(version, plugins)
-    with work_folder() as folder, _node("opensearch", home, folder, {}) as server:
-        yield server
+    with work_folder() as folder:
+        settings, login = security.for_opensearch(folder) if secure else ({}, {})
+        with _node("opensearch", home, folder, settings, **login) as server:
+            yield server
 
 
 @contextlib.contextmanager
 def elasticsearch(version, *, secure=False):
     home = install.elasticsearch(version)
     with work_folder() as folder:
-        settings, login = _set_up_security(folder) if secure else ({"xpack.security.enabled": False}, {})
+        settings, login = security.for_elasticsearch(folder) if secure else ({"xpack.security.enabled": False}, {})
         with _node("elasticsearch", home, folder, settings, **login) as server:
             yield server
 
@@ -74,7 +67,7 @@ def _node(engine, home, folder, settings, jvm_options=(), **login):
     (config / "jvm.options").write_text(_jvm_options(home, jvm_options))
     places = {"path.data": str(folder / "data"), "path.logs": str(folder / "logs")}
     ports = {"http.port": port, "transport.port": transport_port}
-    (config / f"{engine}.yml").write_text(_as_yaml(SETTINGS | places | ports | settings))
+    (config / f"{engine}.yml").write_text(security.as_yaml(SETTINGS | places | ports | settings))
     hand_over(folder)
     folder.chmod(0o755)  # other users' tests may need the CA file
 
@@ -104,40 +97,3 @@ def _jvm_options(home, more):
     kept = [line for line in stock if not REPLACED_JVM_OPTION.search(line)]
     tuning = FULL_SPEED if os.environ.get("HYBRIDSEARCHER_TEST_FULL_SPEED") else QUICK_START
     return "\n".join([*kept, *JVM_OPTIONS, *tuning, *more, ""])
-
-
-def _as_yaml(mapping):
-    return "".join(f"{key}: {json.dumps(value)}\n" for key, value in mapping.items())
-
-
-def _set_up_security(folder):
-    """Write a private CA, a certificate and three users. Gives the settings that use them, and the admin's login."""
-    import trustme
-
-    config = folder / "config"
-    config.mkdir()
-    authority = trustme.CA()
-    certificate = authority.issue_cert(LOOPBACK, "localhost")
-    authority.cert_pem.write_to_path(folder / "ca.pem")
-    certificate.cert_chain_pems[0].write_to_path(config / "http.pem")
-    certificate.private_key_pem.write_to_path(config / "http.key")
-
-    (config / "roles.yml").write_text(_as_yaml(ROLES))
-    (config / "users").write_text("".join(f"{user}:{_hash(password_of(user))}\n" for user in ROLE_OF_USER))
-    (config / "users_roles").write_text("".join(f"{role}:{user}\n" for user, role in ROLE_OF_USER.items()))
-    settings = {
-        "xpack.security.enabled": True,
-        "xpack.security.autoconfiguration.enabled": False,
-        "xpack.security.http.ssl.enabled": True,
-        "xpack.security.http.ssl.certificate": "http.pem",
-        "xpack.security.http.ssl.key": "http.key",
-    }
-    options = {"tls": "true", "ca": str(folder / "ca.pem")}
-    return settings, {"user": "admin", "password": password_of("admin"), "options": options}
-
-
-def _hash(password):
-    """The users file's PBKDF2 form. `elasticsearch-users` would start a JVM for each user."""
-    rounds, salt = 10_000, os.urandom(32)
-    key = hashlib.pbkdf2_hmac("sha512", password.encode(), salt, rounds, 32)
-    return f"{{PBKDF2}}{rounds}${base64.b64encode(salt).decode()}${base64.b64encode(key).decode()}"

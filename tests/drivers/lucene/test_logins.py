@@ -1,10 +1,10 @@
-"""Passwords, privileges and a private certificate authority, on the real Elasticsearch with security on."""
+"""Passwords, privileges and a private certificate authority, on real servers with security on."""
 
 import contextlib
 
 import pytest
 
-from hybridsearcher import AuthError, DenseField, EngineUnavailableError, F, InvalidInputError, Schema, TextField
+from hybridsearcher import AuthError, DenseField, EngineUnavailableError, F, InvalidInputError, Schema, Text, TextField
 
 SCHEMA = Schema({"body": TextField(), "spot": DenseField(2, "l2"), "tags": list[str], "meta": {"team": str}})
 DOCUMENTS = [
@@ -68,3 +68,35 @@ def test_the_callers_client_is_used_and_left_open(secure, either, index_name):
             docs = either(f"elasticsearch:///{index_name}", client=client)
             assert docs.search("pear", vector=[0, 0]).ids == ["a", "b"]
             docs.close()
+
+
+TEXT_ALONE = Schema({"body": TextField(), "title": TextField(), "team": str})
+TEXTS = [{"id": key, "body": "pear", "title": "jam", "team": key} for key in "abc"]
+
+
+def test_the_manuals_roles_for_the_security_plugin(opensearch_secure, searcher, index_name):
+    writer, reader = (searcher(opensearch_secure.as_user(user).url(index_name)) for user in ("writer", "reader"))
+    writer.create(TEXT_ALONE)
+    try:
+        writer.upsert(TEXTS)
+        writer.delete(where=F("team") == "c")
+        legs = [Text("pear", ["body"], name="body"), Text("jam", ["title"], name="title")]
+        for docs in (writer, reader):
+            assert docs.search(legs=legs).ids == ["a", "b"]
+            assert docs.get(["a", "b"]) == list(docs.scan()) == TEXTS[:2]
+        with pytest.raises(AuthError, match="privilege"):
+            reader.upsert(TEXTS)
+        lacking = searcher(opensearch_secure.as_user("indexes_only").url(index_name))
+        for call in (lambda: lacking.get(["a"]), lambda: lacking.search(legs=legs), lambda: lacking.upsert(TEXTS)):
+            with pytest.raises(AuthError, match="cluster_composite_ops"):
+                call()
+    finally:
+        writer.drop()
+
+
+def test_those_roles_scan_an_index_that_others_made(opensearch_secure, searcher, index_name):
+    opensearch_secure.call("PUT", f"/{index_name}/_doc/a?refresh=true", {"body": "pear"})
+    for user in ("reader", "writer"):
+        docs = searcher(opensearch_secure.as_user(user).url(index_name))
+        assert list(docs.scan()) == [{"id": "a", "body": "pear"}]
+    docs.drop()
