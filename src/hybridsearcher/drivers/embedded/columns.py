@@ -21,28 +21,32 @@ class Column(NamedTuple):
 
     keys: list[ValueKey]
     codes: NDArray[np.intp]
-    """Each slot's value, or `len(keys)` for one that has no single value."""
-    item_slots: NDArray[np.intp]
+    """Each slot's value. `len(keys)` is null, and each higher code stands for one distinct list."""
+    item_lists: NDArray[np.intp]
     item_codes: NDArray[np.intp]
-    """The distinct items of the slots that hold a list, by slot and then by code."""
+    """The items of those lists, by list and then by code."""
+    counts: NDArray[np.intp]
+    """How many slots have each code."""
 
     @classmethod
     def of(cls, values: Sequence[Any]) -> Column:
-        singles = list(map(value_key, values))
-        lists = [(slot, value) for slot, value in enumerate(values) if type(value) is list]
-        items = [(slot, key) for slot, value in lists for key in sorted(value_keys(value))]
-        keys = sorted({*filter(None, singles), *(key for _, key in items)})
-        code_of: dict[ValueKey | None, int] = {key: code for code, key in enumerate([*keys, None])}
+        held = [frozenset(value_keys(value)) if type(value) is list else value_key(value) for value in values]
+        distinct = set(held)
+        lists = [one for one in distinct if isinstance(one, frozenset)]
+        keys = sorted({one for one in distinct if isinstance(one, tuple)}.union(*lists))
+        code_of = {one: code for code, one in enumerate([*keys, None, *lists])}
+        codes = np.array([code_of[one] for one in held], np.intp)
         return cls(
             keys,
-            np.array([code_of[key] for key in singles], np.intp),
-            np.array([slot for slot, _ in items], np.intp),
-            np.array([code_of[key] for _, key in items], np.intp),
+            codes,
+            np.array([code_of[one] for one in lists for _ in one], np.intp),
+            np.array([code_of[key] for one in lists for key in sorted(one)], np.intp),
+            np.bincount(codes, minlength=len(code_of)),
         )
 
     @property
     def size(self) -> int:
-        return _BYTES_A_KEY * len(self.keys) + self.codes.nbytes + 2 * self.item_codes.nbytes
+        return _BYTES_A_KEY * len(self.keys) + self.codes.nbytes + 2 * self.item_codes.nbytes + self.counts.nbytes
 
 
 def columns_of(segment: Segment, tables: Tables, paths: Collection[str]) -> dict[str, Column]:

@@ -6,7 +6,7 @@ from bisect import bisect_left
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,21 +27,26 @@ from hybridsearcher.drivers.summaries import (
 )
 
 
-class _Matched(NamedTuple):
+class _Matched:
     """The matches in one segment."""
 
-    segment: Segment
-    mask: NDArray[np.bool_]
-    slots: NDArray[np.intp]
-    columns: Mapping[str, Column]
+    def __init__(self, segment: Segment, mask: NDArray[np.bool_], size: int, columns: Mapping[str, Column]) -> None:
+        self.segment, self.mask, self.size, self.columns = segment, mask, size, columns
+        self._most = 2 * size > len(mask)
+        self._fewer = (~mask if self._most else mask).nonzero()[0] if columns else ()
+
+    def counts(self, column: Column) -> NDArray[np.intp]:
+        """How many have each code. Where most slots match, it is quicker to count the others."""
+        counts = np.bincount(column.codes.take(self._fewer), minlength=len(column.counts))
+        return column.counts - counts if self._most else counts
 
 
 def summarize(snapshot: Snapshot, tables: Tables, request: SummaryRequest) -> Summary:
     paths = {facet.path for facet in request.facets} | {key.path for key in request.sort[:-1]}
     parts = [
-        _Matched(segment, mask, slots, columns_of(segment, tables, paths))
+        _Matched(segment, mask, size, columns_of(segment, tables, paths))
         for segment, mask in snapshot.matching(tables, request.matches)
-        if len(slots := mask.nonzero()[0])
+        if (size := int(np.count_nonzero(mask)))
     ]
     facets = [_ranges(parts, facet) if facet.edges else _most_common(parts, facet) for facet in request.facets]
     page = request.page
@@ -50,7 +55,7 @@ def summarize(snapshot: Snapshot, tables: Tables, request: SummaryRequest) -> Su
         rows = [row for part in parts for row in _first(part, request.sort, depth)]
         page = [row[-1][1] for row in in_order(rows, request.sort)[request.offset : depth]]
     documents = tables.get(page, request.fields, request.matches.where) if request.fields else ()
-    return Summary(sum(len(part.slots) for part in parts), facets, page, documents)
+    return Summary(sum(part.size for part in parts), facets, page, documents)
 
 
 def _most_common(parts: Sequence[_Matched], facet: FacetRequest) -> list[tuple[Any, int]]:
@@ -72,41 +77,40 @@ def _most_common(parts: Sequence[_Matched], facet: FacetRequest) -> list[tuple[A
 
 
 def _counts(part: _Matched, path: str) -> tuple[list[ValueKey], NDArray[np.intp]]:
-    keys, codes, item_slots, item_codes = part.columns[path]
-    if not len(item_slots):
-        return keys, np.bincount(codes.take(part.slots), minlength=len(keys) + 1)[:-1]
-    counts = np.bincount(item_codes, part.mask.take(item_slots), len(keys)).astype(np.intp)
-    return keys, counts + np.bincount(codes.take(part.slots), minlength=len(keys) + 1)[:-1]
+    column = part.columns[path]
+    counts = part.counts(column)
+    by_key = counts[: len(column.keys)]
+    if len(column.item_codes):
+        by_key += np.bincount(column.item_codes, counts.take(column.item_lists), len(by_key)).astype(np.intp)
+    return column.keys, by_key
 
 
 def _ranges(parts: Sequence[_Matched], facet: FacetRequest) -> list[int]:
     edges: list[Any] = list(map(value_key, facet.edges or ()))
-    # Values of other types lie before the first of these bounds and from the last on, and are left out.
+    # Values of other types lie before the first of these bounds or from the last on, and are left out.
     bounds = [(edges[0][0],), *edges, (edges[0][0] + 1,)]
-    counts = np.zeros(len(bounds) + 1, np.intp)
+    totals = [0] * (len(edges) + 1)
     for part in parts:
-        keys, codes, item_slots, item_codes = part.columns[facet.path]
-        starts = [0, *(bisect_left(keys, bound) for bound in bounds), len(keys) + 1]
-        sizes = [end - start for start, end in pairwise(starts)]
-        range_of = np.arange(len(counts)).repeat(sizes)
-        counts += np.bincount(range_of.take(codes.take(part.slots)), minlength=len(counts))
-        if len(item_slots):
-            matched = part.mask.take(item_slots)
-            pairs = item_slots[matched] * len(counts) + range_of.take(item_codes[matched])
-            counts += np.bincount(pairs[np.diff(pairs, prepend=-1) > 0] % len(counts), minlength=len(counts))
-    return counts[1:-1].tolist()  # type: ignore[no-any-return]
+        column = part.columns[facet.path]
+        counts = part.counts(column)
+        for at, (start, end) in enumerate(pairwise(bisect_left(column.keys, bound) for bound in bounds)):
+            totals[at] += int(counts[start:end].sum())
+            if len(column.item_codes):
+                lists = column.item_lists[(column.item_codes >= start) & (column.item_codes < end)]
+                totals[at] += int(counts.take(lists[np.diff(lists, prepend=-1) != 0]).sum())
+    return totals
 
 
 def _first(part: _Matched, sort: Sequence[SortKey], depth: int) -> list[list[ValueKey | None]]:
     """The segment's first matches in this order, each as its values for the keys."""
-    slots = part.slots
+    slots = part.mask.nonzero()[0]
     if len(slots) > 2 * depth:
         places = _places(part, sort[0], slots)
         slots = slots[places <= np.partition(places, depth - 1)[depth - 1]]
     slots = slots[np.lexsort([_places(part, key, slots) for key in reversed(sort)])[:depth]]
     values: list[list[ValueKey | None]] = []
     for key in sort[:-1]:
-        keys, codes, _, _ = part.columns[key.path]
+        keys, codes, *_ = part.columns[key.path]
         values.append([keys[code] if code < len(keys) else None for code in codes.take(slots).tolist()])
     values.append([value_key(part.segment.ids[slot]) for slot in slots.tolist()])
     return list(map(list, zip(*values, strict=True)))
@@ -117,6 +121,6 @@ def _places(part: _Matched, key: SortKey, slots: NDArray[np.intp]) -> NDArray[np
     if key.path == "id":
         ranks = part.segment.id_ranks.take(slots)
         return -ranks if key.descending else ranks
-    keys, codes, _, _ = part.columns[key.path]
+    keys, codes, *_ = part.columns[key.path]
     codes = codes.take(slots)
-    return np.where(codes < len(keys), -codes, codes + 1) if key.descending else codes
+    return np.where(codes < len(keys), -codes if key.descending else codes, len(keys))
