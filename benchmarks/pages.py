@@ -12,7 +12,9 @@ from benchmarks.harness import Contender, Result, in_rotation, race
 from benchmarks.harness.data import real_documents, real_queries, vectors
 from hybridsearcher import DenseField, F, Facet, HybridSearcher, Order, Query, Schema, TextField
 
-SCHEMA = Schema({"text": TextField("en"), "embedding": DenseField(384), "brand": str, "tags": list[str], "price": float})
+SCHEMA = Schema(
+    {"text": TextField("en"), "embedding": DenseField(384), "brand": str, "tags": list[str], "price": float}
+)
 FACETS = ["brand", "tags", Facet("price", ranges=[10, 50, 100])]
 PAGE: dict[str, Any] = {"total": True, "facets": FACETS, "highlight": ["text"]}
 MOST_TIMES_A_SEARCH = 3

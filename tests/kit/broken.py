@@ -8,6 +8,7 @@ from hybridsearcher_sqlite import SqliteDriver
 from hybridsearcher_sqlite.transport import SqliteTransport
 
 from hybridsearcher import RRF, F, Ranked, fuse
+from hybridsearcher.drivers import Page
 from hybridsearcher.drivers.searches import NativeSearch, Refusal, TextLeg
 from hybridsearcher.drivers.steps import done
 from hybridsearcher.filters import And, Not, Or, Test, all_of
@@ -199,3 +200,18 @@ class WriteCreatesTheIndex(SqliteDriver):
     def write(self, index, documents):
         yield from self.create(index.schema, {})
         return (yield from super().write(index, documents))
+
+
+class FacetsIgnoreTheFilter(SqliteDriver):
+    """As aggregations do when the filter is sent as a post filter."""
+
+    def scan(self, index, where, fields, position):
+        return super().scan(index, None if fields.include else where, fields, position)
+
+
+class ScanStopsAtTenThousand(SqliteDriver):
+    def scan(self, index, where, fields, position):
+        after, given = position or (None, 0)
+        page = yield from super().scan(index, where, fields, after)
+        given += len(page.documents)
+        return Page(page.documents, [[at, given] for at in page.positions], page.more and given < 10_000)

@@ -37,6 +37,11 @@ OTHER_FAULTS = {
     broken.TimesToTheMillisecond: ["test_times_keep_their_microseconds", "test_neighbouring_values_are_told_apart"],
     broken.IntsThroughADouble: ["test_values_read_back_as_written"],
     broken.WriteCreatesTheIndex: ["test_an_index_dropped_by_another_searcher_stays_dropped"],
+    broken.FacetsIgnoreTheFilter: [
+        "test_totals_facets_and_sorted_pages_are_exact",
+        "test_a_scope_holds_for_every_count",
+    ],
+    broken.ScanStopsAtTenThousand: ["test_more_than_ten_thousand_matches"],
     broken.DeleteDoesNothing: ["test_delete_by_id_and_by_filter"],
 }
 FAULTS = FUSION_FAULTS | OTHER_FAULTS

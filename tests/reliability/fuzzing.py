@@ -34,11 +34,20 @@ _QUERY = {
     "mode": "auto",
     "timeout": 1.5,
     "rerank_depth": 1,
+    "min_similarity": 0.5,
+    "total": True,
+    "facets": ["b", {"field": "a", "limit": 2, "ranges": [1, 2.5], "where": {"a": 1}}],
+    "sort": ["-a"],
+    "highlight": ["a"],
+    "group_by": "a",
+    "per_group": 2,
+    "diversity": 0,
     "legs": [
         {"type": "text", "query": "a", "fields": {"a": 2}, "match": "all", "weight": 2, "name": "n", "window": 5},
         {"type": "dense", "vector": [1], "field": "v", "candidates": 5, "exact": True, "where": {"a": 1}},
         {"type": "sparse", "weights": {"1": 1}, "engine_options": {"milvus": {"a": 1}}},
         {"type": "ranking", "ids": ["a"], "only_found": True},
+        {"type": "order", "field": "-a", "weight": 0.5},
     ],
 }
 _SCHEMA = {

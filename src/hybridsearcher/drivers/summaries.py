@@ -8,10 +8,12 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from typing import Any, NamedTuple, TypeAlias
 
-from hybridsearcher.documents import Projection
+from hybridsearcher.documents import Projection, value_at
 from hybridsearcher.drivers.searches import SparseLeg, TextLeg
 from hybridsearcher.filters import Filter
-from hybridsearcher.schema import Document, Id
+from hybridsearcher.results import IndexInfo
+from hybridsearcher.schema import Document, Id, Schema
+from hybridsearcher.undeclared import undeclared_values
 
 MatchingLeg: TypeAlias = TextLeg | SparseLeg
 """A leg that matches documents at any depth. Its `window` does not apply, but its `where` and `min_score` do."""
@@ -91,6 +93,22 @@ class Summary:
     """The sorted page."""
     documents: Sequence[Document] = ()
     """Any documents of the page that pass `matches.where`, as `get` gives them. This only saves a request."""
+
+
+def fields_holding(index: IndexInfo, paths: Iterable[str]) -> Projection:
+    """What to read for `values_at`. An undeclared key may have a dot in its name, so its whole object is read."""
+    return Projection.of(
+        index, [path.partition(".")[0] if index.schema.is_undeclared(path) else path for path in paths]
+    )
+
+
+def values_at(schema: Schema, documents: Iterable[Document], path: str) -> list[Any]:
+    """Each document's value, as a filter sees it."""
+    if "." not in path:
+        return [document.get(path) for document in documents]
+    if schema.is_undeclared(path):
+        return [undeclared_values(schema, document).get(path) for document in documents]
+    return [value_at(document, path) for document in documents]
 
 
 ValueKey: TypeAlias = tuple[int, Any]

@@ -52,8 +52,8 @@ def bind_page(
     summarizes = bool(query.total or facets or sort)
     if summarizes and any(isinstance(leg, TextLeg | SparseLeg) for leg in legs):
         index.support.require("matches", "A total" if query.total else "A facet" if facets else "Sorting")
-    if query.group_by is not None:
-        _kind(index, "group by", query.group_by)
+    if query.group_by is not None and _kind(index, "group by", query.group_by) == UNDECLARED:
+        index.support.require("key_filters", f"Grouping by the undeclared key {shown(query.group_by)}")
     for path in query.highlight or ():
         if (kind := index.schema.leaf(path).kind) != "text":
             raise InvalidInputError(f"Cannot highlight the {kind} field {shown(path)}; only a TextField has words.")
@@ -76,10 +76,9 @@ def _kind(index: Index, use: str, path: str, *, lists: bool = False) -> str:
         return index.schema.id_type.__name__
     if path in index.info.filterable_text:
         return "str"
-    if path not in index.schema.leaves:
-        bind_filter(index, F(path) == "")  # Refuses any path but a key inside a dict that can be filtered.
+    if index.schema.is_undeclared(path):
         return UNDECLARED
-    kind = index.schema.leaves[path].kind
+    kind = index.schema.leaf(path).kind
     if kind in ("text", "dense", "sparse", "opaque") or (kind.startswith("list") and not lists):
         need = "a field that can be filtered" if lists else "one number, time, bool or str (keyword) for each document"
         raise InvalidInputError(f"Cannot {use} the {kind} field {shown(path)}: that needs {need}.")

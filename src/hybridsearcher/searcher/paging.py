@@ -16,8 +16,8 @@ from typing import Any, TypeAlias
 from hybridsearcher.documents import Projection, value_at
 from hybridsearcher.drivers.searches import DenseLeg, SparseLeg, TextLeg
 from hybridsearcher.drivers.steps import Compute, Steps
-from hybridsearcher.drivers.summaries import SummaryRequest, ValueKey, value_key
-from hybridsearcher.filters import Filter, Test
+from hybridsearcher.drivers.summaries import SummaryRequest, ValueKey, fields_holding, value_key, values_at
+from hybridsearcher.filters import Filter, Test, any_of
 from hybridsearcher.limits import MAX_FILTER_VALUES
 from hybridsearcher.schema import Id
 from hybridsearcher.searcher.binding import BoundQuery, RankingLeg, finds_nothing
@@ -32,6 +32,7 @@ Scored: TypeAlias = tuple[Id, float]
 
 _DEEPER = 10
 _LEAST_READ = 100
+_VALUES_A_TEST = MAX_FILTER_VALUES - 1
 
 
 class _Kept:
@@ -60,11 +61,12 @@ class _Kept:
         while start < len(new) and (self.lacking or start < least):
             some = new[start : start + max(least, start, 2 * self.lacking, _LEAST_READ)]
             start += len(some)
-            ids, fields = [key for key, _ in some], Projection.of(self._index.info, [self._path])
+            ids, fields = [key for key, _ in some], fields_holding(self._index.info, [self._path])
             documents = yield from fetch(self._session, self._index, ids, fields, self._bound.where)
-            for hit in some:
-                if hit[0] in documents:
-                    self._admit(hit, value_key(value_at(documents[hit[0]], self._path)))
+            present = [hit for hit in some if hit[0] in documents]
+            values = values_at(self._index.schema, [documents[key] for key, _ in present], self._path)
+            for hit, value in zip(present, values, strict=True):
+                self._admit(hit, value_key(value))
         return bool(new)
 
     def _admit(self, hit: Scored, group: ValueKey | None) -> None:
@@ -83,11 +85,20 @@ class _Kept:
         for rank, value in filter(self._is_full, self._sizes):
             settled[self._path, rank].append(value)
         tests = [
-            Test(path, "in", tuple(values[start : start + MAX_FILTER_VALUES]))
+            self._is_one_of(path, values[start : start + _VALUES_A_TEST])
             for (path, _), values in settled.items()
-            for start in range(0, len(values), MAX_FILTER_VALUES)
+            for start in range(0, len(values), _VALUES_A_TEST)
         ]
         return both(*(bind_filter(self._index, ~test) for test in tests))
+
+    def _is_one_of(self, path: str, values: Sequence[Any]) -> Filter:
+        among = Test(path, "in", tuple(values))
+        if not self._index.schema.is_undeclared(path):
+            return among
+        # There "in" also finds the items of a list, but a document that holds a list is a group by itself.
+        if isinstance(values[0], bool):
+            return any_of(Test(path, "eq", value) for value in values)
+        return among & Test(path, "gte", min(values))
 
 
 def cut_page(search: Search) -> bool:

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from datetime import date, datetime
 from typing import Any
 
-from hybridsearcher.documents import ONLY_IDS, Projection, value_at
+from hybridsearcher.documents import ONLY_IDS
 from hybridsearcher.drivers.searches import BoundLeg, FusionRefusedError, NativeSearch, Refusal, SparseLeg, TextLeg
 from hybridsearcher.drivers.steps import Steps, gather
-from hybridsearcher.drivers.summaries import Matches, SortKey, in_order, value_key
+from hybridsearcher.drivers.summaries import Matches, SortKey, fields_holding, in_order, value_key, values_at
 from hybridsearcher.fusion import Ranked, fuse_ranked, order_ties
 from hybridsearcher.legs import cut_to_windows, keeping
 from hybridsearcher.results import Plan, Snippet
@@ -101,8 +101,9 @@ def _rank_by_fields(session: Session, index: Index, search: Search) -> Steps[Non
     found = [key for ranked in search.legs for key in ranked.ids]
     for at, leg in enumerate(search.bound.legs):
         if isinstance(leg, RankingLeg) and (order := leg.order):
-            documents = yield from fetch(session, index, found, Projection.of(index.info, [order.path]), leg.where)
-            rows = [(value_key(value_at(document, order.path)), value_key(key)) for key, document in documents.items()]
+            documents = yield from fetch(session, index, found, fields_holding(index.info, [order.path]), leg.where)
+            values = values_at(index.schema, documents.values(), order.path)
+            rows = zip(map(value_key, values), map(value_key, documents), strict=True)
             best = in_order((row for row in rows if row[0]), [order, SortKey("id", "")])[: leg.window]
             scores = _as_scores([row[0][1] for row in best], order.descending)
             search.legs[at] = Ranked([row[1][1] for row in best], scores, "ip" if scores else None)

@@ -60,7 +60,7 @@ def summarize(session: Session, index: Index, requests: Sequence[SummaryRequest]
     if left := [request for request in sent if found[id(request)] is None]:
         local = yield from gather([summarize_locally(session, index, request) for request in left])
         found.update(zip(map(id, left), local, strict=True))
-    return [found.get(id(request)) or Tally(request).summary() for request in requests]
+    return [found.get(id(request)) or Tally(index.schema, request).summary() for request in requests]
 
 
 def _can_match(matches: Matches) -> bool:

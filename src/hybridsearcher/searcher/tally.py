@@ -8,19 +8,21 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from hybridsearcher.documents import Projection, value_at
+from hybridsearcher.documents import Projection
 from hybridsearcher.drivers.steps import Compute, Steps
 from hybridsearcher.drivers.summaries import (
     FacetRequest,
     Matches,
     Summary,
     SummaryRequest,
+    fields_holding,
     in_order,
     most_common,
     value_key,
     value_keys,
+    values_at,
 )
-from hybridsearcher.schema import Document, Id
+from hybridsearcher.schema import Document, Id, Schema
 from hybridsearcher.searcher.reads import IDS_A_REQUEST
 from hybridsearcher.searcher.session import Index, Session
 
@@ -28,7 +30,8 @@ from hybridsearcher.searcher.session import Index, Session
 class Tally:
     """Takes the matches a page at a time, and holds only the counts and the head of the order."""
 
-    def __init__(self, request: SummaryRequest) -> None:
+    def __init__(self, schema: Schema, request: SummaryRequest) -> None:
+        self._schema = schema
         self._request = request
         self._total = 0
         self._counts: list[Counter[Any]] = [Counter() for _ in request.facets]
@@ -39,11 +42,12 @@ class Tally:
         self._total += len(documents)
         for facet, counts in zip(self._request.facets, self._counts, strict=True):
             edges = facet.edges and list(filter(None, map(value_key, facet.edges)))
-            for value in _column(documents, facet.path):
+            for value in values_at(self._schema, documents, facet.path):
                 keys = value_keys(value)
                 counts.update({bisect_right(edges, key) for key in keys if key[0] == edges[0][0]} if edges else keys)
         if sort := self._request.sort:
-            self._head += zip(*(map(value_key, _column(documents, key.path)) for key in sort), strict=True)
+            columns = [map(value_key, values_at(self._schema, documents, key.path)) for key in sort]
+            self._head += zip(*columns, strict=True)
             if len(self._head) > 2 * self._depth:
                 self._head = in_order(self._head, sort)[: self._depth]
 
@@ -51,10 +55,6 @@ class Tally:
         request = self._request
         rows = in_order(self._head, request.sort)[request.offset : self._depth]
         return Summary(self._total, list(map(_counted, request.facets, self._counts)), [row[-1][1] for row in rows])
-
-
-def _column(documents: Sequence[Document], path: str) -> list[Any]:
-    return [value_at(document, path) if "." in path else document.get(path) for document in documents]
 
 
 def _counted(facet: FacetRequest, counts: Counter[Any]) -> Sequence[Any]:
@@ -65,9 +65,9 @@ def summarize_locally(session: Session, index: Index, request: SummaryRequest) -
     if request.matches.everything and not request.facets and not request.sort:
         index.support.require("count", "A total with no legs")
         return Summary((yield from session.driver.count(index.info, request.matches.where)))
-    paths = [part.path for part in (*request.facets, *request.sort)]  # type: ignore[attr-defined]
-    tally = Tally(request)
-    yield from _read_matches(session, index, request.matches, Projection.of(index.info, paths), tally.add)
+    paths = [*(facet.path for facet in request.facets), *(key.path for key in request.sort)]
+    tally = Tally(index.schema, request)
+    yield from _read_matches(session, index, request.matches, fields_holding(index.info, paths), tally.add)
     return tally.summary()
 
 

@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from hybridsearcher.drivers.embedded.layout import column
 from hybridsearcher.drivers.embedded.segment import Segment
 from hybridsearcher.drivers.embedded.tables import Tables
-from hybridsearcher.drivers.summaries import ValueKey, value_key, value_keys
+from hybridsearcher.drivers.summaries import ValueKey, value_key, value_keys, values_at
 
 _BYTES_A_KEY = 150
 
@@ -61,7 +60,7 @@ def columns_of(segment: Segment, tables: Tables, paths: Collection[str]) -> dict
                 slots = np.searchsorted(segment.rows, [row for row, _ in records]).tolist()
                 documents = tables.layout.decode([record[1:] for record in records], ())
                 for path, values in missing.items():
-                    for slot, value in zip(slots, column(documents, path), strict=True):
+                    for slot, value in zip(slots, values_at(tables.layout.schema, documents, path), strict=True):
                         values[slot] = value
         for path, values in missing.items():
             found[path] = made = Column.of(values)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from datetime import date
 from functools import cache
 from itertools import pairwise
 from random import Random
@@ -116,6 +117,35 @@ class Pages(Suite):
                 assert [snippet.html() for snippet in (hit.highlights or {})["body"]] == [marked]
                 assert set(hit.fields) <= {"label"}
         assert [hit.highlights for hit in kit.docs.search(highlight=["body"], limit=1)] == [{"body": []}]
+
+    def test_pages_of_dates_number_lists_and_undeclared_keys(self, kit: Kit) -> None:
+        if not all(map(kit.has, ("key_filters", "dates", "number_lists"))):
+            pytest.skip("the engine lacks one of these types")
+        parents = ["a", "a", "a", "b", 7, 7.0, 2.5, ["a", "b"], None, {"x": 1}, ["a"]]
+        schema = Schema({"body": TextField(), "day": date, "sizes": list[int], "meta": dict}, int)
+        documents: list[Document] = [
+            {
+                "id": number,
+                "body": "ring" + " fine" * number,
+                "day": date(2024, 1 + number % 3, 1),
+                "sizes": [number, number + 1, number],
+                "meta": {"parent": parent, "a.b": number % 2 == 0},
+            }
+            for number, parent in enumerate(parents)
+        ]
+        docs = kit.index("page types", schema, documents)
+        months = [date(2024, 2, 1), date(2024, 3, 1)]
+        hits = docs.search(facets=["meta.parent", "meta.a.b", "day", Facet("sizes", 2)], sort=["meta.parent"], limit=20)
+        assert list(hits.facets["meta.parent"].items()) == [("a", 5), (7, 2), ("b", 2), (2.5, 1)]
+        assert hits.facets["meta.a.b"] == {True: 6, False: 5}
+        assert hits.facets["day"] == {date(2024, 1, 1): 4, months[0]: 4, months[1]: 3}
+        assert hits.facets["sizes"] == {1: 2, 2: 2}
+        assert hits.ids == [6, 4, 5, 0, 1, 2, 3, 7, 8, 9, 10]
+        ranged = [Facet("meta.parent", ranges=[7]), Facet("sizes", ranges=[2.5]), Facet("day", ranges=months)]
+        hits = docs.search(facets=ranged, sort=["-day"], limit=4)
+        assert [list(counts.values()) for counts in hits.facets.values()] == [[1, 2], [3, 9], [4, 4, 3]]
+        assert hits.ids == [2, 5, 8, 1]
+        assert docs.search("ring", group_by="meta.parent", window=2).ids == [0, 3, 4, 6, 7, 8, 9, 10]
 
     def test_more_than_ten_thousand_matches(self, kit: Kit) -> None:
         docs, documents = kit.index("many", _MANY, _many_documents()), _many_documents()
