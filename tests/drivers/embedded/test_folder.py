@@ -280,3 +280,18 @@ def test_a_write_keeps_the_fields_that_the_schema_hides(make, opened, folder):
     result = narrow.upsert([{"id": "a", "body": "plum"}, {"id": "new", "body": "fig"}], on_error="collect")
     assert list(result.rejected) == ["new"]
     assert list(whole.scan()) == [{"id": "a", "body": "plum", "v": [1, 2], "n": 3}]
+
+
+def test_a_format_1_index_takes_updates_as_it_is_and_the_rest_once_upgraded(opened, folder):
+    run_sql(folder, Path(__file__).with_name("format_1.sql").read_text(encoding="utf-8"))
+    docs, other = opened(folder), opened(folder)
+    docs.update([{"id": "b", "meta": {"free": 2}}])
+    before = list(other.scan())
+    for call in (lambda: docs.count(F("meta.free") == 2), lambda: docs.add_fields({"new": int})):
+        with pytest.raises(UnsupportedError, match="hybridsearcher upgrade"):
+            call()
+    assert (docs.upgrade(), docs.upgrade(), list(other.scan())) == (True, False, before)
+    assert [document["id"] for document in other.scan(F("meta.free").isin([1, 2]))] == ["a", "b"]
+    other.add_fields({"new": TextField()})
+    docs.update([{"id": "a", "new": "fig"}])
+    assert other.search("figs fig", vector=[4, 4]).ids == ["a", "b"]
