@@ -9,9 +9,8 @@ from functools import partial
 from typing import Any, ClassVar, cast
 
 from hybridsearcher.documents import STORED, Fields, Projection
-from hybridsearcher.drivers.contract import Page
 from hybridsearcher.drivers.steps import Compute, NextBatch, Steps
-from hybridsearcher.errors import InvalidInputError, UnsupportedError, shown
+from hybridsearcher.errors import InvalidInputError
 from hybridsearcher.filters import Filter
 from hybridsearcher.legs import check_names
 from hybridsearcher.schema import Document, Id
@@ -125,20 +124,5 @@ class ScanState:
         if (where := bind_filter(index, self._where)) is NEVER:
             return [], False
         page = yield from self._session.driver.scan(index.info, where, fields, position)
-        if page.more and not index.info.unique_ids:
-            page = _ending_on_a_whole_id(page)
         documents = yield Compute(lambda: [index.present(document, fields) for document in page.documents])
         return zip(documents, page.positions, strict=True), page.more
-
-
-def _ending_on_a_whole_id(page: Page) -> Page:
-    """Where the position is the id, the next page would pass over any further documents that share the last one."""
-    last = page.positions[-1]
-    if str(last) != str(page.documents[-1]["id"]) or len(page.documents) == 1:
-        return page
-    if not (end := page.positions.index(last)):
-        raise UnsupportedError(
-            f"At least {len(page.documents):,} documents have the id {shown(last)}, so a scan by id cannot get past "
-            "them. id_field must name a unique field."
-        )
-    return Page(page.documents[:end], page.positions[:end], more=True)

@@ -8,6 +8,7 @@ from tests.standins.doris import DorisStandIn
 
 class Doris:
     native = frozenset({"rrf", "rrf_k", "rrf_weights"})
+    lacks = frozenset({"lucene_scores"})  # Doris's BM25 also counts the rows that lack the field.
 
 
 class TestDoris(Doris, Conformance):

@@ -88,7 +88,6 @@ def test_boosts_weigh_each_fields_own_score(searcher):
         assert scores({"title": x, "body": y}) == pytest.approx(
             {"a": x * title["a"] + y * body["a"], "b": y * body["b"]}
         )
-    assert "no boosts" in docs.search(legs=[Text("pear", fields={"title": 3, "body": 1})]).plan.notes[0]
 
 
 @BOTH_MODELS
@@ -111,7 +110,7 @@ def test_cosine_scores_ignore_length_and_vectors_read_back_as_written(searcher):
         ("ko", "서울", "서울에서", "울서"),
     ],
 )
-def test_languages_that_doris_lacks_are_analysed_here(searcher, language, query, found, other):
+def test_a_language_is_analysed_here(searcher, language, query, found, other):
     searcher().create(Schema({"body": TextField(language)}))
     docs = searcher()
     docs.upsert([{"id": "a", "body": found}, {"id": "b", "body": other}, {"id": "c"}])

@@ -7,7 +7,8 @@ from datetime import UTC, datetime
 import pytest
 
 from hybridsearcher import DenseField, F, HybridSearcher, Schema, TextField
-from hybridsearcher.drivers.doris import DorisDriver, scans
+from hybridsearcher.drivers.doris import DorisDriver
+from hybridsearcher.drivers.sql import paging
 from hybridsearcher.errors import EngineUnavailableError, HybridSearchError, InvalidInputError, UnsupportedError
 from tests.standins.doris import DorisStandIn
 
@@ -152,7 +153,7 @@ def test_a_value_of_another_type_inside_json_does_not_match(sql, searcher):
 
 
 def test_a_page_of_large_documents_is_short(server, searcher, monkeypatch):
-    monkeypatch.setattr(scans, "PAGE_BYTES", 10_000)
+    monkeypatch.setattr(paging, "PAGE_BYTES", 10_000)
     docs = searcher()
     docs.create(Schema({"body": str}, id_type=int))
     documents = [{"id": key, "body": "x" * size} for key, size in enumerate([1] * 30 + [4_000] * 9 + [20_000, 1])]
@@ -169,7 +170,7 @@ def test_a_page_of_large_documents_is_short(server, searcher, monkeypatch):
 
 
 def test_a_scan_gives_every_row_of_a_repeated_id_from_any_cursor(sql, searcher, monkeypatch):
-    monkeypatch.setattr(scans, "PAGE_ROWS", 4)
+    monkeypatch.setattr(paging, "PAGE_ROWS", 4)
     sql(f"CREATE TABLE t (doc_no INT, part INT) DUPLICATE KEY(doc_no) {TAIL}")
     rows = [(key, part // 2) for key, repeats in enumerate([3, 2, 11, 1, 4, 4]) for part in range(repeats)]
     sql("INSERT INTO t VALUES " + ", ".join(map(str, rows)))

@@ -7,6 +7,7 @@ import zlib
 from dataclasses import dataclass, field, replace
 from datetime import date, datetime
 from decimal import Decimal
+from functools import partial
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from tests.standins.doris.syntax import Node
 from tests.standins.doris.text import TextIndex
 from tests.standins.doris.values import Json, Refused, Type, cast, compact, divide
 
-AGGREGATES = {"min": min, "max": max, "sum": sum, "count": len}
+AGGREGATES = {"min": min, "max": max, "sum": sum, "count": len, "count_distinct": lambda values: len(set(values))}
 DISTANCES = ("l2_distance", "inner_product", "cosine_distance", "l2_distance_approximate", "inner_product_approximate")
 _SIGNS = {
     "=": operator.eq,
@@ -49,9 +50,15 @@ def _json_type(value):
     return {bool: "bool", float: "double", str: "string", list: "array", dict: "object"}[type(value)]
 
 
+def _contains(wanted, value):
+    if isinstance(value, list):
+        return any(_contains(wanted, item) for item in value)
+    return type(value) is type(wanted) and value == wanted
+
+
 _CASTS_OF_JSON = {"json_extract_bigint": "bigint", "json_extract_double": "double", "json_extract_bool": "boolean"}
 _FUNCTIONS = {  # Each gives NULL for a NULL argument.
-    "array_contains": lambda items, item: item in items,
+    "array_contains": lambda items, item: bool(item in items),
     "array_distinct": lambda items: list(dict.fromkeys(items)),
     "starts_with": str.startswith,
     "crc32": lambda text: zlib.crc32(text.encode()),
@@ -61,6 +68,12 @@ _FUNCTIONS = {  # Each gives NULL for a NULL argument.
     "json_type": _extract(_json_type, json_null="null"),
     "length": lambda text: len(text.encode()),
     "array_size": len,
+    "instr": lambda text, part: text.find(part) + 1,
+    "greatest": max,
+    "nullif": lambda value, other: None if value == other else value,
+    "json_contains": lambda document, wanted, path: _extract(partial(_contains, json.loads(wanted)), False)(
+        document, path
+    ),
     "concat": lambda *parts: "".join(parts),
 }
 
@@ -75,6 +88,7 @@ class Frame:
     short_floats: bool
     scores: np.ndarray | None = None
     groups: list | None = None
+    run: object = None  # Runs a subquery.
     aliases: dict = field(default_factory=dict)
 
     def only(self, positions):
@@ -148,6 +162,13 @@ class Frame:
         otherwise = None if None in options else False
         return [None if value is None else value in options or otherwise for value in values]
 
+    def _in_query(self, node):
+        found = {row[0] for row in self.run(node.value).rows}
+        return [None if value is None else value in found for value in self.column(node.args[0])]
+
+    def _nulls_last(self, node):
+        return [(value is None, value) for value in self.column(node.args[0])]
+
     def _is_null(self, node):
         return [value is None for value in self.column(node.args[0])]
 
@@ -194,7 +215,7 @@ class Frame:
             values = rows if node.args[0].op == "star" else self.only(rows).column(node.args[0])
             by_row = dict(zip(rows, values, strict=True))
             known = [[by_row[row] for row in group if by_row[row] is not None] for group in self.groups]
-            return [AGGREGATES[name](group) if group or name == "count" else None for group in known]
+            return [AGGREGATES[name](group) if group or "count" in name else None for group in known]
         if name in ("if", "coalesce"):
             rows = zip(*map(self.column, node.args), strict=True)
             if name == "if":
@@ -240,6 +261,8 @@ def _alike(left, right):
     """Both operands in the type that Doris would compare them in."""
     if type(left) is type(right) or left is None or right is None:
         return left, right
+    if type(left) is date and isinstance(right, str):
+        return left, date.fromisoformat(right)
     if isinstance(left, date) and isinstance(right, str | date):
         return datetime.fromisoformat(str(left)), datetime.fromisoformat(str(right))
     numbers = (int, float, Decimal, np.floating)

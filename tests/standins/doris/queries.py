@@ -26,7 +26,8 @@ class Query:
         self.server, self.find_table, self.variables = server, find_table, variables
 
     def frame(self, source):
-        return Frame(source, list(range(len(source.rows))), self.variables, self.server.release < (4, 1, 4))
+        short_floats = self.server.release < (4, 1, 4)
+        return Frame(source, list(range(len(source.rows))), self.variables, short_floats, run=self.run)
 
     def run(self, selects):
         results = [self._select(select) for select in selects]
@@ -39,6 +40,10 @@ class Query:
             source = self.run(_merge_top_n(select))
         else:
             source = self.find_table(*select.source) if select.source else Result([], [()])
+        if select.exploded:
+            arrays = self.frame(source).column(select.exploded[0])
+            rows = [(*row, item) for row, array in zip(source.rows, arrays, strict=True) for item in _items(array)]
+            source = Result([*source.names, select.exploded[1]], rows)
         items = select.items
         if items[0][0].op == "star":
             names = source.names if isinstance(source, Result) else [c.name for c in source.columns.values()]
@@ -64,6 +69,10 @@ class Query:
             if self.server.release < (4, 1, 0):  # These builds never return more rows than the beam is wide.
                 rows = rows[: self.variables["hnsw_ef_search"]]
         return Result([name for _, name in items], [tuple(column[row] for column in columns) for row in rows])
+
+
+def _items(array):
+    return [] if array is None else array if isinstance(array, list) else array.tolist()
 
 
 def _grouped(frame, select, items):
@@ -116,7 +125,7 @@ def _check_score(select, source):
             "ORDER BY expression must reference a score() function from SELECT clause for push down optimization"
         )
     for match in matches:
-        if not source.index(column := str(match.args[0].value), "INVERTED"):
+        if not (index := source.index(column := str(match.args[0].value), "INVERTED")) or not index.built:
             raise Refused(f"Score query is not supported without inverted index for column={column}")
     return True
 

@@ -48,6 +48,7 @@ class DorisStandIn:
         self.statements = []
         self.connections = self.ann_searches = self.publish_ms = 0
         self.stalled = threading.Event()  # Set when a statement meets a planned stall.
+        self.builds = []
         self._faults = []
         self._clients = {}
         self._lock = threading.Lock()

@@ -19,10 +19,15 @@ _DEFAULTS = {
     "hnsw_ef_search": 32,
     "insert_timeout": 14400,
     "insert_visible_timeout_ms": 60_000,
+    "partial_update_new_key_behavior": "APPEND",
     "query_timeout": 900,
     "sql_mode": "",
 }
 _COLUMNS_COLUMNS = ("TABLE_SCHEMA", "TABLE_NAME", "COLUMN_NAME", "ORDINAL_POSITION", "COLUMN_TYPE", "IS_NULLABLE")
+_BUILD_COLUMNS = (
+    *("JobId", "TableName", "PartitionName", "AlterInvertedIndexes", "CreateTime", "FinishTime", "TransactionId"),
+    "State",
+)
 _INDEX_COLUMNS = (
     *("Table", "Non_unique", "Key_name", "Seq_in_index", "Column_name", "Collation", "Cardinality", "Sub_part"),
     *("Packed", "Null", "Index_type", "Comment", "Properties"),
@@ -38,7 +43,9 @@ class Session:
     def execute(self, sql):
         """A Result, or the number of rows affected."""
         parser = Parser(sql, backslash_escapes="NO_BACKSLASH_ESCAPES" not in self.variables["sql_mode"])
-        verb = parser.one_of("SET", "SHOW", "CREATE", "DROP", "TRUNCATE", "INSERT", "DELETE") or "SELECT"
+        verb = (
+            parser.one_of("SET", "SHOW", "CREATE", "DROP", "TRUNCATE", "INSERT", "DELETE", "ALTER", "BUILD") or "SELECT"
+        )
         if verb not in ("SET", "SHOW", "SELECT") and self.server.logins[self.user].read_only:
             raise Refused(f"{verb} command denied to user '{self.user}'@'127.0.0.1' for table", 1142)
         return getattr(self, "_" + verb.lower())(parser)
@@ -81,7 +88,30 @@ class Session:
             self.variables = self._with(settings)
         return 0
 
+    def _alter(self, parser):
+        parser.need("TABLE")
+        self._table(*parser.table()).alter(parser, self.server.release)
+        parser.end()
+        return 0
+
+    def _build(self, parser):
+        parser.need("INDEX")
+        name = parser.name()
+        parser.need("ON")
+        (index,) = (index for index in self._table(*parser.table()).indexes if index.name == name)
+        self.server.builds.append(index)
+        return 0
+
+    def _show_builds(self):
+        """A build ends once it has been seen running."""
+        rows = [(*[""] * 7, "FINISHED" if index.built else "RUNNING") for index in self.server.builds]
+        for index in self.server.builds:
+            index.built = True
+        return Result(_BUILD_COLUMNS, rows)
+
     def _show(self, parser):
+        if parser.take("BUILD", "INDEX"):
+            return self._show_builds()
         if parser.take("TABLES"):
             return Result(["Tables"], [(name,) for name in self._tables(parser.take("FROM") and parser.name())])
         if not (definition := parser.take("CREATE", "TABLE")) and not (partitions := parser.take("PARTITIONS", "FROM")):

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 from decimal import Decimal
 
-from tests.standins.doris.values import DEFAULT, INTEGER_BITS, OTHERS, STRINGS, Refused, Type
+from tests.standins.doris.values import INTEGER_BITS, OTHERS, STRINGS, Refused, Type
 
 _TOKEN = re.compile(
     r"""\s*+(?:
@@ -46,6 +46,7 @@ class Select:
     order: list = field(default_factory=list)  # (expression, descending)
     limit: int | None = None
     offset: int = 0
+    exploded: tuple | None = None  # (array, name) of a LATERAL VIEW
 
 
 class Parser:
@@ -55,6 +56,7 @@ class Parser:
         self.tokens.append(("end", "<EOF>"))
         self.at = 0
         self.hints = {}
+        self.named = {}  # The queries of WITH.
         self.backslash_escapes = backslash_escapes
 
     def take(self, *words):
@@ -131,6 +133,11 @@ class Parser:
         return Type(name, tuple(self.enclosed(self.integer)) if self.keys[self.at] == "(" else ())
 
     def query(self):
+        if self.take("WITH"):
+            name = self.name()
+            self.need("AS", "(")
+            self.named[None, name] = self.query()
+            self.need(")")
         selects = [self.select()]
         while self.take("UNION", "ALL"):
             selects.append(self.select())
@@ -154,7 +161,11 @@ class Parser:
                 raise Refused("Every derived table must have its own alias")
             self.name()
         elif self.take("FROM"):
-            select.source = self.table()
+            select.source = self.named.get(table := self.table(), table)
+        if self.take("LATERAL", "VIEW", "EXPLODE"):
+            (array,), _ = self.enclosed(self.expression), self.name()
+            self.need("AS")
+            select.exploded = array, self.name()
         if self.take("WHERE"):
             select.where = self.expression()
         if self.take("GROUP", "BY"):
@@ -171,7 +182,9 @@ class Parser:
         return node, self.name() if self.take("AS") else str(node.value)
 
     def sort_key(self):
-        return self.expression(), self.one_of("ASC", "DESC") == "DESC"
+        key, descending = self.expression(), self.one_of("ASC", "DESC") == "DESC"
+        # Doris puts nulls first when it sorts upwards, and last when it sorts downwards.
+        return Node("nulls_last", (key,)) if self.take("NULLS", "LAST") and not descending else key, descending
 
     def expression(self):
         return self.joined("OR", lambda: self.joined("AND", self.predicate))
@@ -196,6 +209,9 @@ class Parser:
             negated = self.take("NOT")
             self.need("NULL")
             node = Node("is_null", (left,))
+        elif self.keys[self.at : self.at + 3] == ["IN", "(", "SELECT"]:
+            self.need("IN")
+            return Node("in_query", (left,), [self.select()])
         elif (negated := self.take("NOT", "IN")) or self.take("IN"):
             node = Node("in", (left, *self.enclosed(self.sum)))
         else:
@@ -230,13 +246,18 @@ class Parser:
                 raise Refused("mismatched input '('")
             self.need("]")
             return Node("literal", value=[item.value for item in items])
-        if self.take("DEFAULT"):
-            return Node("literal", value=DEFAULT)
         if self.take("*"):
             return Node("star")
         if text.startswith("@@"):
             return Node("variable", value=self.token("word")[2:].lower())
         return self.compound()
+
+    def branches(self):
+        test = self.expression()
+        self.need("THEN")
+        then = self.expression()
+        otherwise = self.branches() if self.take("WHEN") else self.expression() if self.take("ELSE") else NULL
+        return Node("call", (test, then, otherwise), "if")
 
     def compound(self):
         if self.take("("):
@@ -247,11 +268,11 @@ class Parser:
             self.need("AS")
             node = Node(op.lower(), (operand,), self.type())
         elif self.take("CASE", "WHEN"):
-            test = self.expression()
-            self.need("THEN")
-            node = Node("call", (test, self.expression(), self.expression() if self.take("ELSE") else NULL), "if")
+            node = self.branches()
             self.need("END")
             return node
+        elif self.take("COUNT", "(", "DISTINCT"):
+            node = Node("call", (self.expression(),), "count_distinct")
         elif self.take("ROW_NUMBER", "(", ")", "OVER", "(", "ORDER", "BY"):
             node = Node("row_number", *zip(*self.series(self.sort_key), strict=True))
         else:

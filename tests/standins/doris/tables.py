@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, field
 
 from tests.standins.doris.text import PARSERS
-from tests.standins.doris.values import DEFAULT, STRINGS, Refused, Type, cast
+from tests.standins.doris.values import STRINGS, Refused, Type, cast
 
 DELETE_SIGN = "__doris_delete_sign__"
 _DESCRIBED = {
@@ -27,6 +27,7 @@ class Column:
     type: Type
     required: bool = False
     default: object = None
+    comment: str = ""
 
     def described(self):
         """COLUMN_TYPE and IS_NULLABLE in information_schema."""
@@ -40,6 +41,7 @@ class Index:
     column: str
     kind: str
     properties: dict
+    built: bool = True  # Whether it covers the rows that are older than it is.
 
 
 @dataclass
@@ -81,11 +83,14 @@ class Table:
             if name not in self.columns and (name != DELETE_SIGN or self.model != "UNIQUE"):
                 raise Refused(f"Unknown column '{name}' in target table.")
         for name, column in self.columns.items():
-            if column.required and column.default is None and name not in names:
+            missing = name not in names and not variables["enable_unique_key_partial_update"]
+            if column.required and column.default is None and missing:
                 raise Refused(f"Column has no default value, column={column.name}")
         if any(len(row) != len(names) for row in rows):
             raise Refused("Column count doesn't match value count")
-        given = [{name: cell for name, cell in zip(names, row, strict=True) if cell is not DEFAULT} for row in rows]
+        given = [dict(zip(names, row, strict=True)) for row in rows]
+        if variables["enable_unique_key_partial_update"] and self.merge_on_write:
+            given = [self._stored(row, variables) | row for row in given]
         fitted = [{n: self._fit(c, row.get(n, c.default), variables) for n, c in self.columns.items()} for row in given]
         for original, row in zip(given, fitted, strict=True):
             key = tuple(row[name.lower()] for name in self.keys) if self.model != "DUPLICATE" else len(self.rows)
@@ -94,6 +99,44 @@ class Table:
                 self.rows[key] = row
         self.derived.clear()
         return len(rows)
+
+    def _stored(self, row, variables):
+        key = tuple(row[name.lower()] for name in self.keys)
+        if key not in self.rows and variables["partial_update_new_key_behavior"] == "ERROR":
+            raise Refused(
+                "(127.0.0.1)[INTERNAL_ERROR]tablet error: [E-7003]Can't append new rows in partial update when "
+                "partial_update_new_key_behavior is ERROR."
+            )
+        return self.rows.get(key, {})
+
+    def alter(self, parser, version):
+        if parser.take("MODIFY"):
+            self.comment = parse_comment(parser)
+        elif parser.take("DROP", "COLUMN"):
+            name = self.columns.pop(parser.name().lower()).name
+            self.indexes = [index for index in self.indexes if index.column != name]
+        elif parser.take("ADD", "INDEX"):
+            _check_index(self, index := parse_index(parser), version)
+            if self.index(index.column, index.kind):
+                raise Refused(f"{index.kind} index for columns ({index.column}) already exist.")
+            index.built = not self.rows
+            self.indexes.append(index)
+        else:
+            parser.need("ADD", "COLUMN")
+            several = parser.keys[parser.at] == "("
+            self._add(parser.enclosed(lambda: parse_column(parser)) if several else [parse_column(parser)])
+        self.derived.clear()
+
+    def _add(self, columns):
+        for column in columns:
+            if column.name.lower() in self.columns:
+                raise Refused(f"Can not add column which already exists in base table: {column.name}")
+            if column.required and column.default is None:
+                raise Refused(f"Field '{column.name}' doesn't have a default value")
+        for column in columns:
+            self.columns[column.name.lower()] = column
+            for row in self.rows.values():
+                row[column.name.lower()] = column.default
 
     def _fit(self, column, value, variables):
         strict = variables["enable_strict_cast"]
@@ -120,7 +163,10 @@ class Table:
         self.derived.clear()
 
     def definition(self):
-        lines = [f"`{c.name}` {c.type} {'NOT NULL' if c.required else 'NULL'}" for c in self.columns.values()]
+        lines = [
+            f"`{c.name}` {c.type} {'NOT NULL' if c.required else 'NULL'}" + f' COMMENT "{c.comment}"' * bool(c.comment)
+            for c in self.columns.values()
+        ]
         for index in self.indexes:
             properties = f" PROPERTIES{listed(index.properties)}" if index.properties else ""
             lines.append(f"INDEX {index.name} (`{index.column}`) USING {index.kind}{properties}")
@@ -143,33 +189,46 @@ def listed(properties):
     return "({})".format(", ".join(f'"{key}" = "{value}"' for key, value in sorted(properties.items())))
 
 
-def parse_table(parser, name):
-    """Everything after the name in CREATE TABLE."""
-    table = Table(name)
-
+def parse_properties(parser):
     def pair():
         key = parser.string()
         parser.need("=")
         return key, parser.string()
 
-    def properties():
-        return dict(parser.enclosed(pair)) if parser.take("PROPERTIES") else {}
+    return dict(parser.enclosed(pair)) if parser.take("PROPERTIES") else {}
 
-    def comment():
-        return parser.string() if parser.take("COMMENT") else ""
+
+def parse_comment(parser):
+    return parser.string() if parser.take("COMMENT") else ""
+
+
+def parse_index(parser):
+    name, (column,) = parser.name(), parser.enclosed(parser.name)
+    parser.need("USING")
+    index = Index(name, column, parser.one_of("INVERTED", "ANN") or parser.fail(), parse_properties(parser))
+    parse_comment(parser)
+    return index
+
+
+def parse_column(parser):
+    column = Column(parser.name(), parser.type(), parser.take("NOT", "NULL"))
+    parser.take("NULL")
+    column.default = parser.unary().value if parser.take("DEFAULT") else None
+    column.comment = parse_comment(parser)
+    return column
+
+
+def parse_table(parser, name):
+    """Everything after the name in CREATE TABLE."""
+    table = Table(name)
 
     def member():
         if parser.take("INDEX"):
-            index, (column,) = parser.name(), parser.enclosed(parser.name)
-            parser.need("USING")
-            table.indexes.append(Index(index, column, parser.one_of("INVERTED", "ANN") or parser.fail(), properties()))
-        else:
-            column = Column(parser.name(), parser.type(), parser.take("NOT", "NULL"))
-            parser.take("NULL")
-            column.default = parser.unary().value if parser.take("DEFAULT") else None
-            if table.columns.setdefault(column.name.lower(), column) is not column:
-                raise Refused(f"Duplicate column name '{column.name}'")
-        comment()
+            table.indexes.append(parse_index(parser))
+            return
+        column = parse_column(parser)
+        if table.columns.setdefault(column.name.lower(), column) is not column:
+            raise Refused(f"Duplicate column name '{column.name}'")
 
     parser.enclosed(member)
     parser.take("ENGINE", "=", "OLAP")
@@ -178,12 +237,12 @@ def parse_table(parser, name):
         table.model, table.keys = model, parser.enclosed(parser.name)
     else:
         table.keys = [next(iter(table.columns.values())).name]
-    table.comment = comment()
+    table.comment = parse_comment(parser)
     parser.need("DISTRIBUTED", "BY", "HASH")
     hashed = parser.enclosed(parser.name)
     parser.need("BUCKETS")
     table.distribution = f"DISTRIBUTED BY HASH(`{'`, `'.join(hashed)}`) BUCKETS {parser.token('number', 'word')}"
-    table.properties = properties()
+    table.properties = parse_properties(parser)
     return table
 
 
@@ -222,7 +281,7 @@ def _check_index(table, index, version):
         parser = index.properties.get("parser", "none")
         if parser not in PARSERS or (parser != "none" and column.type.name not in STRINGS):
             raise Refused(f"INVERTED index with parser: {parser} is not supported for column: {column.name}")
-        if column.type.name in ("float", "double", "json"):
+        if (column.type.item or column.type).name in ("float", "double", "json"):
             raise Refused(f"{column.type} is not supported in INVERTED index. invalid index: {index.name}")
         if parser != "none":
             index.properties = {"lower_case": "true", "support_phrase": "true", **index.properties}

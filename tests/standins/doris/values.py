@@ -12,7 +12,6 @@ INTEGER_BITS = {"tinyint": 8, "smallint": 16, "int": 32, "bigint": 64, "largeint
 STRINGS = ("text", "varchar", "char")
 OTHERS = ("boolean", "float", "double", "decimal", "date", "datetime", "json", "variant", "array")
 STRING_BYTES = 1 << 20
-DEFAULT = object()
 
 
 class Refused(Exception):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +16,7 @@ Release = tuple[int, ...]
 _PROPERTY = re.compile(r'"([^"]*)"\s*=\s*"([^"]*)"')
 _MODEL = re.compile(r"^\) ENGINE=OLAP\n(UNIQUE|DUPLICATE|AGGREGATE) KEY\((.*)\)$", re.M)
 _COMMENT = re.compile(r"^COMMENT ['\"](.*)['\"]$", re.M)
+_COLUMN_COMMENT = re.compile(r"^  `([^`]+)` .* COMMENT ['\"](.*)['\"],?$", re.M)
 STRING_BYTES = 1 << 20  # The default of the backend's string_type_length_soft_limit_bytes.
 
 
@@ -56,6 +57,8 @@ class Table:
     ann_indexes: Mapping[str, Mapping[str, str]]
     partitioned: bool = False  # Or a view, which has no partition of its own either.
     shape: str = ""
+    indexed: frozenset[str] = frozenset()
+    column_comments: Mapping[str, str] = field(default_factory=dict)
 
 
 def release_of(text: str) -> Release | None:
@@ -121,6 +124,8 @@ def read_table(definition: Rows, indexes: Rows, columns: Rows) -> Table:
         ann_indexes=ann_indexes,
         partitioned=not model or "PARTITION BY" in tail,
         shape=shape_of(ddl),
+        indexed=frozenset(str(spelling.get(row[4].lower(), row[4])) for row in indexes),
+        column_comments=dict(_COLUMN_COMMENT.findall(ddl)),
     )
 
 

@@ -32,8 +32,16 @@ _BUSY = re.compile(
     r"|Reach limit of connections|Too many connections|\[E-230\]",
     re.I,
 )
-# Loads have outrun compaction (-235), or a queue is full. Doris has stored nothing.
-_THROTTLED = re.compile(r"\[E-235\]|TOO_MANY_VERSION|too many versions|queue is full", re.I)
+# Loads have outrun compaction (-235), a queue is full, or the table is being altered. Doris has done nothing.
+_THROTTLED = re.compile(r"\[E-235\]|TOO_MANY_VERSION|too many versions|queue is full|state.* is not NORMAL", re.I)
+
+
+class MissingRowError(InvalidInputError):
+    """A partial load named a row that does not exist."""
+
+
+class ColumnExistsError(InvalidInputError):
+    """ALTER TABLE would add a column twice."""
 
 
 def explain(code: int, message: str) -> HybridSearchError:
@@ -46,6 +54,10 @@ def explain(code: int, message: str) -> HybridSearchError:
         return IndexNotFoundError(said)
     if detail.startswith("Unknown column"):
         return IndexChangedError(said)
+    if "Can't append new rows in partial update" in detail:
+        return MissingRowError(said)
+    if detail.startswith("Can not add column which already exists"):
+        return ColumnExistsError(said)
     if _NOT_SERVED.search(detail):
         return UnsupportedError(f"{said}. The driver needs Doris 4.0 or later.")
     if _BAD_INPUT.search(detail):

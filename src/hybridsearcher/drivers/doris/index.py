@@ -7,12 +7,22 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from hybridsearcher.analysis.analyzer import Analyzer
+from hybridsearcher.capabilities import TEXT_CAPABILITIES, Capability
 from hybridsearcher.drivers.contract import Target
-from hybridsearcher.drivers.declared import left_out, reconcile
+from hybridsearcher.drivers.declared import SCHEMA_FORMAT, Stored, left_out, reconcile, until_upgraded
+from hybridsearcher.drivers.doris import legacy
 from hybridsearcher.drivers.doris.catalog import Release, Table, TableColumn, analyser_of
+from hybridsearcher.drivers.doris.quoting import name as quoted
 from hybridsearcher.drivers.doris.requests import Guard, Sql
-from hybridsearcher.drivers.doris.schema import ANN_ON_UNIQUE_KEY, column_names, schema_in, terms_column, unit_column
-from hybridsearcher.drivers.doris.terms import analyser_name
+from hybridsearcher.drivers.doris.schema import (
+    ANN_ON_UNIQUE_KEY,
+    analyzers_of,
+    ann_copy,
+    column_names,
+    stored_in,
+    words_column,
+)
 from hybridsearcher.errors import InvalidInputError, UnsupportedError, shown
 from hybridsearcher.limits import MAX_ID_BYTES, Limits
 from hybridsearcher.results import IndexInfo
@@ -26,8 +36,13 @@ _KINDS: dict[str, ScalarKind] = {
     "double": "float",
     "boolean": "bool",
     "datetime": "datetime",
+    "date": "date",
     "array<string>": "list[str]",
+    **{f"array<{integer}>": "list[int]" for integer in INTEGER_BITS},
+    "array<float>": "list[float]",
+    "array<double>": "list[float]",
 }
+_NEEDS_OUR_COLUMNS = (TEXT_CAPABILITIES - {"typos"}) | {"text_lists", "add_fields"}
 # What else `schema=` may say that a column holds.
 _ALSO_HOLDS = {
     "string": ("text", "object"),
@@ -40,7 +55,8 @@ _ALSO_HOLDS = {
 
 @dataclass(frozen=True, kw_only=True)
 class DorisIndex(IndexInfo):
-    path: str  # The quoted `database`.`table`.
+    names: tuple[str, str]  # The database and the table.
+    cloud: bool = False
     release: Release
     table: Table
     key: TableColumn
@@ -48,9 +64,21 @@ class DorisIndex(IndexInfo):
     """By path, with those that `schema=` hides. In somebody else's table, an object is one column of JSON."""
     stored: Schema | None
     """The schema that we created the table with."""
-
+    format: int
     languages: Mapping[str, str | None]
-    """The text fields that we analyse ourselves."""
+    """The text fields whose stems a format 1 table keeps."""
+
+    @cached_property
+    def path(self) -> str:
+        return ".".join(map(quoted, self.names))
+
+    @cached_property
+    def writing_analyzers(self) -> Mapping[str, Analyzer]:
+        """Those of `term_analyzers`, and those whose columns an unfinished upgrade has added."""
+        if self.stored is None or self.format == SCHEMA_FORMAT:
+            return self.term_analyzers
+        analyzers = analyzers_of(self.stored).items()
+        return {path: ours for path, ours in analyzers if words_column(self.columns[path].name) in self.table.columns}
 
     @cached_property
     def nameless(self) -> list[TableColumn]:
@@ -61,16 +89,19 @@ class DorisIndex(IndexInfo):
     def read(self, statement: str) -> Sql:
         return Sql(statement, guard=self._guard)
 
-    def load(self, statement: str, *, idempotent: bool = True) -> Sql:
-        return Sql(statement, idempotent, self._guard, loads=True)
+    def load(self, statement: str, *, idempotent: bool = True, partial: bool = False) -> Sql:
+        return Sql(statement, idempotent, self._guard, loads=True, partial=partial)
 
     @cached_property
     def _guard(self) -> Guard:
         return Guard(f"SHOW CREATE TABLE {self.path}", self.table.shape)
 
 
-def attach(table: Table, target: Target, *, path: str, version: str, release: Release, identity: str) -> DorisIndex:
-    stored = schema_in(table.comment)
+def attach(
+    table: Table, target: Target, *, names: tuple[str, str], version: str, release: Release, identity: str
+) -> DorisIndex:
+    kept = stored_in(table)
+    stored, analyzers = (kept.schema, kept.analyzers) if kept else (None, {})
     key = _key(table, target.id_field)
     id_type = int if key.family in INTEGER_BITS else str
     if stored:
@@ -86,12 +117,12 @@ def attach(table: Table, target: Target, *, path: str, version: str, release: Re
         _check_declared(schema, found, columns, id_type)
     if stored:
         for field in schema.leaves.keys() - stored.leaves.keys():
-            if schema.leaves[field].kind in ("datetime", "dense", "sparse"):
+            if schema.leaves[field].kind in ("date", "datetime", "dense", "sparse"):
                 raise InvalidInputError(f"schema= declares {field!r}, which this table keeps as plain JSON.")
     languages = {
         field: text.language
         for field, text in (stored.of_type(TextField) if stored else {}).items()
-        if terms_column(columns[field].name) in table.columns
+        if field not in analyzers and legacy.terms_column(columns[field].name) in table.columns
     }
     losses = left_out(found, schema)
     if not stored and (nameless := [name for name in table.columns if name != key.name and name not in columns]):
@@ -106,7 +137,10 @@ def attach(table: Table, target: Target, *, path: str, version: str, release: Re
             for field, column in columns.items()
             if column.name in table.text_indexes
         }
-        | {field: analyser_name(language) for field, language in languages.items()},
+        | {field: legacy.analyser_name(language) for field, language in languages.items()}
+        | {field: analyzer.name for field, analyzer in analyzers.items()},
+        term_analyzers=analyzers,
+        lacks=_lacks(table, key, kept),
         limits=Limits(
             id_bytes=min(key.max_bytes, MAX_ID_BYTES),
             value_bytes={field: column.max_bytes for field, column in columns.items() if "string" in column.family},
@@ -117,7 +151,8 @@ def attach(table: Table, target: Target, *, path: str, version: str, release: Re
         read_only=_why_read_only(table, key),
         notes=(*_notes(table, key, schema, columns, release), *losses),
         losses=frozenset(losses),
-        path=path,
+        names=names,
+        format=kept.format if kept else 0,
         release=release,
         table=table,
         key=key,
@@ -127,10 +162,25 @@ def attach(table: Table, target: Target, *, path: str, version: str, release: Re
     )
 
 
-def ann_column(table: Table, column: str, metric: str) -> str | None:
+def ann_column(table: Table, column: str) -> str | None:
     """The column whose ANN index serves a vector field."""
-    indexed = unit_column(column) if metric == "cosine" else column
-    return indexed if indexed in table.ann_indexes else None
+    return next((indexed for indexed in (ann_copy(column), column) if indexed in table.ann_indexes), None)
+
+
+def _lacks(table: Table, key: TableColumn, kept: Stored | None) -> dict[Capability, str]:
+    lacks: dict[Capability, str] = {}
+    if kept is None:
+        lacks |= dict.fromkeys(
+            [*_NEEDS_OUR_COLUMNS, "upgrade"], "Other software made this table. Copy it to a new one."
+        )
+    elif kept.format < SCHEMA_FORMAT:
+        lacks |= until_upgraded({*_NEEDS_OUR_COLUMNS, "key_filters"})
+        if not table.merge_on_write:
+            lacks = dict.fromkeys(lacks, "An older release made this table. Copy it to a new one.")
+    if not table.merge_on_write or _why_read_only(table, key):
+        reason = "Doris changes single columns only in a merge-on-write table whose key is the id."
+        lacks |= dict.fromkeys(["update", "upgrade"], reason)
+    return lacks
 
 
 def _is_unique(table: Table, key: TableColumn) -> bool:
@@ -203,8 +253,8 @@ def _notes(
         )
     elif table.model == "UNIQUE" and _is_unique(table, key):
         yield "UNIQUE KEY table: an upsert replaces each document atomically."
-    for field, dense in schema.of_type(DenseField).items():
-        if field in columns and not ann_column(table, columns[field].name, dense.metric):
+    for field in schema.of_type(DenseField):
+        if field in columns and not ann_column(table, columns[field].name):
             early = table.model == "UNIQUE" and release < ANN_ON_UNIQUE_KEY
             why = " Before 4.1.4, only DUPLICATE KEY tables take one, and there a failed upsert could lose a document."
             yield f"{field!r} has no ANN index, so its search is exact and reads every vector.{why if early else ''}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
 import numpy as np
 import orjson
@@ -34,6 +34,8 @@ def literal(value: object) -> str:
     if isinstance(value, datetime):
         moment = value.astimezone(UTC).replace(tzinfo=None) if value.tzinfo else value
         return f"CAST('{moment.isoformat(' ', 'microseconds')}' AS DATETIME(6))"
+    if isinstance(value, date):
+        return f"CAST('{value.isoformat()}' AS DATE)"
     if isinstance(value, np.ndarray):
         # Doris parses one string far faster than hundreds of numbers.
         digits = orjson.dumps(np.ascontiguousarray(value), option=orjson.OPT_SERIALIZE_NUMPY).decode()

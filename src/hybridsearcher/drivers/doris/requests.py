@@ -30,6 +30,8 @@ class Sql(Request):
     guard: Guard | None = None
     loads: bool = False
     """Whether it changes rows."""
+    partial: bool = False
+    """Whether it is an INSERT that changes only the columns that it names, in rows that exist."""
 
     @property
     def repeatable(self) -> bool:

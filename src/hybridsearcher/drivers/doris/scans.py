@@ -2,33 +2,32 @@
 
 from __future__ import annotations
 
-from itertools import accumulate, pairwise, takewhile
+from itertools import pairwise
 from typing import Any
 
 from hybridsearcher.documents import Projection
 from hybridsearcher.drivers.contract import Page
-from hybridsearcher.drivers.doris.filters import conditions, where_clause
 from hybridsearcher.drivers.doris.index import DorisIndex
 from hybridsearcher.drivers.doris.quoting import literal, name
 from hybridsearcher.drivers.doris.rows import RowReader, read_id
+from hybridsearcher.drivers.sql import PageSizer, where_clause
 from hybridsearcher.drivers.steps import Steps
 from hybridsearcher.errors import InvalidInputError
-from hybridsearcher.filters import Filter
 from hybridsearcher.schema import Id
 from hybridsearcher.values import as_int, as_str
-
-PAGE_ROWS = 1_000
-PAGE_BYTES = 8 * 2**20
 
 
 class Scanner:
     """A position is the last id given whole, or `[id, n]` after the first n of the rows that may share an id."""
 
     def __init__(self) -> None:
-        self._rows = PAGE_ROWS  # How many to measure for the next page. Measuring makes Doris read them.
+        self._sizer = PageSizer()
 
-    def page(self, index: DorisIndex, where: Filter | None, fields: Projection, position: Any) -> Steps[Page]:
-        reader, key, parts = RowReader(index, fields), name(index.key.name), conditions(index, where)
+    def page(
+        self, index: DorisIndex, parts: list[str], fields: Projection, position: Any, *, derived: bool = False
+    ) -> Steps[Page]:
+        """Of the rows that meet all of `parts`."""
+        reader, key = RowReader(index, fields, derived=derived), name(index.key.name)
         if position is None:
             return (yield from self._read(index, reader, parts, 0))
         last, given = _checked(index, position)
@@ -39,7 +38,7 @@ class Scanner:
         return (yield from self._read(index, reader, [*parts, f"{key} > {literal(last)}"], 0))
 
     def _read(self, index: DorisIndex, reader: RowReader, parts: list[str], skip: int) -> Steps[Page]:
-        key, asked = name(index.key.name), self._rows
+        key, asked = name(index.key.name), self._sizer.rows
         # In a table of ours, a repeat is one document that two writers added. In another, it may be other data.
         repeats = not index.unique_ids and index.stored is None
         sizes = yield index.read(
@@ -48,11 +47,10 @@ class Scanner:
         )
         if not sizes:
             return Page([], [], more=False)
-        totals = accumulate(int(size) for _, size in sizes)
-        count = max(1, sum(1 for _ in takewhile(lambda total: total <= PAGE_BYTES, totals)))
+        count = self._sizer.fitting(int(size) for _, size in sizes)
         more = count < len(sizes) or count == asked
         if more:
-            self._rows = min(PAGE_ROWS, 2 * count)
+            self._sizer.adapt(count)
         # The bound keeps the costly order of repeated ids to this page's rows.
         bound = f"{key} <= {literal(read_id(index, sizes[count - 1][0]))}"
         order = [key, *(f"CAST({name(column.name)} AS STRING)" for column in index.columns.values() if repeats)]

@@ -8,7 +8,6 @@ import struct
 import threading
 import time
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -18,7 +17,8 @@ from hybridsearcher.drivers.doris.failures import explain
 from hybridsearcher.drivers.doris.pool import Pool
 from hybridsearcher.drivers.doris.quoting import literal
 from hybridsearcher.drivers.doris.requests import MAX_STATEMENT_BYTES, Sql
-from hybridsearcher.drivers.interrupts import Cancelled, interruptible
+from hybridsearcher.drivers.interrupts import ends_within
+from hybridsearcher.drivers.threads import Workers
 from hybridsearcher.errors import DeadlineError, EngineUnavailableError, HybridSearchError, InvalidInputError
 from hybridsearcher.extras import needs_extra
 from hybridsearcher.limits import past_limit
@@ -34,11 +34,13 @@ _FOR_LOADS = {
     "enable_strict_cast": True,
     "enable_insert_strict": True,
     "enable_unique_key_partial_update": False,
+    "partial_update_new_key_behavior": "ERROR",
     "group_commit": "off_mode",
     "insert_visible_timeout_ms": 86_400_000,
 }
 # Backslashes escape, and a read through one frontend sees a write through another.
 _FOR_SESSIONS = {"sql_mode": "", "enable_strong_consistency_read": True, **_FOR_LOADS}
+_PARTIAL = "enable_unique_key_partial_update"
 _CLIENT_CODES = range(2000, 3000)
 _TLS_NOT_OFFERED = 2026
 # What pymysql raises for a broken connection, or as it parses bytes that are not MySQL's. The rest are bugs.
@@ -97,6 +99,8 @@ class PooledTransport(_Transport):
     def _send(self, request: Sql) -> Rows:
         with self._pool.lend() as (connection, _):
             try:
+                if request.partial:
+                    return _execute_with(connection.cursor(), request, {_PARTIAL: True}, {_PARTIAL: False})
                 return _execute(connection.cursor(), request, together=not request.loads)
             except (pymysql.MySQLError, HybridSearchError) as error:
                 if isinstance(error, pymysql.MySQLError) and not _is_answer(error):
@@ -152,23 +156,20 @@ class BorrowedTransport(_Transport):
             raise InvalidInputError('The connection given as client= needs charset="utf8mb4" and use_unicode=True.')
         super().__init__(url, port)
         self._connection, self._turn = connection, _turns.setdefault(connection, threading.Lock())
-        self._worker = ThreadPoolExecutor(1, "hybridsearcher-doris")
+        self._worker = Workers("hybridsearcher-doris", 1)
 
     def close(self) -> None:
         """The connection is the caller's to close."""
-        self._worker.shutdown(wait=False)
+        self._worker.close()
 
     def _send(self, request: Sql) -> Rows:
-        ended, abandoned = threading.Event(), threading.Event()
+        abandoned = threading.Event()
         work = self._worker.submit(self._take_turn, request, abandoned)
-        work.add_done_callback(lambda _: ended.set())
         try:
-            with interruptible(ended.set):
-                in_time = ended.wait(sockets.time_left())
+            if not ends_within(work, sockets.time_left()):
+                raise TimeoutError
         finally:
             abandoned.set()
-        if not work.done():
-            raise Cancelled if in_time else TimeoutError
         return work.result()
 
     def _take_turn(self, request: Sql, abandoned: threading.Event) -> Rows:
@@ -183,15 +184,22 @@ class BorrowedTransport(_Transport):
                 setting: bool(value) if isinstance(ours, bool) else value
                 for (setting, ours), value in zip(_FOR_LOADS.items(), cursor.fetchone(), strict=True)
             }
-            cursor.execute(_set(_FOR_LOADS))
-            try:
-                return _execute(cursor, request, together=False)
-            finally:
-                if self._connection.open:
-                    cursor.execute(_set(theirs))
+            return _execute_with(cursor, request, {**_FOR_LOADS, _PARTIAL: request.partial}, theirs)
 
     def _broken(self, error: Exception, cause: Exception) -> HybridSearchError:
         return EngineUnavailableError(f"The connection given as client= is broken; reconnect it. {error!r}")
+
+
+def _execute_with(cursor: Any, request: Sql, settings: Mapping[str, object], after: Mapping[str, object]) -> Rows:
+    cursor.execute(_set(settings))
+    try:
+        return _execute(cursor, request, together=False)
+    finally:
+        if cursor.connection.open:
+            try:
+                cursor.execute(_set(after))
+            except pymysql.MySQLError as error:  # The next request must not meet these settings.
+                raise ConnectionError("its settings could not be restored") from error
 
 
 def _execute(cursor: Any, request: Sql, *, together: bool) -> Rows:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
@@ -9,9 +10,10 @@ import numpy as np
 
 from hybridsearcher.drivers.contract import WriteReply
 from hybridsearcher.drivers.doris.catalog import TableColumn
+from hybridsearcher.drivers.doris.cells import Cells, cells_of, insert_into
 from hybridsearcher.drivers.doris.index import DorisIndex
 from hybridsearcher.drivers.doris.quoting import literal, literals, name
-from hybridsearcher.drivers.doris.rows import NamelessReader, RowWriter, read_id
+from hybridsearcher.drivers.doris.rows import NamelessReader, read_id
 from hybridsearcher.drivers.steps import Compute, Steps
 from hybridsearcher.errors import InvalidInputError, UnsupportedError
 from hybridsearcher.schema import Document, Id
@@ -27,15 +29,12 @@ def write(index: DorisIndex, documents: Sequence[Document]) -> Steps[WriteReply]
     _check_writable(index)
     reply = WriteReply()
     if not index.unique_ids:
-        rows = yield index.read(
-            f"SELECT {name(index.key.name)} FROM {index.path} WHERE {has_id(index, _ids(documents))}"
-        )
-        reply.rejected = {read_id(index, key): _CANNOT_REPLACE for (key,) in rows}
+        reply.rejected = dict.fromkeys((yield from stored_ids(index, _ids(documents))), _CANNOT_REPLACE)
     kept = {}
     if index.nameless and index.unique_ids:
         reader = NamelessReader(index)
         kept = reader.cells((yield index.read(f"{reader.select} WHERE {has_id(index, _ids(documents))}")))
-    for statement in (yield Compute(partial(_inserts, index, documents, kept, reply.rejected))):
+    for statement in (yield Compute(partial(_statements, index, documents, kept, reply.rejected))):
         yield index.load(statement, idempotent=index.unique_ids)
     return reply
 
@@ -46,13 +45,18 @@ def delete(index: DorisIndex, ids: Sequence[Id]) -> Steps[None]:
         yield index.load(f"DELETE FROM {index.path} WHERE {has_id(index, ids)}")
         return
     # DELETE would load rows with empty vectors, which an ANN index refuses. These rows have whole ones.
-    rows = yield index.read(f"SELECT {name(index.key.name)} FROM {index.path} WHERE {has_id(index, ids)}")
+    present = yield from stored_ids(index, ids)
     required = [column for column in index.table.columns.values() if column.required and column != index.key]
     names = ", ".join(name(column.name) for column in (index.key, *required))
     fillers = ", ".join(_filler(index, column) for column in required)
     head = f"INSERT INTO {index.path} ({names}, __DORIS_DELETE_SIGN__) VALUES "
-    for statement in _packed(head, (f"({literal(read_id(index, key))}, {fillers}, 1)" for (key,) in rows)):
+    for statement in _packed(head, (f"({literal(key)}, {fillers}, 1)" for key in present)):
         yield index.load(statement)
+
+
+def stored_ids(index: DorisIndex, ids: Sequence[Id]) -> Steps[set[Id]]:
+    rows = yield index.read(f"SELECT {name(index.key.name)} FROM {index.path} WHERE {has_id(index, ids)}")
+    return {read_id(index, key) for (key,) in rows}
 
 
 def has_id(index: DorisIndex, ids: Iterable[Id]) -> str:
@@ -68,18 +72,25 @@ def _check_writable(index: DorisIndex) -> None:
         raise UnsupportedError(f"This Doris table is read-only here: {index.read_only}.")
 
 
-def _inserts(
-    index: DorisIndex, documents: Sequence[Document], kept: Mapping[Id, Sequence[str]], rejected: dict[Id, str]
+def _statements(
+    index: DorisIndex, documents: Sequence[Document], kept: Mapping[Id, Cells], rejected: dict[Id, str]
 ) -> list[str]:
-    writer = RowWriter(index)
     rows = []
     for document in documents:
         if document["id"] not in rejected:
             try:
-                rows.append(writer.row(document, kept.get(document["id"], ())))
+                rows.append(cells_of(index, document) | kept.get(document["id"], {}))
             except InvalidInputError as error:
                 rejected[document["id"]] = str(error)
-    return list(_packed(writer.head, rows))
+    return inserts(index, rows)
+
+
+def inserts(index: DorisIndex, rows: Sequence[Cells]) -> list[str]:
+    """Rows that have the same columns share statements."""
+    groups = defaultdict(list)
+    for cells in rows:
+        groups[tuple(cells)].append(f"({', '.join(cells.values())})")
+    return [statement for columns, group in groups.items() for statement in _packed(insert_into(index, columns), group)]
 
 
 def _packed(head: str, rows: Iterable[str]) -> Iterator[str]:
