@@ -40,3 +40,12 @@ def docs(tmp_path):
 async def async_docs(docs):
     async with AsyncHybridSearcher(docs.url, embedder=Lengths()) as async_docs:
         yield async_docs
+
+
+@pytest.fixture(params=["memory", pytest.param("opensearch2", marks=pytest.mark.long)])
+def empty(request, index_name):
+    """A searcher whose index does not exist yet."""
+    url = "memory://" if request.param == "memory" else request.getfixturevalue(request.param).url(index_name)
+    with HybridSearcher(url) as docs:
+        yield docs
+        docs.drop(missing_ok=True)

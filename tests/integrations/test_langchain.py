@@ -1,10 +1,12 @@
+import math
+
 import pytest
 from langchain_core.documents import Document
 from langchain_core.embeddings import DeterministicFakeEmbedding
 from langchain_core.indexing import InMemoryRecordManager, index
 from langchain_tests.integration_tests import RetrieversIntegrationTests, VectorStoreIntegrationTests
 
-from hybridsearcher import F, HybridSearcher, InvalidInputError, UnsupportedError
+from hybridsearcher import DenseField, F, HybridSearcher, InvalidInputError, Schema, TextField, UnsupportedError
 from hybridsearcher.integrations.langchain import HybridRetriever, HybridVectorStore
 
 
@@ -102,3 +104,53 @@ def test_another_embedding_cannot_add_to_an_index(tmp_path):
         HybridVectorStore.from_texts(["fig"], Prompted(size=64), url=str(tmp_path))
     with HybridSearcher(tmp_path) as docs:
         assert docs.count() == 2
+
+
+def test_any_metadata_key_can_be_filtered():
+    metadatas = [{"team": "red", "page": 1, "loc": {"line": 7}}, {"team": "blue", "page": "iv"}, {"page": 3}]
+    store = HybridVectorStore.from_texts(
+        ["pear jam", "pear tart", " "], DeterministicFakeEmbedding(size=8), metadatas, ids=list("abc")
+    )
+    for where in ({"team": "red"}, {"page": {"$lt": 2}}, {"loc.line": 7}):
+        assert ids(store.similarity_search("pear", filter=where)) == ["a"]
+    assert [document.metadata for document in store.get_by_ids(list("abc"))] == metadatas
+
+
+class Directions:
+    """A stand-in for a model: a text's vector is at the angle in its last word."""
+
+    def embed_query(self, text):
+        angle = math.radians(int(text.split()[-1]))
+        return [math.cos(angle), math.sin(angle)]
+
+    def embed_documents(self, texts):
+        return list(map(self.embed_query, texts))
+
+
+@pytest.fixture
+def compass():
+    with HybridSearcher("memory://", embedder=Directions()) as docs:
+        docs.create(Schema({"text": TextField(), "embedding": DenseField(2, source="text"), "metadata": {"n": int}}))
+        store = HybridVectorStore(docs)
+        store.add_texts(["1", "2", "60", "pear 120"], [{"n": n} for n in range(4)], ids=list("abcd"))
+        yield store
+
+
+async def test_maximal_marginal_relevance(compass):
+    def found(lambda_mult, **more):
+        retriever = compass.as_retriever(search_type="mmr", search_kwargs={"k": 2, "lambda_mult": lambda_mult, **more})
+        return [document.id for document in retriever.invoke("0")]
+
+    assert (found(1), found(0.1), found(0.1, fetch_k=3)) == (["a", "b"], ["a", "d"], ["a", "c"])
+    assert found(0.1, filter={"n": {"$in": [1, 2]}}) == ["b", "c"]
+    assert ids(await compass.amax_marginal_relevance_search_by_vector([1, 0], 2, lambda_mult=0.1)) == ["a", "d"]
+
+
+async def test_no_document_is_under_the_score_threshold(compass):
+    scored = compass.similarity_search_with_relevance_scores("pear 0", k=4)
+    assert [document.id for document, _ in scored] == ["d", "a", "b", "c"]
+    assert [score for _, score in scored] == pytest.approx([0, 1, 1, 0.5], abs=1e-3)
+    retriever = compass.as_retriever(search_type="similarity_score_threshold", search_kwargs={"score_threshold": 0.4})
+    assert ids(retriever.invoke("pear 0")) == ["a", "b", "c"]
+    assert ids(await retriever.ainvoke("pear 0", k=2, filter={"n": {"$gt": 0}})) == ["b", "c"]
+    assert retriever.invoke("pear 240") == []

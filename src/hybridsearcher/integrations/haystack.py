@@ -1,36 +1,36 @@
-"""A Haystack retriever component (extra `haystack`)."""
+"""A Haystack retriever component, and the document store (extra `haystack`)."""
 
 # No `from __future__ import annotations`: Haystack builds a component's sockets from its evaluated type hints.
-from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Self
 
-from hybridsearcher.errors import InvalidInputError, UnsupportedError, shown
 from hybridsearcher.extras import needs_extra
-from hybridsearcher.filters import F, Filter, all_of, any_of
-from hybridsearcher.integrations.bridge import COMPARISONS, Bridge, Passage, Pending
+from hybridsearcher.integrations.bridge import Bridge
+from hybridsearcher.integrations.jobs import Job
 from hybridsearcher.query import Query, QueryOptions
-from hybridsearcher.searcher import HybridSearcher
 
 with needs_extra("haystack"):
     from haystack import Document, component, default_from_dict, default_to_dict
+    from haystack.dataclasses import SparseEmbedding
     from haystack.utils import Secret
 
-_TESTS: Mapping[str, Callable[[F, Any], Filter]] = {
-    **COMPARISONS,
-    "not in": lambda subject, values: ~subject.isin(values),
-}
-_GROUPS: Mapping[str, Callable[[Iterable[Filter]], Filter]] = {
-    "AND": all_of,
-    "OR": any_of,
-    "NOT": lambda parts: ~all_of(parts),
-}
+    from hybridsearcher.integrations.haystack_filters import as_where
+    from hybridsearcher.integrations.haystack_store import HybridDocumentStore, opened, saved
+
+__all__ = ["HybridDocumentStore", "HybridRetriever"]
 
 
 @component
 class HybridRetriever:
-    """One hybrid search a run. A run's `filters` narrow those given here.
+    """One hybrid search a run.
 
-    `docs` is a searcher, or a `Secret` that gives a URL; only the latter can be saved with a pipeline.
+    Args:
+        docs: A `HybridDocumentStore`, a searcher, or a `Secret` that gives a URL. To be saved with a pipeline, it or
+            its store needs the `Secret`.
+        top_k: How many documents to return.
+        filters: Haystack filters, which those of a run narrow.
+        text_field: The field that holds `content`. A store has its own.
+        metadata_field: The object that holds `meta`, or None for all the other fields. A store has its own.
+        options: Further arguments of every search, such as `fusion`.
     """
 
     def __init__(
@@ -43,9 +43,11 @@ class HybridRetriever:
         metadata_field: str | None = "metadata",
         options: QueryOptions | None = None,
     ) -> None:
-        self._secret = docs if isinstance(docs, Secret) else None
-        self.docs = HybridSearcher(docs.resolve_value() or "") if isinstance(docs, Secret) else docs
-        self.top_k, self.filters = top_k, filters
+        if isinstance(docs, HybridDocumentStore):
+            self.docs, text_field, metadata_field = docs.docs, docs.text_field, docs.metadata_field
+        else:
+            self.docs = opened(docs)
+        self._given, self.top_k, self.filters = docs, top_k, filters
         self._bridge = Bridge(self.docs, text_field, metadata_field, options or {})
 
     @component.output_types(documents=list[Document])
@@ -55,8 +57,9 @@ class HybridRetriever:
         query_embedding: list[float] | None = None,
         filters: dict[str, Any] | None = None,
         top_k: int | None = None,
+        query_sparse_embedding: SparseEmbedding | None = None,
     ) -> dict[str, list[Document]]:
-        return _output(self._search(query, query_embedding, filters, top_k).now())
+        return self._bridge.run(self._search(query, query_embedding, query_sparse_embedding, filters, top_k))
 
     @component.output_types(documents=list[Document])
     async def run_async(
@@ -65,15 +68,16 @@ class HybridRetriever:
         query_embedding: list[float] | None = None,
         filters: dict[str, Any] | None = None,
         top_k: int | None = None,
+        query_sparse_embedding: SparseEmbedding | None = None,
     ) -> dict[str, list[Document]]:
-        return _output(await self._search(query, query_embedding, filters, top_k).awaited())
+        search = self._search(query, query_embedding, query_sparse_embedding, filters, top_k)
+        return await self._bridge.run_async(search)
 
     def to_dict(self) -> dict[str, Any]:
-        if self._secret is None:
-            raise UnsupportedError('To save this component, give it Secret.from_env_var("HYBRIDSEARCHER_URL").')
+        is_store = isinstance(self._given, HybridDocumentStore)
         return default_to_dict(
             self,
-            docs=self._secret.to_dict(),
+            docs=self._given.to_dict()["init_parameters"]["docs"] if is_store else saved(self._given),
             top_k=self.top_k,
             filters=self.filters,
             text_field=self._bridge.text_field,
@@ -83,31 +87,23 @@ class HybridRetriever:
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Self:
-        saved = data["init_parameters"]
-        query = Query.from_dict(saved["options"])
-        options = {name: getattr(query, name) for name in saved["options"] if name != "text"}
-        parameters = {**saved, "docs": Secret.from_dict(dict(saved["docs"])), "options": options}
+        given = data["init_parameters"]
+        query = Query.from_dict(given["options"])
+        options = {name: getattr(query, name) for name in given["options"] if name != "text"}
+        parameters = {**given, "docs": Secret.from_dict(dict(given["docs"])), "options": options}
         return default_from_dict(cls, {**data, "init_parameters": parameters})
 
     def _search(
-        self, text: str, vector: list[float] | None, filters: dict[str, Any] | None, top_k: int | None
-    ) -> Pending[list[Passage]]:
-        converted = [self._convert(given) for given in (self.filters, filters) if given]
-        return self._bridge.search(text, vector, self.top_k if top_k is None else top_k, converted)
-
-    def _convert(self, node: dict[str, Any]) -> Filter:
-        operator = node.get("operator", "")
-        if operator in _GROUPS and "conditions" in node:
-            return _GROUPS[operator](map(self._convert, node["conditions"]))
-        if operator not in _TESTS or "field" not in node or "value" not in node:
-            raise InvalidInputError(f"Not a Haystack filter: {shown(node)}.")
-        subject = F("id" if node["field"] == "id" else self._bridge.path(node["field"].removeprefix("meta.")))
-        if node["value"] is None and operator in ("==", "!="):
-            return subject.is_null() if operator == "==" else ~subject.is_null()
-        return _TESTS[operator](subject, node["value"])
-
-
-def _output(passages: Sequence[Passage]) -> dict[str, list[Document]]:
-    return {
-        "documents": [Document(id=key, content=text, meta=meta, score=score) for key, text, meta, score in passages]
-    }
+        self,
+        text: str,
+        vector: list[float] | None,
+        sparse: SparseEmbedding | None,
+        filters: dict[str, Any] | None,
+        top_k: int | None,
+    ) -> Job[dict[str, list[Document]]]:
+        changes: QueryOptions = {"vector": vector, "limit": self.top_k if top_k is None else top_k}
+        if sparse is not None:
+            changes["sparse"] = dict(zip(sparse.indices, sparse.values, strict=True))
+        wheres = [as_where(self._bridge, given) for given in (self.filters, filters)]
+        passages = yield from self._bridge.search(text, wheres, **changes)
+        return {"documents": [Document(id=p.id, content=p.text, meta=p.metadata, score=p.score) for p in passages]}

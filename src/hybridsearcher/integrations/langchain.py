@@ -8,15 +8,18 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any, Self, Unpack
 
-from hybridsearcher.documents import put_at
-from hybridsearcher.errors import InvalidInputError
+from hybridsearcher.errors import InvalidInputError, UnsupportedError
 from hybridsearcher.extras import needs_extra
-from hybridsearcher.filters import And, Filter, Not, Or, Test, Where, all_of, any_of, as_filter, together
-from hybridsearcher.integrations.bridge import Bridge, Passage, Pending
+from hybridsearcher.filters import And, Filter, Not, Or, Test, Where, all_of, any_of, as_filter
+from hybridsearcher.integrations.bridge import Bridge, Passage, narrowed
+from hybridsearcher.integrations.jobs import Job, call, run, run_async
+from hybridsearcher.legs import Dense
+from hybridsearcher.limits import MAX_WINDOW
 from hybridsearcher.models.agreement import SAMPLE, agreement
-from hybridsearcher.query import QueryOptions
+from hybridsearcher.query import Query, QueryOptions, default_window, legs_by_name
 from hybridsearcher.schema import DenseField, Schema, TextField
 from hybridsearcher.searcher import HybridSearcher
+from hybridsearcher.values import as_float
 
 with needs_extra("langchain"):
     from langchain_core.callbacks import AsyncCallbackManagerForRetrieverRun, CallbackManagerForRetrieverRun
@@ -27,22 +30,28 @@ with needs_extra("langchain"):
     from langchain_core.vectorstores import VectorStore, VectorStoreRetriever
 
 _LEAST_AGREEMENT = 0.95
+_Scored = list[tuple[Document, float]]
 
 
 class HybridVectorStore(VectorStore):
     """Hybrid search behind LangChain's interface. The searcher embeds, with its `embedder` or the index's model.
 
-    `filter` names metadata keys. `options`, such as `fusion` or `where`, apply to every search. With
-    `where` the store is a scoped view: it reads and deletes only within it, and cannot add documents.
+    A method's `filter` names metadata keys.
+
+    Args:
+        docs: A sync or async searcher, a scoped view or a mirror.
+        text_field: The field that holds `page_content`.
+        metadata_field: The object that holds `metadata`.
+        options: Arguments of every search, such as `fusion`. With `where` the store is a scoped view: it reads and
+            deletes only within it, and cannot add documents.
     """
 
     def __init__(
         self, docs: Any, *, text_field: str = "text", metadata_field: str = "metadata", **options: Unpack[QueryOptions]
     ) -> None:
         self.docs = docs
-        self._metadata_field = metadata_field
         self._bridge = Bridge(docs, text_field, metadata_field, options)
-        self._view = docs if (where := options.get("where")) is None else docs.scoped(where)
+        self._view = self._bridge.view
 
     @classmethod
     def from_texts(  # type: ignore[override]  # Typed options in place of LangChain's **kwargs.
@@ -55,96 +64,168 @@ class HybridVectorStore(VectorStore):
         url: str = "memory://",
         filterable: dict[str, Any] | None = None,
     ) -> Self:
-        """Make the index if it is missing. `filterable` gives the type of each metadata key that filters may name."""
+        """Add the texts to the index at `url`, and make that if it is missing.
+
+        Any metadata key can be filtered. `filterable` gives some of them a type, which their values must then have.
+        """
         docs = HybridSearcher(url, embedder=embedding)
-        vector = DenseField(len(embedding.embed_query("dimension")), source="text")
-        docs.create(Schema({"text": TextField(), "embedding": vector, "metadata": filterable or dict}), exist_ok=True)
-        _check_embedding(docs, embedding)
-        store = cls(docs)
-        store.add_texts(texts, metadatas, ids=ids)
+        try:
+            if docs.exists():
+                _check_embedding(docs, embedding)
+            else:
+                # Loaders give blank pages, which have no vector.
+                required = "optional_vectors" in docs.preview(Schema({"text": TextField()})).lacks
+                vector = DenseField(len(embedding.embed_query("dimension")), source="text", required=required)
+                fields = {"text": TextField(), "embedding": vector, "metadata": filterable or dict}
+                docs.create(Schema(fields), exist_ok=True)
+            store = cls(docs)
+            store.add_texts(texts, metadatas, ids=ids)
+        except BaseException:
+            docs.close()
+            raise
         return store
 
     def as_retriever(self, **kwargs: Any) -> VectorStoreRetriever:
         """A call's filter narrows the retriever's. Search arguments may also stand outside `search_kwargs`."""
         loose = {name: kwargs.pop(name) for name in list(kwargs) if name not in VectorStoreRetriever.model_fields}
-        kwargs["search_kwargs"] = _narrowed(kwargs.get("search_kwargs") or {}, loose)
+        kwargs["search_kwargs"] = _merged(kwargs.get("search_kwargs") or {}, loose)
         return _StoreRetriever(**dict(super().as_retriever(**kwargs)))
 
     def add_documents(self, documents: list[Document], **kwargs: Any) -> list[str]:
-        return self._add(documents, **kwargs).now()
+        return self._bridge.run(self._add(documents, **kwargs))
 
     async def aadd_documents(self, documents: list[Document], **kwargs: Any) -> list[str]:
-        return await self._add(documents, **kwargs).awaited()
+        return await self._bridge.run_async(self._add(documents, **kwargs))
 
     def delete(self, ids: list[str] | None = None, **kwargs: Any) -> bool:
-        return self._delete(ids, **kwargs).now()
+        return self._bridge.run(self._delete(ids, **kwargs))
 
     async def adelete(self, ids: list[str] | None = None, **kwargs: Any) -> bool:
-        return await self._delete(ids, **kwargs).awaited()
+        return await self._bridge.run_async(self._delete(ids, **kwargs))
 
     def get_by_ids(self, ids: Sequence[str], /) -> list[Document]:
-        return self._get(ids).now()
+        return self._bridge.run(self._get(self._view, ids))
 
     async def aget_by_ids(self, ids: Sequence[str], /) -> list[Document]:
-        return await self._get(ids).awaited()
+        return await self._bridge.run_async(self._get(self._view, ids))
 
     def similarity_search(self, query: str, k: int = 4, **kwargs: Any) -> list[Document]:
-        return _documents(_search(self._bridge, query, None, k, **kwargs).now())
+        return _documents(self._bridge.run(self._search(query, None, k, **kwargs)))
 
     async def asimilarity_search(self, query: str, k: int = 4, **kwargs: Any) -> list[Document]:
-        return _documents(await _search(self._bridge, query, None, k, **kwargs).awaited())
+        return _documents(await self._bridge.run_async(self._search(query, None, k, **kwargs)))
 
-    def similarity_search_with_score(self, query: str, k: int = 4, **kwargs: Any) -> list[tuple[Document, float]]:
-        return _scored(_search(self._bridge, query, None, k, **kwargs).now())
+    def similarity_search_with_score(self, query: str, k: int = 4, **kwargs: Any) -> _Scored:
+        return _scored(self._bridge.run(self._search(query, None, k, **kwargs)))
 
-    async def asimilarity_search_with_score(
-        self, query: str, k: int = 4, **kwargs: Any
-    ) -> list[tuple[Document, float]]:
-        return _scored(await _search(self._bridge, query, None, k, **kwargs).awaited())
+    async def asimilarity_search_with_score(self, query: str, k: int = 4, **kwargs: Any) -> _Scored:
+        return _scored(await self._bridge.run_async(self._search(query, None, k, **kwargs)))
 
     def similarity_search_by_vector(self, embedding: list[float], k: int = 4, **kwargs: Any) -> list[Document]:
-        return _documents(_search(self._bridge, None, embedding, k, **kwargs).now())
+        return _documents(self._bridge.run(self._search(None, embedding, k, **kwargs)))
 
     async def asimilarity_search_by_vector(self, embedding: list[float], k: int = 4, **kwargs: Any) -> list[Document]:
-        return _documents(await _search(self._bridge, None, embedding, k, **kwargs).awaited())
+        return _documents(await self._bridge.run_async(self._search(None, embedding, k, **kwargs)))
+
+    def similarity_search_with_relevance_scores(self, query: str, k: int = 4, **kwargs: Any) -> _Scored:
+        """The hybrid order, with each document's vector similarity from 0 to 1; none is under `score_threshold`."""
+        return self._bridge.run(self._relevant(query, k, **kwargs))
+
+    async def asimilarity_search_with_relevance_scores(self, query: str, k: int = 4, **kwargs: Any) -> _Scored:
+        return await self._bridge.run_async(self._relevant(query, k, **kwargs))
+
+    def max_marginal_relevance_search(
+        self, query: str, k: int = 4, fetch_k: int = 20, lambda_mult: float = 0.5, **kwargs: Any
+    ) -> list[Document]:
+        """A search with `diversity` of 1 - `lambda_mult`, whose legs go `fetch_k` deep."""
+        return self._bridge.run(self._diverse(query, None, k, fetch_k, lambda_mult, **kwargs))
+
+    async def amax_marginal_relevance_search(
+        self, query: str, k: int = 4, fetch_k: int = 20, lambda_mult: float = 0.5, **kwargs: Any
+    ) -> list[Document]:
+        return await self._bridge.run_async(self._diverse(query, None, k, fetch_k, lambda_mult, **kwargs))
+
+    def max_marginal_relevance_search_by_vector(
+        self, embedding: list[float], k: int = 4, fetch_k: int = 20, lambda_mult: float = 0.5, **kwargs: Any
+    ) -> list[Document]:
+        return self._bridge.run(self._diverse(None, embedding, k, fetch_k, lambda_mult, **kwargs))
+
+    async def amax_marginal_relevance_search_by_vector(
+        self, embedding: list[float], k: int = 4, fetch_k: int = 20, lambda_mult: float = 0.5, **kwargs: Any
+    ) -> list[Document]:
+        return await self._bridge.run_async(self._diverse(None, embedding, k, fetch_k, lambda_mult, **kwargs))
 
     def _add(
         self, documents: list[Document], ids: Sequence[str | None] | None = None, batch_size: int | None = None
-    ) -> Pending[list[str]]:
+    ) -> Job[list[str]]:
         """`batch_size` is what LangChain's indexing API passes; the searcher chooses its own."""
         if ids is not None and len(ids) != len(documents):
             raise InvalidInputError(f"There are {len(ids)} ids for {len(documents)} documents.")
         keys = [key or str(uuid.uuid4()) for key in ids or [document.id for document in documents]]
-        records: list[dict[str, Any]] = [{"id": key} for key in keys]
-        for record, document in zip(records, documents, strict=True):
-            put_at(record, self._bridge.text_field, document.page_content)
-            put_at(record, self._metadata_field, document.metadata)
-        return Pending(self._view.upsert, [records], lambda _: keys)
+        pairs = zip(keys, documents, strict=True)
+        yield from call(self._view.upsert, [self._bridge.record(key, d.page_content, d.metadata) for key, d in pairs])
+        return keys
 
-    def _delete(self, ids: list[str] | None, filter: Where | None = None) -> Pending[bool]:
+    def _delete(self, ids: list[str] | None, filter: Where | None = None) -> Job[bool]:
         where = filter if as_filter(filter) is None else _on_metadata(self._bridge, filter)
-        return Pending(self._view.delete, [ids], lambda _: True, {"where": where})
+        yield from call(self._view.delete, ids, where=where)
+        return True
 
-    def _get(self, ids: Sequence[str]) -> Pending[list[Document]]:
-        def read(found: list[dict[str, Any]]) -> list[Document]:
-            return _documents([self._bridge.passage(record["id"], record) for record in found])
+    def _get(self, view: Any, ids: Sequence[Any]) -> Job[list[Document]]:
+        found = yield from call(view.get, ids, fields=self._bridge.fields)
+        return _documents([self._bridge.passage(record["id"], record) for record in found])
 
-        return Pending(self._view.get, [ids], read, {"fields": self._bridge.fields})
+    def _search(
+        self, text: str | None, vector: list[float] | None, k: int, filter: Where | None = None
+    ) -> Job[list[Passage]]:
+        return self._bridge.search(text, [_on_metadata(self._bridge, filter)], vector=vector, limit=k)
+
+    def _diverse(
+        self,
+        text: str | None,
+        vector: list[float] | None,
+        k: int,
+        fetch_k: int,
+        lambda_mult: float,
+        filter: Where | None = None,
+    ) -> Job[list[Document]]:
+        if not 0 <= as_float("lambda_mult", lambda_mult) <= 1:
+            raise InvalidInputError(f"lambda_mult is from 0 (most diverse) to 1 (most relevant), not {lambda_mult}.")
+        filters, window = [_on_metadata(self._bridge, filter)], max(fetch_k, k)
+        found = self._bridge.search(text, filters, vector=vector, limit=k, window=window, diversity=1 - lambda_mult)
+        return _documents((yield from found))
+
+    def _relevant(
+        self, text: str, k: int, score_threshold: float | None = None, filter: Where | None = None
+    ) -> Job[_Scored]:
+        """A hit that only its words found has no similarity to hold against the threshold, and is left out."""
+        least = 0.0 if score_threshold is None else as_float("score_threshold", score_threshold)
+        bridge, where = self._bridge, _on_metadata(self._bridge, filter)
+        schema = yield from bridge.schema()
+        legs = legs_by_name(Query(text, **bridge.options), schema, self.docs.embedder)
+        dense = [name for name, leg in legs.items() if isinstance(leg, Dense)]
+        if not dense or any(field.metric == "l2" for field in schema.of_type(DenseField).values()):
+            raise UnsupportedError("Relevance scores need a query that is embedded, and cosine or ip vectors.")
+        window = bridge.options.get("window") or default_window(k, MAX_WINDOW)
+        fields = bridge.fields if bridge.options.get("rerank") else ()
+        everything = min(len(legs) * window, MAX_WINDOW)
+        hits = yield from bridge.hits(text, [where], window=window, limit=everything, fields=fields, explain=True)
+        scores = ((hit.id, (hit.leg_scores or {})[dense[0]]) for hit in hits)
+        clipped = ((key, min(max(score, 0.0), 1.0)) for key, score in scores if score is not None)
+        kept = dict(islice(((key, score) for key, score in clipped if score >= least), k))
+        documents = yield from self._get(self._view if where is None else self._view.scoped(where), list(kept))
+        by_id = {str(key): score for key, score in kept.items()}
+        return [(document, by_id[str(document.id)]) for document in documents]
 
 
 class _StoreRetriever(VectorStoreRetriever):
     """LangChain's own lets a call's arguments replace the retriever's, its filter among them."""
 
     def invoke(self, input: str, config: RunnableConfig | None = None, **kwargs: Any) -> list[Document]:
-        return super().invoke(input, config, **_narrowed(self.search_kwargs, kwargs))
+        return super().invoke(input, config, **_merged(self.search_kwargs, kwargs))
 
     async def ainvoke(self, input: str, config: RunnableConfig | None = None, **kwargs: Any) -> list[Document]:
-        return await super().ainvoke(input, config, **_narrowed(self.search_kwargs, kwargs))
-
-
-def _narrowed(own: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
-    filters = [where for each in (own, given) if (where := as_filter(each.get("filter"))) is not None]
-    return own | given | ({"filter": together(filters)} if filters else {})
+        return await super().ainvoke(input, config, **_merged(self.search_kwargs, kwargs))
 
 
 class HybridRetriever(BaseRetriever):
@@ -161,21 +242,26 @@ class HybridRetriever(BaseRetriever):
     def _get_relevant_documents(
         self, query: str, *, run_manager: CallbackManagerForRetrieverRun, **kwargs: Any
     ) -> list[Document]:
-        return _documents(self._search(query, **kwargs).now())
+        return _documents(run(self.docs, self._search(query, **kwargs)))
 
     async def _aget_relevant_documents(
         self, query: str, *, run_manager: AsyncCallbackManagerForRetrieverRun, **kwargs: Any
     ) -> list[Document]:
-        return _documents(await self._search(query, **kwargs).awaited())
+        return _documents(await run_async(self.docs, self._search(query, **kwargs)))
 
     def _search(
         self, query: str, k: int | None = None, filter: Where | None = None, verbose: bool = False
-    ) -> Pending[list[Passage]]:
+    ) -> Job[list[Passage]]:
         """`verbose` is LangChain's own, which it passes on."""
         options: Any = self.options
         bridge = Bridge(self.docs, self.text_field, self.metadata_field, options)
         filters = [_on_metadata(bridge, where) for where in (self.filter, filter)]
-        return bridge.search(query, None, self.k if k is None else k, filters)
+        return bridge.search(query, filters, limit=self.k if k is None else k)
+
+
+def _merged(own: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+    where = narrowed(own.get("filter"), given.get("filter"))
+    return own | given | ({} if where is None else {"filter": where})
 
 
 def _check_embedding(docs: HybridSearcher, embedding: Embeddings) -> None:
@@ -184,17 +270,10 @@ def _check_embedding(docs: HybridSearcher, embedding: Embeddings) -> None:
         stored = ((each["embedding"], [each["text"]]) for each in scan if each.get("embedding") and each.get("text"))
         cosine = agreement(embedding, list(islice(stored, SAMPLE)))
     if cosine < _LEAST_AGREEMENT:
-        docs.close()
         raise InvalidInputError(
             f"The vectors at {docs.url} were not made by this embedding (their cosine with its own is {cosine:.2f}). "
             "Give the one that made them, or a new index."
         )
-
-
-def _search(
-    bridge: Bridge, text: str | None, vector: list[float] | None, k: int, filter: Where | None = None
-) -> Pending[list[Passage]]:
-    return bridge.search(text, vector, k, [_on_metadata(bridge, filter)])
 
 
 def _on_metadata(bridge: Bridge, where: Where | None) -> Filter | None:
@@ -209,8 +288,8 @@ def _on_metadata(bridge: Bridge, where: Where | None) -> Filter | None:
 
 
 def _documents(passages: Sequence[Passage]) -> list[Document]:
-    return [Document(passage.text, id=passage.id, metadata=passage.metadata) for passage in passages]
+    return [Document(passage.text or "", id=passage.id, metadata=passage.metadata) for passage in passages]
 
 
-def _scored(passages: Sequence[Passage]) -> list[tuple[Document, float]]:
+def _scored(passages: Sequence[Passage]) -> _Scored:
     return [(document, passage.score or 0.0) for document, passage in zip(_documents(passages), passages, strict=True)]
