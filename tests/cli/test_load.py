@@ -1,7 +1,7 @@
 import io
 import json
 from contextlib import redirect_stdout
-from datetime import UTC, datetime
+from datetime import date
 from pathlib import Path
 
 import pytest
@@ -36,12 +36,12 @@ def test_creates_the_index_and_says_what_it_inferred(cli):
     assert "Loaded 2 documents into a new index" in outcome.out
     with HybridSearcher("./docs") as index:
         assert index.describe().schema == Schema(
-            {"title": TextField("en"), "price": float, "added": datetime, "tags": list[str]}
+            {"title": TextField("en"), "price": float, "added": date, "tags": list[str]}
             | {"embedding": DenseField(2, "l2")}
         )
         [document] = index.get(["007"])
     assert list(document.pop("embedding")) == [1, 0]
-    added = datetime(2024, 1, 31, tzinfo=UTC)
+    added = date(2024, 1, 31)
     assert document == {"id": "007", "title": "Night trains", "price": 12.5, "added": added, "tags": ["rail"]}
 
 

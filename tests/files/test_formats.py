@@ -9,7 +9,7 @@ import random
 import tarfile
 import tracemalloc
 import zipfile
-from datetime import UTC, date, datetime
+from datetime import date
 from decimal import Decimal
 
 import pyarrow
@@ -28,7 +28,7 @@ ROWS = [
     {"id": "007", "title": "Café, hill", "price": 1234.5, "in_stock": True, "added": "2024-01-15"},
     {"id": "8", "title": "Night trains", "price": 3, "in_stock": False, "added": "2023-11-03"},
 ]
-BOOKS = [{**row, "added": datetime.fromisoformat(row["added"]).replace(tzinfo=UTC)} for row in ROWS]
+BOOKS = [{**row, "added": date.fromisoformat(row["added"])} for row in ROWS]
 KINDS = {"title": "text", "price": "float", "in_stock": "bool", "added": "date"}
 CSV = 'id,title,price,in_stock,added\n007,"Café, hill",1234.5,true,2024-01-15\n8,Night trains,3,false,2023-11-03\n'
 SEMICOLONS = CSV.replace(",", ";").replace('"Café; hill"', "Café, hill")
@@ -49,7 +49,6 @@ SAVED = {
     "day-first.csv": CSV.replace("2024-01-15", "15/01/2024").replace("2023-11-03", "03/11/2023"),
     "month-first.csv": CSV.replace("2024-01-15", "1/15/2024 12:00 AM").replace("2023-11-03", "11/3/2023"),
     "month-names.csv": CSV.replace("2024-01-15", "15 Jan 2024").replace("2023-11-03", '"November 3, 2023"'),
-    "zones.csv": CSV.replace("2024-01-15", "2024-01-15T09:00:00+09:00").replace("2023-11-03", "2023-11-03 00:00Z"),
     "clean.jsonl": lines(*ROWS),
     "windows.jsonl": "\ufeff" + lines(*ROWS).replace("\n", "\r\n \r\n"),
     "beir.jsonl": lines(*ROWS).replace('"id"', '"_id"'),

@@ -1,4 +1,4 @@
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
 import pytest
 
@@ -35,20 +35,28 @@ def cells(folder, values, name="x", **corrections):
         (["x" * 2000], "text", None),
         ([None, None], "exact", None),
         ([["a"], []], "list", None),
-        ([[48.1, 11.5], None, [0.0, 0.0], [], [1]], "opaque", None),
+        ([[48.1, 11.5], None, [0.0, 0.0], [], [1]], "list[float]", None),
         ([{"3": 0.5}, {"9": 2}], "sparse", [{3: 0.5}, {9: 2}]),
-        ([{"indices": [3], "values": [0.5]}, None], "sparse", [{3: 0.5}, {}]),
+        ([{"indices": [3], "values": [0.5]}, None], "sparse", [{3: 0.5}, None]),
         ([{"2020": 5}, {"2021": 7}], "object", None),
         ([1, 2, "n/a"], "exact", ["1", "2", "n/a"]),
         ([True, 2], "exact", ["true", "2"]),
         ([2**60 + 1, 0.5], "exact", [str(2**60 + 1), "0.5"]),
         (["a", ["b", "c"]], "list", [["a"], ["b", "c"]]),
-        ([[1, 2], [3, 4]], "opaque", None),
+        ([[1, 2], [12], []], "list[int]", None),
+        ([[2**60 + 1, 0.5]], "opaque", None),
+        ([[PROSE, PROSE], []], "text", None),
+        (["2024-01-15", "2024-01-16 00:00:00"], "date", [date(2024, 1, 15), date(2024, 1, 16)]),
+        (
+            ["2024-01-15", "2024-01-15T09:00:00+09:00", "2024-01-15 00:00Z"],
+            "datetime",
+            [datetime(2024, 1, 15, tzinfo=UTC)] * 3,
+        ),
         ([[1, "a"]], "list", [["1", "a"]]),
         ([[0.5] * 16], "vector", None),
         ([[{"a": 1}], {"b": 2}], "exact", ['[{"a":1}]', '{"b":2}']),
         (["2024-01-01", "soon"], "exact", None),
-        (["1969-12-31T23:59:59.999999Z"], "date", [datetime(1969, 12, 31, 23, 59, 59, 999999, UTC)]),
+        (["1969-12-31T23:59:59.999999Z"], "datetime", [datetime(1969, 12, 31, 23, 59, 59, 999999, UTC)]),
     ],
 )
 def test_json_values(tmp_path, values, kind, read):
@@ -70,8 +78,9 @@ def test_json_values(tmp_path, values, kind, read):
         (["DE", "NA"], "exact", None),
         (["[1]", "see [2]", "[draft]"], "exact", None),
         (['["a", "b"]', "['c']", "[]"], "list", [["a", "b"], ["c"], []]),
-        (["[0.5, 1]", "[1.  2.5]"], "opaque", [[0.5, 1], [1, 2.5]]),
+        (["[0.5, 1]", "[1.  2.5]"], "list[float]", [[0.5, 1], [1, 2.5]]),
         (['{"3": 0.5}', "{4: 1.5}"], "sparse", [{3: 0.5}, {4: 1.5}]),
+        ([f'["{PROSE}"]'], "text", [[PROSE]]),
         (['{"a": "1"}'], "object", [{"a": "1"}]),
     ],
 )
@@ -82,7 +91,7 @@ def test_csv_cells(tmp_path, values, kind, read):
 def test_an_ambiguous_spelling_is_not_guessed(tmp_path):
     with pytest.raises(InvalidInputError, match=r"line 3: x is '01/02/2024'.*--dates day-first"):
         cells(tmp_path, ["05/05/2024", "01/02/2024"])
-    assert cells(tmp_path, ["01/02/2024"], day_first=True) == ("date", [datetime(2024, 2, 1, tzinfo=UTC)])
+    assert cells(tmp_path, ["01/02/2024"], day_first=True) == ("date", [date(2024, 2, 1)])
     with pytest.raises(InvalidInputError, match=r"line 2: x is '1\.234'.*--decimal"):
         cells(tmp_path, ["1.234"])
     assert cells(tmp_path, ["1.234"], decimal_mark=",") == ("int", [1234])
@@ -113,8 +122,10 @@ def test_the_odd_vector_out_is_named_by_its_line(tmp_path, name, bad):
     with pytest.raises(InvalidInputError, match=f"line {bad + 1}: the vector {name} has 2 dimensions, but .* 3"):
         column(tmp_path, vectors, name)
     vectors[bad] = None
-    with pytest.raises(InvalidInputError, match=f"line {bad + 1}: document 'd{bad}' has no {name}"):
-        column(tmp_path, vectors, name)
+    assert column(tmp_path, vectors, name) == ("vector", vectors)
+    required = Target(id_type=int, kinds={name: "vector"}, sizes={name: 3}, optional=frozenset())
+    with pytest.raises(InvalidInputError, match=f"line {bad + 1}: document {bad} has no {name}"):
+        layout_of(tmp_path, "a.jsonl", lines(*({"id": n, name: each} for n, each in enumerate(vectors))), required)
 
 
 @pytest.mark.parametrize("vector", [[1, "2"], [1, None], [1, 1e39], "none", []])
@@ -163,8 +174,8 @@ def test_with_no_prose_the_wordiest_strings_are_searched(tmp_path):
 
 
 def test_rows_are_read_as_an_existing_index_expects(tmp_path):
-    kinds = {"Body": "text", "zip": "exact", "price": "float", "m": "object", "m.at": "date", "v": "vector"}
-    target = Target(id_type=int, kinds=kinds, sizes={"v": 2}, embedded=frozenset("v"))
+    kinds = {"Body": "text", "zip": "exact", "price": "float", "m": "object", "m.at": "datetime", "v": "vector"}
+    target = Target(id_type=int, kinds=kinds, sizes={"v": 2}, optional=frozenset("v"))
     content = 'id,body,zip,price,m,unused\n7,42,12345,3,"{""at"": ""2024-01-15"", ""k"": 1}",\n'
     [document] = documents(layout_of(tmp_path, "a.csv", content, target))
     moment = datetime(2024, 1, 15, tzinfo=UTC)
@@ -205,12 +216,12 @@ def test_names_and_titles_that_look_like_codes_are_still_text(tmp_path):
 def test_counts_from_1970_are_dates_when_told(tmp_path, count):
     for read in (column, cells):
         dates = [datetime(2024, 1, 15, 10, tzinfo=UTC), datetime(1970, 1, 1, tzinfo=UTC)]
-        assert read(tmp_path, [count, 0], kinds={"x": "date"}) == ("date", dates)
+        assert read(tmp_path, [count, 0], kinds={"x": "date"}) == ("datetime", dates)
         assert read(tmp_path, [count])[0] in ("int", "float")
 
 
 def test_a_number_that_could_be_another_date_is_not_guessed(tmp_path):
-    assert column(tmp_path, [20240115], kinds={"x": "date"})[1] == [datetime(2024, 1, 15, tzinfo=UTC)]
+    assert column(tmp_path, [20240115], kinds={"x": "date"})[1] == [date(2024, 1, 15)]
     for values, cause in [([45306], "count of days"), ([1705312800000, 1705312800], "line 2: .*in milliseconds")]:
         with pytest.raises(InvalidInputError, match=cause):
             column(tmp_path, values, kinds={"x": "date"})

@@ -3,7 +3,7 @@
 import json
 import random
 import re
-from datetime import UTC, datetime
+from datetime import date
 
 import pytest
 
@@ -77,7 +77,7 @@ def test_a_vector_of_quoted_numbers_is_pointed_out(tmp_path):
 
 def test_nanoseconds_are_not_cut(tmp_path):
     assert column(tmp_path, ["2024-01-01", NANOSECONDS]) == ("exact", ["2024-01-01", NANOSECONDS])
-    assert column(tmp_path, ["2024-01-31T10:00:00.123456000Z"])[0] == "date"
+    assert column(tmp_path, ["2024-01-31T10:00:00.123456000Z"])[0] == "datetime"
     assert "microseconds" in notes(layout_of(tmp_path, "a.csv", f"text,x\nt,{NANOSECONDS}\n"))
     with pytest.raises(InvalidInputError, match=r"line 1: .*finer than the microseconds"):
         column(tmp_path, [NANOSECONDS], kinds={"x": "date"})
@@ -104,7 +104,7 @@ def test_a_short_list_named_like_a_vector_is_one(tmp_path, name):
     assert column(tmp_path, [[0.5, 1]], name)[0] == "vector"
 
 
-@pytest.mark.parametrize("bad", [None, [0.0, 0.0], [1.0], "none", [1e30, 1e30]])
+@pytest.mark.parametrize("bad", [[0.0, 0.0], [1.0], "none", [1e30, 1e30]])
 def test_the_advice_for_a_bad_vector_works(tmp_path, bad):
     vectors = [[0.1, 1], bad, [1, 2]]
     with pytest.raises(InvalidInputError, match=r"line 2: .*--type v=opaque.*--skip v\."):
@@ -134,7 +134,7 @@ def test_a_hint_names_only_options_that_read_every_value(tmp_path, values, optio
 
 
 def test_two_digit_years_need_the_order(tmp_path):
-    dates = [datetime(2024, 2, 1, tzinfo=UTC), datetime(1999, 12, 31, tzinfo=UTC), datetime(2005, 3, 4, tzinfo=UTC)]
+    dates = [date(2024, 2, 1), date(1999, 12, 31), date(2005, 3, 4)]
     assert cells(tmp_path, ["1/2/24", "31.12.99", "4-Mar-05"], day_first=True) == ("date", dates)
     with pytest.raises(InvalidInputError, match=r"two-digit year.*--dates"):
         cells(tmp_path, ["1/2/24"], kinds={"x": "date"})

@@ -21,6 +21,9 @@ from hybridsearcher.errors import HybridSearchError, InvalidInputError
 COMMANDS = {
     "demo": "Show the text leg, the vector leg and their fusion on a built-in sample",
     "load": "Load JSON Lines, JSON, CSV or Parquet, creating the index if it is missing",
+    "update": "Change some fields of stored documents, from a file",
+    "replace": "Make the documents that pass a filter exactly those in a file",
+    "add-fields": "Add optional fields to an index in place",
     "search": "Search an index",
     "analyze": "Show the terms that an index makes of a text",
     "info": "Show an index's engine, schema and size",
@@ -77,10 +80,12 @@ def _with_notes(message: str, error: BaseException) -> str:
 
 
 def _run(argv: list[str]) -> int:
+    if argv[:1] == ["add_fields"]:  # As the library spells it.
+        argv[0] = "add-fields"
     if not argv or argv[0] not in COMMANDS:
         return _overview(argv)
     name, *arguments = _joined(argv)
-    command = import_module(f"{__name__}.{name}")
+    command = import_module(f"{__name__}.{name.replace('-', '_')}")
     parser = _Parser(prog=f"hybridsearcher {name}", description=f"{COMMANDS[name]}.", allow_abbrev=False)
     command.add_arguments(parser)
     # Intermixed parsing lets options stand between an optional URL and what follows it, but it loses "--".

@@ -29,5 +29,5 @@ def _settings(field: object) -> str:
         return ", ".join(words for words, holds in settings.items() if holds)
     if isinstance(field, DenseField):
         made = f", from {' + '.join(field.source)} by {field.model or 'an embedder'}" if field.source else ""
-        return f"{field.dim} dimensions, {field.metric}{made}"
+        return f"{field.dim} dimensions, {field.metric}{made}{'' if field.required else ', optional'}"
     return field.engine_type if isinstance(field, OpaqueField) else ""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from datetime import date
+from datetime import date, time
 from decimal import Decimal
 from numbers import Number
 from typing import Any
@@ -14,7 +14,7 @@ import numpy as np
 
 from hybridsearcher.errors import shown
 from hybridsearcher.files import values
-from hybridsearcher.files.dates import count_unit
+from hybridsearcher.files.dates import count_unit, is_day
 from hybridsearcher.files.names import hints_of
 from hybridsearcher.files.numbers import NotFiniteError, has_too_many_digits, split_currency
 from hybridsearcher.files.readings import Kind, Readings, Spelling
@@ -45,12 +45,16 @@ _FIGURES = re.compile(rf"(?=\D*\d)(?:[\d\W]|(?:{_DATE_WORD})(?![a-z]))+", re.IGN
 class Column:
     """Shown every value with `observe`, it then `settle`s on a kind and can `read` each value as that kind.
 
-    With a `kind` given, nothing is guessed, and a value that does not fit is an error.
+    With a `kind` given, nothing is guessed, and a value that does not fit is an error. Dates and times are
+    read alike, as the kind "date"; `field_kind` tells them apart.
     """
 
     def __init__(self, path: str, spelling: Spelling, kind: Kind | None = None) -> None:
         self.path = path
-        self.kind = kind
+        self._only_days = kind != "datetime" and "dates" not in spelling.lacks
+        self._needs_days = kind == "date" and spelling.for_index
+        kind = "date" if kind == "datetime" else kind
+        self.kind: Kind | None = kind
         self.guessed = kind is None
         self.filled = 0
         self.lengths: Counter[int] = Counter()  # Of the values that read as vectors.
@@ -60,11 +64,18 @@ class Column:
         self._named = hints_of(path)
         self._versions: dict[str, str] = {}  # How each was first spelt.
         self._placeholder: tuple[int, str] | None = None
-        self._words = self._longest = self._figures = self._codes = 0
+        self._words = self._longest = self._figures = self._codes = self._sampled = self._items = (
+            self._words_in_items
+        ) = 0
+        self._floats_hold_all = True
         self._categories: set[str] = set()  # The different strings, while they are few.
         self._units: dict[Kind, str] = {}  # The currency of the numbers, or what the dates count.
         self._only_strings = self._only_number_lists = True  # Lists of strings count as strings.
         self._has_strings = self._has_lists = self._has_fractions = self._has_quoted_vectors = False
+
+    @property
+    def field_kind(self) -> Kind:
+        return "datetime" if self.kind == "date" and not self._only_days else self.kind or "exact"
 
     @property
     def mean_words(self) -> float:
@@ -81,17 +92,17 @@ class Column:
         if (
             self.path.lower().startswith("event")
             and "prose" not in self._named
-            and len(self._categories) < min(self.filled, _MOST_CATEGORIES)
+            and len(self._categories) < min(self._sampled, _MOST_CATEGORIES)
         ):
             return False  # The kinds of event in a log repeat; the names of concerts do not.
-        return 2 * self._codes <= self.filled and not (
+        return 2 * self._codes <= self._sampled and not (
             self._codes and self._named & {"amount", "date"} and not self.is_long
         )
 
     @property
     def _is_spoilt_figures(self) -> bool:
         """Whether these would be numbers or dates but for some of the values."""
-        return 2 * self._figures > self.filled or (self._figures > 0 and bool(self._named & {"amount", "date"}))
+        return 2 * self._figures > self._sampled or (self._figures > 0 and bool(self._named & {"amount", "date"}))
 
     @property
     def is_uniform(self) -> bool:
@@ -111,8 +122,13 @@ class Column:
         self.filled += 1
         readings = {kind: self._try(kind, place, value) for kind in list(self._readings.fits)}
         self._readings.try_options(value)
-        if self.kind is None:
+        if self.kind is None and (self.filled < 1000 or self.filled % 17 == 0):  # A sample tells the majority.
+            self._sampled += 1
             self._measure_wording(value, "float" in self._readings.fits or "date" in self._readings.fits)
+        if self._only_days and (moment := readings.get("date")):
+            if self._needs_days and moment.time() != time():
+                raise self._misfit(place, value, "a time, and the field holds only days")
+            self._only_days = self._needs_days or is_day(value, moment)
         if readings.get("vector") is not None:
             self._measure_vector(place, readings["vector"])
         return readings.get("object")
@@ -165,6 +181,11 @@ class Column:
     def _measure_list(self, items: Any) -> None:
         self._has_lists = True
         self._has_fractions = self._has_fractions or _any_fraction(items)
+        if self._only_strings and isinstance(items, list):
+            self._items += len(items)
+            self._words_in_items += sum(map(word_count, items))
+        elif self._only_number_lists:
+            self._floats_hold_all = self._floats_hold_all and all(abs(item) <= 2**53 for item in items)
         evident = "vector" in self._named or (self._has_fractions and len(items) >= _SURELY_A_VECTOR)
         if not (evident and len(items)):
             return
@@ -240,12 +261,20 @@ class Column:
             fix = "--dates day-first or --dates month-first" if kind == "date" else "--decimal point or --decimal comma"
             raise self._misfit(*doubt, f"ambiguous, and no other row settles it. Say which with {fix}")
         self._read = self._readings.reader(kind)
+        if kind == "text" and self._items and not self._has_strings:  # In a table, each cell spells a list.
+            self._read = values.read_list
         return kind
 
     def _plausible_kinds(self) -> Iterator[Kind]:
         if self._only_number_lists and not self._only_strings:  # Lists that are all empty count as both.
-            yield "opaque"
+            if "number_lists" in self._spelling.lacks or (self._has_fractions and not self._floats_hold_all):
+                yield "opaque"
+            yield "list[float]" if self._has_fractions else "list[int]"
         prose_name = "prose" in self._named
+        is_prose = prose_name or ("label" not in self._named and self._words_in_items >= WORDS_IN_PROSE * self._items)
+        can_be_text = "." not in self.path and "text_lists" not in self._spelling.lacks
+        if self._items and self._only_strings and is_prose and can_be_text:
+            yield "text"
         evidence = {
             "vector": False,  # An evident one has its kind already.
             "sparse": self._has_fractions or "vector" in self._named,
@@ -263,7 +292,9 @@ class Column:
         yield "text" if self.is_long or ((prose_name or wordy) and "." not in self.path) else "exact"
 
     def read(self, value: Any) -> Any:
-        return None if self._is_blank(value) else self._read(value)
+        if self._is_blank(value):
+            return None
+        return self._read(value).date() if self.field_kind == "date" else self._read(value)
 
     def remarks(self, place: Callable[[int], str]) -> Iterator[str]:
         """What the file's owner might not expect of the way that this column is read."""
@@ -278,12 +309,9 @@ class Column:
         if self.kind == "list" and self._has_quoted_vectors:
             yield f"{self.path} is kept as a list of strings. If it is a vector, save its numbers without quotes."
         if self.guessed and self.kind == "opaque":
-            as_vector = f" or --type {self.path}=vector" if self.lengths[self.vector_size] == self.filled else ""
-            kind = "exact" if self._only_strings else "list"
-            yield (
-                f"{self.path} is stored as it is, and cannot be searched or filtered. "
-                f"To change that, add --type {self.path}={kind}{as_vector}."
-            )
+            yield f"{self.path} is stored as it is, and cannot be searched or filtered."
+        if self.guessed and self.kind == "list[float]" and self.lengths[self.vector_size] == self.filled:
+            yield f"{self.path} is kept as a list of numbers. If it is a vector, add --type {self.path}=vector."
         if self.guessed and self.kind in ("int", "float") and "date" in self._named:
             yield (
                 f"{self.path} is kept as a number. If it counts from 1970, add --type {self.path}=date; "

@@ -30,6 +30,7 @@ _SHORT_YEAR_DATES = [
     )
 ]
 _PAST_MICROSECONDS = re.compile(r"\.\d{6}0*[1-9]")
+_ZONE = re.compile(r":.*(Z|UTC|GMT|[-+][\d:]+)$", re.IGNORECASE)
 _COUNT = re.compile(r"-?\d{1,19}(\.\d+)?", re.ASCII)
 _PACKED_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
 # Each unit's microseconds. A count is in the first one that puts it before the year 5138.
@@ -48,6 +49,12 @@ def count_unit(value: Any) -> str:
     if _PACKED_DATE.fullmatch(text):
         return "YYYYMMDD"
     return next((unit for unit, size in _UNITS.items() if abs(Decimal(text)) * size < 10**17), "nanoseconds")
+
+
+def is_day(value: Any, moment: datetime) -> bool:
+    """Whether the value, read as `moment`, names a day and not an instant. Spreadsheets write a day with 00:00."""
+    is_instant = isinstance(value, datetime) or count_unit(value) in _UNITS or _ZONE.search(str(value))
+    return moment.time() == time() and not is_instant
 
 
 def _from_count(count: Decimal, unit: str) -> datetime:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import zlib
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from hybridsearcher.errors import InvalidInputError, shown
@@ -35,7 +36,7 @@ class Group:
             column = self.columns.get(key) or self._add(place, key)
             if column and (inner := column.observe(place, value)):
                 if key not in self._groups:
-                    spelling = Spelling(day_first=self._spelling.day_first)
+                    spelling = replace(self._spelling, all_text=False, decimal_marks=(".",))
                     self._groups[key] = Group(f"{column.path}.", spelling, self._declared, guess=self._guess)
                 self._groups[key].observe(place, inner)
 
@@ -105,7 +106,8 @@ class RowGroup(Group):
                 known = ", ".join(sorted(self._by_spelling.values()))
                 raise RowError(
                     place,
-                    f"the index has no field {shown(key)} (it has {known}). Leave the column out with --skip, "
+                    f"the index has no field {shown(key)} (it has {known}). Add it with add-fields, "
+                    "leave the column out with --skip, "
                     "or if it holds the ids, name it with --id",
                 )
 
@@ -148,6 +150,10 @@ class RowGroup(Group):
 
     def _keeps(self, column: Column) -> bool:
         return True
+
+    def nulls(self, mapping: Mapping[Any, Any]) -> dict[str, None]:
+        """The fields that the row itself sets to null."""
+        return {column.path: None for key, column in self.columns.items() if key in mapping and mapping[key] is None}
 
     def read(self, mapping: Mapping[Any, Any]) -> dict[str, Any]:
         return {

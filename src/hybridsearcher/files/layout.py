@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
@@ -38,7 +38,7 @@ class Corrections:
 
 @dataclass(frozen=True, kw_only=True)
 class Target:
-    """What an index expects. A vector in `embedded` may be left out, because a model fills it in.
+    """What an index expects. A vector in `optional` may be left out: it is not required, or a model fills it in.
 
     `keys` are the fields that repeat the stored documents' ids; None if there are no documents to go by.
     """
@@ -46,7 +46,7 @@ class Target:
     id_type: type
     kinds: Mapping[str, Kind]
     sizes: Mapping[str, int]
-    embedded: frozenset[str]
+    optional: frozenset[str]
     metrics: Mapping[str, Metric] = field(default_factory=dict)
     keys: Sequence[str] | None = None
 
@@ -54,7 +54,9 @@ class Target:
 class Layout:
     """Reads the whole file once, to infer its fields or to check it against an existing index's `target`.
 
-    With `embedding`, a model is to make the vectors, so a row may lack one. `metric` is a new index's.
+    With `embedding`, a model is to make the vectors, so a row may lack one. `metric` is a new index's, and `lacks`
+    the capabilities that it would not have. `partial` rows are changes to stored documents: they need only an id,
+    JSON's null clears a field, and an empty cell leaves it.
     """
 
     def __init__(
@@ -65,11 +67,13 @@ class Layout:
         *,
         embedding: bool = False,
         metric: Metric = "cosine",
+        lacks: Collection[str] = (),
+        partial: bool = False,
         progress: Progress | None = None,
     ) -> None:
         self.file = file
         self.rows = 0
-        self._is_new = target is None
+        self._is_new, self._partial, self.lacks = target is None, partial, lacks
         rows = file.rows(progress)
         first = next(rows, None)
         if first is None:
@@ -84,6 +88,8 @@ class Layout:
                 self._group.observe(place, row)
                 self.rows += 1
             self.ids = choice.settle(file.note, file.place)
+            if partial and self.ids.column is None:
+                raise RowError(first[0], "no column says which document to change. Name one with --id")
             self._group.settle()
         self.columns = {column.path: column for column in self._group.walk()}
         self._group.check_names([*corrections.stated_kinds, *corrections.skip], file.name)
@@ -101,6 +107,8 @@ class Layout:
             all_text=self.file.format == "csv",
             decimal_marks=(corrections.decimal_mark,) if corrections.decimal_mark else marks,
             day_first=(True, False) if corrections.day_first is None else (corrections.day_first,),
+            for_index=target is not None,
+            lacks=self.lacks,
         )
         stated = corrections.stated_kinds
         group = RowGroup(spelling, stated, target.kinds if target else None, skip=corrections.skip)
@@ -123,17 +131,25 @@ class Layout:
                 max(strings, key=lambda column: column.mean_words).kind = "text"
 
     def _inferred_target(self, embedding: bool, metric: Metric) -> Target:
-        kinds = {path: column.kind or "exact" for path, column in self.columns.items()}
+        kinds = {path: column.field_kind for path, column in self.columns.items()}
         sizes = {path: self.columns[path].vector_size for path, kind in kinds.items() if kind == "vector"}
-        embedded = frozenset(sizes if embedding and len(sizes) == 1 else ())
+        vectors = [path for path, kind in kinds.items() if kind in ("vector", "sparse")]
+        lacking = {path: self.rows - self.columns[path].filled for path in vectors}
+        optional = frozenset(path for path in vectors if lacking[path] and "optional_vectors" not in self.lacks)
+        for path in sorted(optional - sizes.keys() if embedding else optional):
+            self.file.note(f"{lacking[path]:,} of the rows have no {path}, so a search by it will not find those.")
         return Target(
-            id_type=self.ids.type, kinds=kinds, sizes=sizes, embedded=embedded, metrics=dict.fromkeys(sizes, metric)
+            id_type=self.ids.type,
+            kinds=kinds,
+            sizes=sizes,
+            optional=optional.union(sizes if embedding else ()),
+            metrics=dict.fromkeys(sizes, metric),
         )
 
     def _check_vectors(self, progress: Progress | None) -> None:
         for path, size in self.target.sizes.items():
             column: Column | None = self.columns.get(path)
-            expected = (column.filled if column else 0) if path in self.target.embedded else self.rows
+            expected = (column.filled if column else 0) if self._may_lack(path) else self.rows
             if (column.lengths[size] if column else 0) != expected:
                 for _ in self.documents(progress):  # Raises at the first such row, with its line.
                     pass
@@ -143,19 +159,25 @@ class Layout:
                 except InvalidInputError as error:
                     raise RowError(place, f"{error} {self._vector_advice(path)}") from error
 
+    def _may_lack(self, path: str) -> bool:
+        return self._partial or path in self.target.optional
+
     def _vector_advice(self, path: str) -> str:
         if self._is_new:
             return vector_advice(path)
         return f"--type and --skip cannot change {path} in an existing index: mend the row, or load a new index"
 
     def _take_notes(self) -> None:
+        is_table = self.file.format in ("csv", "parquet")
+        if self._partial and is_table and any(column.filled < self.rows for column in self._group.columns.values()):
+            self.file.note("An empty cell leaves its field as it is. To clear a field, give it null in JSON.")
         for column in self.columns.values():
             for remark in column.remarks(self.file.place):
                 self.file.note(remark)
 
     def documents(self, progress: Progress | None = None) -> Iterator[dict[str, Any]]:
-        """Read the file again, as documents that `upsert` takes as they are."""
-        sparse = [path for path, kind in self.target.kinds.items() if kind == "sparse"]
+        """Read the file again, as documents that `upsert`, or if partial `update`, takes as they are."""
+        sparse = [path for path, kind in self.target.kinds.items() if kind == "sparse" and not self._may_lack(path)]
         with self.file.naming_places():
             for row in self.file.rows(progress):
                 document = self._document(row)
@@ -169,9 +191,11 @@ class Layout:
             document = {"id": self.ids.read(place, cells), **self._group.read(cells)}
         except ValueError as error:
             raise RowError(place, f"a value is {error}") from error
+        if self._partial and self.file.format in ("json", "jsonl"):
+            document |= self._group.nulls(cells)
         for path, size in self.target.sizes.items():
             vector = value_at(document, path)
-            if vector is None and path not in self.target.embedded:
+            if vector is None and not self._may_lack(path):
                 cause = f"document {shown(document['id'])} has no {path}, and each needs a vector"
                 raise RowError(place, f"{cause}. {self._vector_advice(path)}")
             if vector is not None and len(vector) != size:

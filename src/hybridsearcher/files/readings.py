@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal, get_args
@@ -12,7 +12,10 @@ from hybridsearcher.files import values
 from hybridsearcher.files.dates import TooPreciseError, count_unit, read_datetime
 from hybridsearcher.files.numbers import read_float, read_int
 
-Kind = Literal["text", "exact", "int", "float", "bool", "date", "list", "vector", "sparse", "object", "opaque"]
+Kind = Literal[
+    "text", "exact", "int", "float", "bool", "date", "datetime", "list", "list[int]", "list[float]", "vector", "sparse",
+    "object", "opaque",
+]  # fmt: skip
 KINDS: tuple[Kind, ...] = get_args(Kind)
 Reader = Callable[[Any], Any]
 Readers = dict[str, Reader]  # By the spelling that each one reads: a decimal mark, or the order of day and month.
@@ -25,6 +28,10 @@ class Spelling:
     all_text: bool = False
     decimal_marks: tuple[str, ...] = (".",)
     day_first: tuple[bool, ...] = (True, False)
+    for_index: bool = False
+    """Whether the kinds are those of an existing index, which a value cannot widen."""
+    lacks: Collection[str] = ()
+    """The capabilities that a new index would lack. No kind that needs one is guessed."""
 
     def readers(self, kind: Kind, *, told: bool = False) -> Readers:
         """Two-digit years are read only if the order of day and month is `told`, or is the only one."""
@@ -38,7 +45,10 @@ class Spelling:
             }
         others: dict[Kind, Reader] = {
             "bool": values.read_bool,
+            "text": values.read_text,
             "list": values.read_list,
+            "list[int]": partial(values.read_numbers, read=read_int),
+            "list[float]": partial(values.read_numbers, read=read_float),
             "vector": values.read_vector,
             "sparse": values.read_sparse,
             "object": values.read_object,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime
 from itertools import count
 from typing import Any
 
@@ -17,18 +17,20 @@ from hybridsearcher.files.readings import Kind
 from hybridsearcher.models import load_embedder, stable_name
 from hybridsearcher.schema import DenseField, Metric, OpaqueField, Schema, SparseField, TextField, Tree
 
-_PLAIN_TYPES: dict[Kind, Any] = {
+PLAIN_TYPES: dict[Kind, Any] = {
     "exact": str,
     "int": int,
     "float": float,
     "bool": bool,
-    "date": datetime,
+    "date": date,
+    "datetime": datetime,
     "list": list[str],
-    "sparse": SparseField(),
+    "list[int]": list[int],
+    "list[float]": list[float],
     "object": dict,
     "opaque": OpaqueField(),
 }
-KIND_OF_TYPE: dict[str, Kind] = {"str": "exact", "datetime": "date", "list[str]": "list", "dense": "vector"}
+KIND_OF_TYPE: dict[str, Kind] = {"str": "exact", "list[str]": "list", "dense": "vector"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,9 +50,13 @@ def schema_of(layout: Layout, settings: IndexSettings) -> Schema:
         if kind == "text":
             put_at(fields, path, TextField(**settings.text))
         elif kind == "vector":
-            put_at(fields, path, DenseField(layout.target.sizes[path], metric))
+            put_at(
+                fields, path, DenseField(layout.target.sizes[path], metric, required=path not in layout.target.optional)
+            )
+        elif kind == "sparse":
+            put_at(fields, path, SparseField(required=path not in layout.target.optional))
         else:
-            put_at(fields, path, _PLAIN_TYPES[kind])
+            put_at(fields, path, PLAIN_TYPES[kind])
     if settings.model:
         fields |= _embedded_field(layout, stable_name(settings.model), metric)
     elif {"text", "vector", "sparse"}.isdisjoint(kinds.values()):
@@ -77,7 +83,8 @@ def _embedded_field(layout: Layout, model: str, metric: Metric) -> dict[str, Den
             f"The model makes one vector of {dim} dimensions, but the file has {held}. "
             f"Leave out --model to keep them, or add --skip {','.join(sizes)} to embed the text afresh."
         )
-    return {name: DenseField(dim, metric, source=source, model=model)}
+    required = "optional_vectors" in layout.lacks  # Blank text has no vector.
+    return {name: DenseField(dim, metric, source=source, model=model, required=required)}
 
 
 def target_of(schema: Schema, settings: IndexSettings, corrections: Corrections, keys: Sequence[str] | None) -> Target:
@@ -91,7 +98,8 @@ def target_of(schema: Schema, settings: IndexSettings, corrections: Corrections,
         held = {getattr(field, name) for field in schema.of_type(TextField).values()}
         asked_and_held.append((name, getattr(TextField(**settings.text), name), held))
     for name, kind in corrections.stated_kinds.items():
-        if path := find_column(kinds, [name]):
+        # A column that is told to be dates may have times.
+        if (path := find_column(kinds, [name])) and (kind, kinds[path]) != ("date", "datetime"):
             asked_and_held.append((f"type for {path}", kind, {kinds[path]}))
     for what, asked, held in asked_and_held:
         if asked is not None and asked not in held:
@@ -99,13 +107,14 @@ def target_of(schema: Schema, settings: IndexSettings, corrections: Corrections,
             raise InvalidInputError(
                 f"The index exists, and its {what} is {has}, not {shown(asked)}. To change that, load a new index."
             )
+    embedded = [path for path, field in vectors.items() if field.is_embedded(None)]
     return Target(
         id_type=schema.id_type,
         keys=keys,
         kinds=kinds,
         sizes={path: field.dim for path, field in vectors.items()},
         metrics={path: field.metric for path, field in vectors.items()},
-        embedded=frozenset(path for path, field in vectors.items() if field.is_embedded(None)),
+        optional=frozenset(schema.vectors).difference(schema.required_vectors).union(embedded),
     )
 
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import ast
 import math
+from collections.abc import Callable
 from datetime import date, time
 from typing import Any
 
@@ -103,6 +104,20 @@ def read_list(value: Any) -> list[str]:
     if any(item is None or isinstance(item, dict | list) for item in items):
         raise ValueError("not a list of plain values")
     return [read_string(item) for item in items]
+
+
+def read_text(value: Any) -> str | list[str]:
+    return value if isinstance(value, list) and all(isinstance(item, str) for item in value) else read_string(value)
+
+
+def read_numbers(value: Any, read: Callable[[Any, str], float]) -> list[float]:
+    """A lone number is a list of one."""
+    value = structured(value)
+    items = value.tolist() if isinstance(value, np.ndarray) else value if isinstance(value, list) else [value]
+    try:
+        return [read(item, ".") for item in items]
+    except ValueError as error:
+        raise ValueError(f"a list with an item that is {error}") from None
 
 
 def read_object(value: Any) -> dict[Any, Any]:
