@@ -41,6 +41,8 @@ CAPABILITIES: dict[Capability, str] = {
     "conditional_updates": "merge an object, or renew a vector from stored text, in an update",
     "scoped_writes": "make a write depend on a filter",
     "add_fields": "add fields to an index",
+    "changes": "list the documents written since a mark",
+    "dsl": "run request bodies written for OpenSearch or Elasticsearch",
     "nul": "store NUL in ids and values",
     "odd_names": "take any field name, such as one with quotes or spaces",
 }

@@ -192,6 +192,8 @@ class IndexInfo:
     """Text fields that also keep their exact value, and so can be filtered like a `str`."""
     unreadable: frozenset[str] = frozenset()
     """Fields that can be searched but that the engine cannot return."""
+    nested: Mapping[str, Schema] = field(default_factory=dict)
+    """For each field that holds a list of objects which the engine indexes one by one, the fields of those objects."""
     unique_ids: bool = True
     """False where the engine could hold several documents under one id."""
     read_only: str | None = None

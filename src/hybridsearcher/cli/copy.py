@@ -50,6 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     option("--schema", metavar="JSON", help="the new index's schema as `info --json` prints it, or @FILE")
     option("--source-schema", metavar="JSON", help="in the same form, what the source cannot say, such as its lists")
     option("--engine-options", metavar="JSON", help="for creating the target, by engine name")
+    option("--faithful", action=argparse.BooleanOptionalAction, help="keep an OpenSearch or Elasticsearch mapping")
     option("--merge", action="store_true", help="the target also holds other data, which is kept")
     option("--target-field", action="append", default=[], metavar="FIELD", help="the target's own: leave it alone")
 
@@ -114,6 +115,7 @@ def run(args: argparse.Namespace) -> int:
             same_model=args.same_model,
             target_fields=args.target_field,
             updated_field=args.updated_field,
+            faithful=args.faithful,
         )
         scale = {"workers": 1 if args.workers is None else args.workers, "max_rate": args.max_rate, "part": args.part}
         if args.follow:

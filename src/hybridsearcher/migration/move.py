@@ -19,6 +19,7 @@ from hybridsearcher.migration.auditing import Auditor
 from hybridsearcher.migration.checkpoint import Checkpoint
 from hybridsearcher.migration.conversion import Conversion
 from hybridsearcher.migration.copying import Copier, create_target
+from hybridsearcher.migration.faithful import faithful_route
 from hybridsearcher.migration.fit import require_fit
 from hybridsearcher.migration.following import Follower
 from hybridsearcher.migration.mirror import AsyncMirror, Mirror
@@ -63,6 +64,9 @@ class Migration:
         target_fields: Fields that the target keeps for itself. They are neither compared nor erased.
         updated_field: A datetime or a number that every write to the source raises. `follow` needs it on an engine
             without sequence numbers.
+        faithful: Between OpenSearch and Elasticsearch, whether the target gets the source's own mapping, settings,
+            routing and `_source`. By default it does where other software made the source, and nothing is renamed,
+            transformed or given a schema.
     """
 
     def __init__(
@@ -80,6 +84,7 @@ class Migration:
         same_model: Iterable[str] = (),
         target_fields: Iterable[str] = (),
         updated_field: str | None = None,
+        faithful: bool | None = None,
     ) -> None:
         for name, searcher in (("old", old), ("new", new)):
             if not hasattr(searcher, "scan") or not hasattr(searcher, "__enter__"):
@@ -110,6 +115,7 @@ class Migration:
             same_model=frozenset(same_model),
             target_fields=frozenset(target_fields),
             updated_field=None if updated_field is None else as_str("updated_field", updated_field),
+            faithful=None if faithful is None else as_bool("faithful", faithful),
         )
         self._keeps_extras = False
         self._is_copied = False
@@ -118,7 +124,7 @@ class Migration:
     @cached_property
     def _route(self) -> Route:
         """What was asked, completed by what the two indexes say. The constructor reads neither."""
-        return self._asked
+        return faithful_route(self._asked)
 
     @property
     def target(self) -> HybridSearcher:
@@ -264,7 +270,7 @@ class Migration:
 
         The target is created if it is missing. The arguments are those of `Mirror`.
         """
-        route = self._route
+        route = self._asked
         return Mirror(route.whole_source, route.target, shadow, patience=patience, backlog=backlog, mapping=self._map())
 
     def async_mirror(
@@ -277,12 +283,12 @@ class Migration:
         backlog: int = 10_000,
     ) -> AsyncMirror:
         """`mirror`, over async searchers of the same two indexes. This call itself blocks while it reads both."""
-        if self._route.reembed:
-            new = new.with_embedder(self._route.target.embedder)
+        if self._asked.reembed:
+            new = new.with_embedder(self._asked.target.embedder)
         return AsyncMirror(old, new, shadow, patience=patience, backlog=backlog, mapping=self._map())
 
     def _map(self) -> DocumentMapping:
-        route = self._route
+        route = self._asked
         if route.target.exists():
             source, target = route.source.describe(), route.target.describe()
             if same_index(source, target):
@@ -291,10 +297,10 @@ class Migration:
                 route, source, target, conversion_for(route, source.schema, target.schema), "No mirror is made."
             )
         else:
-            checked = preflight(route, merge=True, sample=_DOCUMENTS_TRIED, ids_sample=0)
+            checked = preflight(self._route, merge=True, sample=_DOCUMENTS_TRIED, ids_sample=0)
             if checked.blockers or checked.schema is None:
                 raise InvalidInputError(f"No mirror is made. {' '.join(checked.blockers)}")
-            create_target(route, checked.schema)
+            create_target(self._route, checked.schema)
         source, target = route.source.describe(), route.target.describe()
         conversion = conversion_for(route, source.schema, target.schema)
         if route.transform is not None:  # To learn whether it changes ids, or the filter's fields.
@@ -313,10 +319,10 @@ class Migration:
         Fields are renamed, and a vector of the old model gives way to the query's text.
         """
         if self._queries is None:
-            route = self._route
+            route = self._asked
             source, target = route.source.describe().schema, route.target.describe().schema
             self._queries = source, conversion_for(route, source, target)
-        return query_for_target(query, self._route.renames, *self._queries)
+        return query_for_target(query, self._asked.renames, *self._queries)
 
     def reverse(self, transform: Transform | None = None) -> Migration:
         """The roll-back: a migration from the new index to the old, in which each keeps its own vectors.
@@ -330,7 +336,8 @@ class Migration:
         """
         _check_transform(transform)
         back = copy.copy(self)
-        back._route = back._asked = reversed_route(self._route, transform)
+        back._asked = replace(reversed_route(self._asked, transform), faithful=self._asked.faithful)
+        back._route = faithful_route(back._asked)
         back._queries = None
         back._keeps_extras, back._is_copied = not self._is_copied, False
         return back

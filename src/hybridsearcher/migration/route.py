@@ -48,6 +48,9 @@ class Route:
     same_model: frozenset[str] = frozenset()
     target_fields: frozenset[str] = frozenset()
     updated_field: str | None = None
+    faithful: bool | None = None
+    described: HybridSearcher | None = None
+    """In a faithful copy, whose ends give each document as its stored text, the source with its fields."""
     part: Part | None = None
     forward: Route | None = None
     """The migration that this one rolls back."""

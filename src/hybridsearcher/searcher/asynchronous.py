@@ -8,6 +8,8 @@ from typing import Any, Self, TypeVar, Unpack
 
 from hybridsearcher.analysis.analyzer import Token
 from hybridsearcher.documents import Fields
+from hybridsearcher.drivers.dsl import DslRequest, GivenRequest
+from hybridsearcher.errors import HybridSearchError
 from hybridsearcher.filters import Where
 from hybridsearcher.fusion import Ranked
 from hybridsearcher.query import Query, QueryOptions
@@ -123,6 +125,15 @@ class AsyncHybridSearcher(AnySearcher):
         arrays: bool = False,
     ) -> AsyncScan:
         return AsyncScan(self._session, self._run, self._within(where), fields, cursor, arrays)
+
+    async def change_mark(self) -> Any:
+        return await self._run(self._change_mark())
+
+    async def search_dsl(self, requests: Iterable[GivenRequest]) -> list[Hits | HybridSearchError]:
+        return await self._run(self._search_dsl(requests))
+
+    async def resolve_dsl(self, requests: Iterable[GivenRequest]) -> list[DslRequest]:
+        return await self._run(self._resolve_dsl(requests))
 
     async def search(self, text: str | Query | None = None, **options: Unpack[QueryOptions]) -> Hits:
         return await self._run(self._search(text, options))

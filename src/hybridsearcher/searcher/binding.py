@@ -138,8 +138,8 @@ def _bind_leg(index: Index, bound: BoundQuery, leg: Leg, common: dict[str, Any])
         path = _vector_path(index, "sparse", index.schema.of_type(SparseField), leg.field)
         return SparseLeg(path=path, weights=leg.weights, **common)
     assert isinstance(leg, Dense)
-    path = _vector_path(index, "dense", index.dense, leg.field)
-    field = index.dense[path]
+    path = _vector_path(index, "dense", index.dense or index.nested_dense, leg.field)
+    field = index.searchable_dense[path]
     if leg.exact:
         index.support.require("exact", "exact=True")
     vector: Any = None if isinstance(leg.vector, str) else as_dense("The query vector", leg.vector, field)
@@ -156,7 +156,7 @@ def _bind_leg(index: Index, bound: BoundQuery, leg: Leg, common: dict[str, Any])
 
 def _vector_path(index: Index, kind: str, candidates: Mapping[str, object], path: str | None) -> str:
     if path is not None:
-        if index.schema.leaf(path).kind != kind:
+        if (index.nested_dense.get(path) or index.schema.leaf(path)).kind != kind:
             raise InvalidInputError(f"{shown(path)} is not a {kind} vector field.")
         return path
     if not candidates:

@@ -36,7 +36,7 @@ def embed_queries(session: Session, index: Index, queries: Sequence[BoundQuery])
         embed = partial(_embed_queries, session, index, path)
         vectors = dict(zip(texts, (yield from _called(embed, texts, "embedding the query")), strict=True))
         for leg, text in legs:
-            leg.vector = as_dense("The embedder's vector for the query", vectors[text], index.dense[path])
+            leg.vector = as_dense("The embedder's vector for the query", vectors[text], index.searchable_dense[path])
 
 
 def match_vectors_to_text(

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import copy
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 from hybridsearcher.analysis.analyzer import Token
 from hybridsearcher.documents import Fields
+from hybridsearcher.drivers.contract import Driver
+from hybridsearcher.drivers.dsl import DslRequest, GivenRequest
 from hybridsearcher.drivers.steps import Steps
-from hybridsearcher.errors import InvalidInputError, UnsupportedError
+from hybridsearcher.errors import HybridSearchError, InvalidInputError, UnsupportedError
 from hybridsearcher.filters import Filter, Where, as_filter
 from hybridsearcher.fusion import Ranked
 from hybridsearcher.query import Query, QueryOptions, as_queries, as_query, check_timeout
@@ -28,7 +30,7 @@ from hybridsearcher.results import (
     WriteResult,
 )
 from hybridsearcher.schema import Document, EngineOptions, Id, Schema
-from hybridsearcher.searcher import deletes, indexes, reads, search, verification
+from hybridsearcher.searcher import deletes, engine_requests, indexes, reads, search, verification
 from hybridsearcher.searcher.conditions import both
 from hybridsearcher.searcher.embedders import AnyEmbedder, check_embedder
 from hybridsearcher.searcher.embedding import vectors_of
@@ -100,6 +102,21 @@ class AnySearcher:
         view._session = copy.copy(self._session)
         view._session.embedder = embedder
         return view
+
+    def _with_driver(self, wrap: Callable[[Any], Driver[Any]]) -> Self:
+        """A view on the same connection, through what `wrap` makes of the driver."""
+        view = copy.copy(self)
+        view._session = self._session.with_driver(wrap(self._session.driver))
+        return view
+
+    def _change_mark(self) -> Operation[Any]:
+        return Operation("change_mark", self._session.with_index(partial(engine_requests.change_mark, self._session)))
+
+    def _search_dsl(self, requests: Iterable[GivenRequest]) -> Operation[list[Hits | HybridSearchError]]:
+        return Operation("search_dsl", engine_requests.search_dsl(self._unscoped("run request bodies"), requests))
+
+    def _resolve_dsl(self, requests: Iterable[GivenRequest]) -> Operation[list[DslRequest]]:
+        return Operation("resolve_dsl", engine_requests.resolve_dsl(self._session, requests))
 
     def _unscoped(self, name: str) -> Session:
         if self._scope is not None:

@@ -42,11 +42,11 @@ def _recorded(embedder: AnyEmbedder | None, path: str, field: Field) -> Field:
 
 def embedder_for(session: Session, index: Index, path: str) -> AnyEmbedder:
     """What embeds text for this field. It may load a model."""
-    field, given = index.dense[path], session.embedder
+    field, given = index.searchable_dense[path], session.embedder
     if isinstance(given, OnnxEmbedder):
         if _is_served_by(given, field):
             return _set_for(given, path, field)
-        if not any(_is_served_by(given, other) for other in index.dense.values()):
+        if not any(_is_served_by(given, other) for other in index.searchable_dense.values()):
             raise InvalidInputError(
                 f"The vectors in {path!r} come from the model {field.model}, and the embedder runs {given.name}. "
                 "Leave the embedder out, or copy to a new index to change the model."

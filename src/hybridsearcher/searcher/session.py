@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import logging
 import os
 from collections.abc import Callable, Sequence
@@ -44,6 +45,12 @@ class Index:
         self.declared = declared = driver.target.schema is not None
         self.schema = info.schema
         self.dense = self.schema.of_type(DenseField)
+        self.nested_dense = {
+            f"{path}.{name}": field
+            for path, inner in info.nested.items()
+            for name, field in inner.of_type(DenseField).items()
+        }
+        self.searchable_dense = self.dense | self.nested_dense
         self.derived = {path: field for path, field in self.dense.items() if field.source}
         self.default_boosts = dict.fromkeys(default_text_fields(self.schema), 1.0)
         # The caller's schema says which fields matter; otherwise a document is all that the engine holds.
@@ -103,6 +110,12 @@ class Session:
         self._known: tuple[Index, float] | None = None
         self._refusals: dict[Fusion | type, tuple[Refusal, float]] = {}
         self._logged: set[str] = set()
+
+    def with_driver(self, driver: Driver[Any]) -> Session:
+        """For another view of the same index, whose requests suit the same transport."""
+        view = copy.copy(self)
+        view.driver, view._known = driver, None
+        return view
 
     def forget(self) -> None:
         self._known = None

@@ -8,6 +8,8 @@ from typing import Any, Self, TypeVar, Unpack
 
 from hybridsearcher.analysis.analyzer import Token
 from hybridsearcher.documents import Fields
+from hybridsearcher.drivers.dsl import DslRequest, GivenRequest
+from hybridsearcher.errors import HybridSearchError
 from hybridsearcher.filters import Where
 from hybridsearcher.fusion import Ranked
 from hybridsearcher.query import Query, QueryOptions
@@ -174,6 +176,32 @@ class HybridSearcher(AnySearcher):
     ) -> Scan:
         """Stream whole documents in no promised order. `fields` and `arrays` are as for `get`."""
         return Scan(self._session, self._run, self._within(where), fields, cursor, arrays)
+
+    def change_mark(self) -> Any:
+        """A cursor from which `scan` gives the documents that are written after this call. Deletes are not listed.
+
+        It is JSON-safe and does not expire. Two marks are equal only if nothing was written or deleted between them.
+        It is None for a login that may not read the shards' statistics or refresh them.
+        """
+        return self._run(self._change_mark())
+
+    def search_dsl(self, requests: Iterable[GivenRequest]) -> list[Hits | HybridSearchError]:
+        """Run search bodies that were written for OpenSearch or Elasticsearch, on either of them.
+
+        Only the other engine's vector and fusion syntax is translated. A request that fails gives its error in the
+        place of its hits. `.facets` has the buckets of each aggregation, by its name.
+
+        Args:
+            requests: Each is a body, or a pair of a body and its URL parameters, such as `routing`.
+        """
+        return self._run(self._search_dsl(requests))
+
+    def resolve_dsl(self, requests: Iterable[GivenRequest]) -> list[DslRequest]:
+        """The requests as (body, parameters), with this cluster's search pipelines written into the bodies.
+
+        Another cluster can then run them. `requests` is as for `search_dsl`.
+        """
+        return self._run(self._resolve_dsl(requests))
 
     def search(self, text: str | Query | None = None, **options: Unpack[QueryOptions]) -> Hits:
         """One hybrid search. It takes the arguments of `Query`, or a `Query` and any arguments to change in it."""
