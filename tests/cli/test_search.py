@@ -80,6 +80,7 @@ def test_a_json_query_gives_what_the_library_gives(search):
 def test_bad_options_name_their_cause(cli, search):
     for arguments, cause in [
         (["--query", '{"text": "ring", "where": {}}'], "would pass every document"),
+        (["--query", "{}"], "would match every document"),
         (["--query", "[]"], "JSON object"),
         (["ring", "--sort", "title"], "title"),
         (["ring", "--facet", "price="], "ranges"),

@@ -88,7 +88,11 @@ def checked_file(
 
 def _keys(index: HybridSearcher, schema: Schema) -> list[str] | None:
     """Where earlier loads took their ids from, so that this one replaces the same documents."""
-    fields = [name for name, kind in kinds_of(schema).items() if kind in ("exact", "int", "float") and "." not in name]
+    description = index.describe()
+    if "scan" in description.lacks:
+        return []
+    kinds = {name: kind for name, kind in kinds_of(schema).items() if name not in description.unreadable}
+    fields = [name for name, kind in kinds.items() if kind in ("exact", "int", "float") and "." not in name]
     with index.scan(fields=fields) as scan:
         return key_fields(islice(scan, _KEY_SAMPLE))
 
