@@ -54,9 +54,11 @@ def put_at(document: Document, path: str, value: Any) -> None:
 
 
 def remove_at(document: Document, path: str) -> None:
+    if "." not in path:
+        document.pop(path, None)
+        return
     parent, _, name = path.rpartition(".")
-    holder = value_at(document, parent) if parent else document
-    if isinstance(holder, dict):
+    if isinstance(holder := value_at(document, parent), dict):
         holder.pop(name, None)
 
 

@@ -85,11 +85,13 @@ def search(session: Session, scope: Filter | None, queries: Sequence[Query], ind
 
 def _with_variants(searches: Sequence[Search]) -> list[Search]:
     """The searches, and their legs under the filter of each facet that has its own."""
+    every = list(searches)
     for one in searches:
         if page := one.bound.page:
             others = dict.fromkeys(facet.where for facet in page.facets if facet.where != one.bound.where)
             one.variants = [Search(one.bound.under(where), UNFUSED) for where in others]
-    return [*searches, *(variant for one in searches for variant in one.variants)]
+            every += one.variants
+    return every
 
 
 def _fuse(session: Session, searches: Sequence[Search]) -> None:

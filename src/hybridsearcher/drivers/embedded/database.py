@@ -250,9 +250,9 @@ class Database:
         (version,) = connection.sql.execute("PRAGMA data_version").fetchone()  # Moves when another connection commits.
         if connection.tables is None or version != connection.data_version:
             format = self._check_format(connection)
-            definition = (*connection.sql.execute("SELECT schema, token FROM definition").fetchone(), format)
-            if (known := self._layout) is None or known[0] != definition:
-                self._layout = known = definition, Layout(read_stored_schema(definition[0]), *definition[1:])
+            schema, token = connection.sql.execute("SELECT schema, token FROM definition").fetchone()
+            if (known := self._layout) is None or known[0] != (schema, token, format):
+                self._layout = known = (schema, token, format), Layout(read_stored_schema(schema), token, format)
             connection.tables, connection.data_version = Tables(connection.sql, known[1]), version
         return connection.tables
 
