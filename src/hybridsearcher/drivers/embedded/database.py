@@ -38,6 +38,7 @@ FILE_NAME = "hybridsearcher.sqlite3"
 _BUSY_SLICE = 0.02
 _PROGRESS_STEPS = 200_000
 _IDLE_CONNECTIONS = 8
+_READS = ("", "BEGIN")
 _SHARED_MEMORY = sqlite3.sqlite_version_info >= (3, 36)
 """Whether several connections can open one database in memory."""
 
@@ -85,6 +86,10 @@ class Database:
         self.gate = Gate()
         with _forking:
             _databases.add(self)
+
+    def layout(self, deadline: float) -> Layout:
+        """Every call starts here, so a transaction begins only if the file has changed."""
+        return self._run("", lambda connection: self._tables(connection).layout, deadline)
 
     def read(self, work: Callable[[Tables], T], deadline: float) -> T:
         return self._run("BEGIN", lambda connection: work(self._tables(connection)), deadline)
@@ -151,7 +156,7 @@ class Database:
         create: bool = False,
         then_close: bool = False,
     ) -> T:
-        ticket, alone = object(), begin != "BEGIN" or not self._shared
+        ticket, alone = object(), begin not in _READS or not self._shared
         try:
             if not self.gate.enter(ticket, deadline, alone=alone):
                 raise self.out_of_time()
@@ -176,9 +181,10 @@ class Database:
                 connection = self._connect(create)
                 connection.deadline[0] = deadline
                 with connection.sql:
-                    connection.sql.execute(begin)
+                    if begin:
+                        connection.sql.execute(begin)
                     result = work(connection)
-                    if begin != "BEGIN":
+                    if begin not in _READS:
                         connection.commit()
                 return result
             except sqlite3.OperationalError as error:
@@ -219,11 +225,12 @@ class Database:
         return self._current_inode() != connection.inode
 
     def _connect(self, create: bool) -> _Connection:
-        with suppress(IndexError):
+        try:
             while self._has_moved(connection := self._idle.pop()):
                 connection.sql.close()
             return connection
-        inode = self._current_inode()
+        except IndexError:  # None is idle.
+            inode = self._current_inode()
         if inode is None and not (create or self._in_memory):
             raise self._missing()
         if self.folder is None:
@@ -249,6 +256,8 @@ class Database:
         """The tables, whose layout is the same object for as long as the file holds the same index and schema."""
         (version,) = connection.sql.execute("PRAGMA data_version").fetchone()  # Moves when another connection commits.
         if connection.tables is None or version != connection.data_version:
+            if not connection.sql.in_transaction:
+                connection.sql.execute("BEGIN")
             format = self._check_format(connection)
             schema, token = connection.sql.execute("SELECT schema, token FROM definition").fetchone()
             if (known := self._layout) is None or known[0] != (schema, token, format):

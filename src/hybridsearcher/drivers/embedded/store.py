@@ -49,7 +49,7 @@ class Store:
         self._has_loaded = False
 
     def layout(self, deadline: float) -> Layout:
-        return self._database.read(lambda tables: tables.layout, deadline)
+        return self._database.layout(deadline)
 
     def create(self, layout: Layout, deadline: float) -> bool:
         return self._database.create(layout, deadline)
