@@ -1,7 +1,7 @@
 """Indexes that other software made."""
 
 import json
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 
 import pytest
 
@@ -15,6 +15,7 @@ from hybridsearcher import (
     TextField,
     UnsupportedError,
 )
+from hybridsearcher.migration import Migration
 from tests.standins.fusion.proxy import Proxy
 
 KEYWORD, TEXT = {"type": "keyword"}, {"type": "text"}
@@ -317,7 +318,7 @@ def test_reading_changes_nothing(server, foreign, searcher, vector):
     with Proxy(server) as proxy:
         docs = searcher(proxy.url(name))
         assert docs.search("x", vector=[1, 2]).ids == ids(docs.get(["a"])) == ["a"]
-        assert docs.describe().schema == Schema({"body": TextField(), "spot": DenseField(2, "l2")})
+        assert docs.describe().schema == Schema({"body": TextField(), "spot": DenseField(2, "l2", required=False)})
         posts = {request.endpoint for request in proxy.requests if request.method != "GET"}
     assert posts <= {"_search", "_msearch", "_mget"}
 
@@ -339,3 +340,46 @@ def test_a_write_keeps_the_documents_own_id_field(server, foreign, searcher, pro
     docs = searcher(server.url(name), **options)
     assert docs.upsert([docs.get(["2"])[0] | {"shelf": "warm"}]).written == 1
     assert server.call("GET", f"/{name}/_doc/2")["_source"] == source | {"shelf": "warm"}
+
+
+def test_values_are_read_and_copied_as_the_engine_reads_them(server, foreign, searcher, vector):
+    mapping = {"n": {"type": "long"}, "x": {"type": "double"}, "ok": {"type": "boolean"}, "body": TEXT, "code": KEYWORD}
+    mapping |= {"groups": {"type": "long"}, "day": {"type": "date", "format": "yyyy-MM-dd"}, "spot": vector}
+    pairs = {
+        "quoted": ({"n": "12", "x": "1.5", "ok": "true"}, {"n": 12, "x": 1.5, "ok": True}),
+        "cut": ({"n": 1.7, "x": 2, "ok": ""}, {"n": 1, "x": 2.0, "ok": False}),
+        "number": ({"body": 5, "code": 7}, {"body": "5", "code": "7"}),
+        "list": ({"body": ["pear", 6], "groups": [1, "2", None]}, {"body": ["pear", "6"], "groups": [1, 2]}),
+        "single": ({"groups": 12, "day": "2024-05-17"}, {"groups": [12], "day": date(2024, 5, 17)}),
+        "objects": ({"parts": [{"sku": "a"}, {"sku": "b"}]},) * 2,
+        "vector": ({"spot": [1, 2]},) * 2,
+    }
+    docs = searcher(server.url(foreign(mapping, {key: source for key, (source, _) in pairs.items()})))
+    expected = [{"id": key, **read} for key, (_, read) in pairs.items()]
+    assert docs.get(list(pairs)) == expected
+    assert ids(docs.scan(F("groups").contains(1) | (F("day") > date(2024, 5, 16)))) == ["list", "single"]
+    copy = searcher("memory://")
+    copy.create(docs.describe().schema)
+    assert Migration(docs, copy).copy().ok
+    assert copy.get(list(pairs)) == expected
+
+
+def test_a_key_that_the_schema_lacks_is_filtered_by_its_mapping(server, foreign, searcher):
+    name = foreign({}, {"a": {"meta": {"year": 2020, "team": "red"}}, "b": {"meta": {"year": 2024}}})
+    docs = searcher(server.url(name), schema=Schema({"meta": dict}))
+    assert ids(docs.scan((F("meta.year") > 2021) | (F("meta.team") == "red"))) == ["a", "b"]
+    assert docs.count(F("meta.year") == "2020") == docs.count(F("meta.later") == "x") == 0
+    server.call("PUT", f"/{name}/_doc/c?refresh=true", {"meta": {"later": "Two Words"}})
+    assert ids(docs.scan(F("meta.later") == "Two Words")) == ["c"]
+
+
+@pytest.mark.parametrize("shards", [1, 2])
+def test_an_update_leaves_the_rest_as_other_software_wrote_it(server, foreign, searcher, vector, shards):
+    source = {"id": 78, "n": "12", "at": 1714557600006, "meta.a": 1, "price": 1.5, "spot": [1, 2]}
+    mapping = {"n": {"type": "long"}, "at": {"type": "date"}, "spot": vector}
+    name = foreign(mapping, {"a": source}, settings={"number_of_shards": shards})
+    docs = searcher(server.url(name))
+    docs.add_fields({"sizes": list[int]})
+    docs.update([{"id": "a", "price": 2.5}, {"id": "a", "meta": {"b": 2}}, {"id": "a", "spot": None, "sizes": [3]}])
+    expected = {"id": 78, "n": "12", "at": 1714557600006, "meta": {"a": 1, "b": 2}, "price": 2.5, "sizes": [3]}
+    assert server.call("GET", f"/{name}/_doc/a")["_source"] == expected

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from hybridsearcher import DenseField, F, Schema, TextField
+from hybridsearcher.migration import Migration
 
 WHEN = datetime(2024, 1, 1, tzinfo=UTC)
 
@@ -35,3 +36,18 @@ def test_reads_go_on(mixed):
     assert docs.search("nothing", vector=[39.6, 1], limit=2).ids == [key(40), key(39)]
     docs.delete(where=F("n") >= 30)
     assert docs.count() == 30
+
+
+def test_an_audit_names_their_documents_and_repair_mends_them(mixed, searcher):
+    docs, _ = mixed
+    truth = searcher("memory://")
+    truth.create(docs.describe().schema)
+    truth.upsert(docs.scan())
+    later = F("at") > WHEN
+    assert (truth.count(later), docs.count(later)) == (41, 0)
+    move = Migration(truth, docs)
+    assert not move.audit().ok
+    move.audit(repair=True)
+    assert move.audit().ok
+    assert docs.count(later) == 41
+    assert len(docs.search("plum", limit=50)) == 40

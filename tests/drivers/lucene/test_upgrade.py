@@ -41,8 +41,16 @@ def test_it_opens_whole_and_is_searched_and_written(old, searcher):
     assert docs.count(F("at") == MOMENT) == 1
     docs.upsert([{"id": "c", "body": "plum jam", "spot": [1, 1]}])
     assert (found(docs, "algodón jam"), found(docs, "plum jam", match="phrase")) == (["b", "c"], ["c"])
-    with pytest.raises(UnsupportedError, match="hybridsearcher upgrade"):
-        docs.analyze("pear", field="body")
+    docs.update([{"id": "a", "at": None, "meta": {"n": 1}}])
+    assert docs.get(["a"]) == [WRITTEN[0] | {"at": None, "meta": {"team": "red", "a.b": 1, "n": 1}}]
+    assert docs.count(F("at") == MOMENT) == 0
+    for call in (
+        lambda: docs.analyze("a", field="body"),
+        lambda: docs.count(F("meta.n") == 1),
+        lambda: docs.add_fields({"n": int}),
+    ):
+        with pytest.raises(UnsupportedError, match="hybridsearcher upgrade"):
+            call()
 
 
 def test_an_upgrade_keeps_every_document_and_other_searchers_notice(old, searcher):
@@ -52,6 +60,7 @@ def test_an_upgrade_keeps_every_document_and_other_searchers_notice(old, searche
     assert list(docs.scan()) == WRITTEN
     assert found(other, "algodon") == found(docs, "仓库") == ["b"]
     assert found(docs, "report") == found(docs, "A-1", fields=["code"]) == ["a"]
+    assert docs.count((F("meta.team") == "red") & (F("meta.a.b") == 1)) == 1
     assert docs.describe().analyzers["code"] == "whitespace"
 
 

@@ -63,9 +63,9 @@ def describe_analyzer(mapping: Json, settings: Json) -> str:
 
 
 def analyzer_names(mapping: Json, settings: Json) -> tuple[str, str]:
-    indexing = mapping.get("analyzer", "default" if definition_of("analyzer", "default", settings) else "standard")
+    indexing: str = mapping.get("analyzer", "default" if definition_of("analyzer", "default", settings) else "standard")
     usual = "analyzer" not in mapping and definition_of("analyzer", "default_search", settings)
-    return indexing, mapping.get("search_analyzer", "default_search" if usual else indexing)
+    return indexing, mapping.get("search_analyzer") or ("default_search" if usual else indexing)
 
 
 def definition_of(kind: str, name: str, settings: Json) -> Json:

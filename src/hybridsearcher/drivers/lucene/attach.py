@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import replace
 from fnmatch import fnmatchcase
-from typing import Any
+from typing import Any, cast
 
 from hybridsearcher.analysis.analyzer import Analyzer, analyzer_for
 from hybridsearcher.documents import put_at
 from hybridsearcher.drivers.contract import Target
 from hybridsearcher.drivers.declared import SCHEMA_FORMAT, left_out, read_stored, reconcile
+from hybridsearcher.drivers.lucene.additions import records_in, with_additions
 from hybridsearcher.drivers.lucene.analyzers import announced, describe_analyzer
 from hybridsearcher.drivers.lucene.columns import (
     OBJECT_TYPES,
@@ -17,8 +19,10 @@ from hybridsearcher.drivers.lucene.columns import (
     column_of,
     common,
     entries,
+    is_dynamic,
     mapping_from_capabilities,
     nested_entries,
+    unmapped_column,
     vectors_within,
 )
 from hybridsearcher.drivers.lucene.dialect import Dialect
@@ -31,7 +35,7 @@ from hybridsearcher.drivers.lucene.remarks import lacks_of, losses_of, notes_on
 from hybridsearcher.drivers.steps import Steps
 from hybridsearcher.errors import IndexNotFoundError, InvalidInputError, shown
 from hybridsearcher.limits import MAX_WINDOW, Limits
-from hybridsearcher.schema import RESERVED_PREFIX, Schema, TextField
+from hybridsearcher.schema import RESERVED_PREFIX, OpaqueField, ScalarField, ScalarKind, Schema, TextField
 
 KEYWORD_BYTES = 32_766
 _SPARSE_BITS = 9
@@ -65,19 +69,28 @@ def read_identity(index: LuceneIndex) -> Steps[str]:
     return index.identity
 
 
-def describe(dialect: Dialect, target: Target, name: str, cluster: Cluster, members: dict[str, Json]) -> LuceneIndex:
+def describe(
+    dialect: Dialect, target: Target, name: str, cluster: Cluster, members: dict[str, Json], lists: Collection[str] = ()
+) -> LuceneIndex:
+    """`lists` are the paths at which documents were seen to hold a list, which no mapping tells."""
     mappings = [member["mappings"] for member in members.values()]
     readable = all("settings" in member for member in members.values())
     settings = tuple(member["settings"] for member in members.values()) if readable else None
     columns, objects = _columns(dialect, members)
+    _add_lists(columns, objects, lists)
     stored = {mapping.get("_meta", {}).get(META) for mapping in mappings}
     own = all(KEY in mapping.get("properties", {}) for mapping in mappings)
     key = None if target.id_field == "_id" or (own and target.id_field == "id") else target.id_field
     key_column = _key_column(key, columns, mappings[0] if own else None)
 
     unknown_synonyms: frozenset[str] = frozenset()
-    if has_schema := own and len(stored) == 1 and None not in stored and key is None:
-        found, layout, analyzers = read_stored(stored.pop())
+    if (
+        has_schema := own
+        and len(stored) == len(set(map(records_in, mappings))) == 1
+        and None not in stored
+        and key is None
+    ):
+        found, layout, analyzers = with_additions(read_stored(stored.pop()), records_in(mappings[0]))
     else:
         layout = SCHEMA_FORMAT
         analyzers, unknown_synonyms = _add_announced(columns, mappings, target.schema) if own else ({}, frozenset())
@@ -85,8 +98,9 @@ def describe(dialect: Dialect, target: Target, name: str, cluster: Cluster, memb
     schema = reconcile(found, target.schema)
     if key_column is not None and schema.id_type is not found.id_type and (own or found.id_type is int):
         raise InvalidInputError(f"schema= has the wrong id_type: this index has {found.id_type.__name__} ids.")
-    pending = _add_unmapped(schema, columns, objects | {"": mappings[0]})
-    may_hold_id = "id" in columns or "id" in objects or not all(map(_is_dynamic, mappings))
+    holders = objects | {"": mappings[0]}
+    columns |= {p: unmapped_column(p, leaf, columns, holders) for p, leaf in schema.leaves.items() if p not in columns}
+    may_hold_id = "id" in columns or "id" in objects or not all(map(is_dynamic, mappings))
     hides_id = may_hold_id and not own and key != "id" and all(_in_source("id", mapping) for mapping in mappings)
     source_id = key is None and columns.pop("id", None) is not None
     if key_column is not None:
@@ -101,13 +115,14 @@ def describe(dialect: Dialect, target: Target, name: str, cluster: Cluster, memb
     search_extras, source_extras = dialect.extras(cluster, settings)
     streamed = name not in members and any("data_stream" in member for member in members.values())
     inner = [f"{path}.{below}" for path in schema.leaves for below, _ in nested_entries(columns[path].mapping)]
+    hidden_alias = _hidden_alias(members)
     texts = {path: columns[path] for path in schema.of_type(TextField)}
     index = LuceneIndex(
         engine=dialect.engine,
         version=".".join(map(str, cluster.version)) or "unknown",
         schema=schema,
         identity=_identity(dialect, target, members),
-        created=_identity(dialect, target, members) if all("index.uuid" in s for s in settings or [{}]) else "",
+        created=_identity(dialect, target, members) if settings and all("index.uuid" in s for s in settings) else "",
         analyzers={
             path: analyzers[path].name if path in analyzers else describe_analyzer(text.mapping, (settings or [{}])[0])
             for path, text in texts.items()
@@ -129,7 +144,8 @@ def describe(dialect: Dialect, target: Target, name: str, cluster: Cluster, memb
         path=index_path(name),
         members=tuple(members),
         columns=columns,
-        pending=pending,
+        objects=holders,
+        pending=frozenset(path for path, column in columns.items() if column.pending),
         own=own,
         helpers=frozenset.intersection(*(_helpers(mapping) for mapping in mappings)),
         stored=found if has_schema else Schema({**found.tree, **schema.tree}, schema.id_type),
@@ -146,7 +162,8 @@ def describe(dialect: Dialect, target: Target, name: str, cluster: Cluster, memb
         direct=plain_name and key is None and not routed and (own or one_shard),
         unique_ids=key is None and len(members) == 1 and (own or one_shard),
         routed=routed,
-        write_alias=_write_alias(name, members),
+        write_alias=hidden_alias if name in members else None,
+        hidden_alias=hidden_alias,
         slow_source_filter=dialect.slow_source_filter,
         search_extras=search_extras,
         source_extras=source_extras,
@@ -167,7 +184,7 @@ def signature_of(name: str, members: dict[str, Json]) -> Json:
         settings, aliases = body.get("settings", {}), body.get("aliases", {})
         uuid = settings.get("index.uuid") or settings.get("index", {}).get("uuid")
         schema = body.get("mappings", {}).get("_meta", {}).get(META)
-        if any(facts := (uuid, schema, aliases.get(name) or None)):
+        if any(facts := (uuid, schema, aliases.get(name) or None, records_in(body.get("mappings", {})))):
             signature[member] = facts
     return signature
 
@@ -204,6 +221,23 @@ def _columns(dialect: Dialect, members: dict[str, Json]) -> tuple[dict[str, Colu
     return columns, objects
 
 
+def _add_lists(columns: dict[str, Column], objects: dict[str, Json], lists: Collection[str]) -> None:
+    """A list of objects, or of a kind that has no list type here, is one opaque value."""
+    for path in sorted(lists):
+        if path in objects:
+            for inner in [inner for inner in (*columns, *objects) if inner == path or inner.startswith(f"{path}.")]:
+                columns.pop(inner, None)
+                objects.pop(inner, None)
+            columns[path] = Column(
+                OpaqueField("list of objects"), {"type": "object"}, obstacle="it is a list of objects"
+            )
+        elif (column := columns.get(path)) and column.field.kind in ("str", "int", "float"):
+            columns[path] = replace(column, field=ScalarField(cast(ScalarKind, f"list[{column.field.kind}]")))
+        elif column and column.field.kind in ("bool", "date", "datetime"):
+            kind = f"list of {column.field.kind}"
+            columns[path] = Column(OpaqueField(kind), column.mapping, obstacle=f"it is a {kind}")
+
+
 def _key_column(key: str | None, columns: dict[str, Column], own_mapping: Json | None) -> Column | None:
     if key is None:
         if own_mapping is None:
@@ -233,30 +267,6 @@ def _schema(columns: dict[str, Column], objects: dict[str, Json], key: str | Non
     return Schema(fields, int if key_column is not None and key_column.field.kind == "int" else str)
 
 
-def _add_unmapped(schema: Schema, columns: dict[str, Column], objects: dict[str, Json]) -> frozenset[str]:
-    """Give a column to each declared field that the mapping lacks, and return those that it may yet gain."""
-    pending = set()
-    for path, leaf in schema.leaves.items():
-        if path in columns:
-            continue
-        parent = path
-        while (parent := parent.rpartition(".")[0]) not in objects and parent not in columns:
-            pass
-        holder = objects.get(parent) or {"enabled": parent not in columns}
-        if holder.get("type") == "flattened" and leaf.kind in ("str", "list[str]"):
-            columns[path] = Column(leaf, {"type": "keyword"}, path, holder.get("ignore_above"))
-        elif holder.get("type", "object") == "object" and holder.get("enabled", True) and _is_dynamic(holder):
-            columns[path] = Column(leaf, {"type": "unmapped"}, path)
-            pending.add(path)
-        else:
-            columns[path] = Column(leaf, {"type": "unmapped"}, obstacle="the index has no mapping for it")
-    return frozenset(pending)
-
-
-def _is_dynamic(holder: Json) -> bool:
-    return str(holder.get("dynamic", True)).lower() != "false"
-
-
 def _alias_filter(name: str, members: dict[str, Json]) -> Json | None:
     filters = {member: body.get("aliases", {}).get(name, {}).get("filter") for member, body in members.items()}
     if not any(filters.values()):
@@ -268,10 +278,10 @@ def _alias_filter(name: str, members: dict[str, Json]) -> Json | None:
     return {"bool": {"should": each, "minimum_should_match": 1}}
 
 
-def _write_alias(name: str, members: dict[str, Json]) -> str | None:
-    if name not in members:
-        return None
-    return next((a for a in members[name].get("aliases", {}) if a.startswith(write_alias_prefix(name))), None)
+def _hidden_alias(members: dict[str, Json]) -> str | None:
+    (member, body), *others = members.items()
+    ours = (alias for alias in body.get("aliases", {}) if alias.startswith(write_alias_prefix(member)))
+    return None if others else next(ours, None)
 
 
 def _identity(dialect: Dialect, target: Target, members: dict[str, Json]) -> str:

@@ -28,62 +28,62 @@ _REPLY = "filter_path=error,status,items.*.status,items.*.error"
 _CONFLICT = 409
 
 
-def write(
-    index: LuceneIndex, documents: Sequence[Document], crowds: Crowds, unusable_aliases: set[str]
-) -> Steps[WriteReply]:
-    keys = [document["id"] for document in documents]
-    addresses: list[Json] = [{"_id": str(key)} for key in keys]
-    copies: list[Json] = []
-    if not index.direct:
-        addresses, copies = yield from _addresses(index, keys)
-    kept = (yield from hidden_ids(index, keys)) if index.hides_id else {}
-    yield from crowds.learn(index, documents)
-    body = yield Compute(partial(_encode, index, addresses, documents, kept, crowds))
-    reply, conflicts = _outcome(keys, (yield from _send_writes(index, body, len(keys), unusable_aliases)))
-    reply.rejected |= dict.fromkeys(conflicts, "The engine refused it, as a conflict of versions.")
-    unwritten = {*reply.busy, *reply.rejected}
-    yield from delete(index, [_address(index, hit) for hit in copies if key_of(index, hit) not in unwritten])
-    return reply
+class Writer:
+    """What one driver's writes remember between batches."""
 
+    def __init__(self) -> None:
+        self._crowds = Crowds()
+        self._unusable_aliases: set[str] = set()
 
-def replace_versions(
-    index: LuceneIndex, pairs: Sequence[tuple[Json, Document]], crowds: Crowds
-) -> Steps[tuple[WriteReply, list[Id]]]:
-    """Write each document in its hit's place. Also gives the ids of those that have changed since the hit was read."""
-    documents, addresses = [document for _, document in pairs], [_version(index, hit) for hit, _ in pairs]
-    body = yield Compute(partial(_encode, index, addresses, documents, {}, crowds))
-    return _outcome(
-        [document["id"] for document in documents], (yield from _send_writes(index, body, len(pairs), set()))
-    )
+    def write(self, index: LuceneIndex, documents: Sequence[Document]) -> Steps[WriteReply]:
+        keys = [document["id"] for document in documents]
+        addresses: list[Json] = [{"_id": str(key)} for key in keys]
+        copies: list[Json] = []
+        if not index.direct:
+            addresses, copies = yield from _addresses(index, keys)
+        kept = (yield from hidden_ids(index, keys)) if index.hides_id else {}
+        yield from self._crowds.learn(index, documents)
+        body = yield Compute(partial(self.encode, index, [{"index": at} for at in addresses], documents, kept))
+        reply = yield from self.send(index, keys, body, WriteReply())
+        reply.rejected |= dict.fromkeys(reply.stale, "The engine refused it, as a conflict of versions.")
+        unwritten = {*reply.busy, *reply.rejected}
+        yield from delete(index, [_address(index, hit) for hit in copies if key_of(index, hit) not in unwritten])
+        return reply
 
+    def encode(
+        self, index: LuceneIndex, actions: Sequence[Json], documents: Sequence[Document], kept: Mapping[Id, Any]
+    ) -> bytes:
+        pairs = zip(actions, documents, strict=True)
+        return encode_lines(line for action, one in pairs for line in (action, self.source_of(index, one, kept)))
 
-def _outcome(keys: Sequence[Id], items: Sequence[Json]) -> tuple[WriteReply, list[Id]]:
-    reply, conflicts = WriteReply(), []
-    for key, item in zip(keys, items, strict=True):
-        if "error" not in item:
-            continue
-        error = error_for(item["status"], item["error"])
-        if item["status"] == _CONFLICT:
-            conflicts.append(key)
-        elif isinstance(error, EngineUnavailableError) and error.transient:
-            reply.busy.append(key)
-            reply.busy_reason = reason_of(item["error"])
-        elif isinstance(error, InvalidInputError):
-            reply.rejected[key] = f"The engine refused it ({reason_of(item['error'])})."
-        else:
-            raise error
-    return reply, conflicts
-
-
-def _encode(
-    index: LuceneIndex, addresses: Sequence[Json], documents: Sequence[Document], kept: Mapping[Id, Any], crowds: Crowds
-) -> bytes:
-    lines = []
-    for address, document in zip(addresses, documents, strict=True):
+    def source_of(self, index: LuceneIndex, document: Document, kept: Mapping[Id, Any]) -> Json:
         source = to_source(index, document, kept)
-        crowds.spread(index, document["id"], source)
-        lines += [{"index": address}, source]
-    return encode_lines(lines)
+        self._crowds.spread(index, document["id"], source)
+        return source
+
+    def send(self, index: LuceneIndex, keys: Sequence[Id], body: bytes, reply: WriteReply) -> Steps[WriteReply]:
+        """Send an action for each key, and add those that failed to `reply`. One that met another version is stale."""
+        items = yield from _send_writes(index, body, len(keys), self._unusable_aliases)
+        for key, item in zip(keys, items, strict=True):
+            if "error" not in item:
+                continue
+            error = error_for(item["status"], item["error"])
+            if item["status"] == _CONFLICT:
+                reply.stale.append(key)
+            elif _is_missing(item):
+                reply.absent.append(key)
+            elif isinstance(error, EngineUnavailableError) and error.transient:
+                reply.busy.append(key)
+                reply.busy_reason = reason_of(item["error"])
+            elif isinstance(error, InvalidInputError):
+                reply.rejected[key] = f"The engine refused it ({reason_of(item['error'])})."
+            else:
+                raise error
+        return reply
+
+
+def _is_missing(item: Json) -> bool:
+    return isinstance(error := item.get("error"), dict) and error.get("type") == "document_missing_exception"
 
 
 def _addresses(index: LuceneIndex, keys: Sequence[Id]) -> Steps[tuple[list[Json], list[Json]]]:
@@ -108,7 +108,7 @@ def _address(index: LuceneIndex, hit: Json) -> Json:
     return address | ({"routing": hit["_routing"]} if "_routing" in hit else {})
 
 
-def _version(index: LuceneIndex, hit: Json) -> Json:
+def version_of(index: LuceneIndex, hit: Json) -> Json:
     return _address(index, hit) | {"if_seq_no": hit["_seq_no"], "if_primary_term": hit["_primary_term"]}
 
 
@@ -131,7 +131,7 @@ def _send_writes(index: LuceneIndex, body: bytes, count: int, unusable_aliases: 
 
 
 def _blames_alias(item: Json) -> bool:
-    return item["status"] in (403, 404) or "no write index" in str(item.get("error", ""))
+    return (item["status"] in (403, 404) and not _is_missing(item)) or "no write index" in str(item.get("error", ""))
 
 
 def _send(index: LuceneIndex, target: str, body: bytes, count: int) -> Steps[list[Json]]:
@@ -173,7 +173,7 @@ def delete_where(dialect: Dialect, index: LuceneIndex, where: Filter) -> Steps[N
         while more:
             fetch = {"_source": False, "seq_no_primary_term": True}
             hits, positions, more, _ = yield from scan_hits(dialect, index, where, fetch, position)
-            conflicts += yield from delete(index, [_version(index, hit) for hit in hits])
+            conflicts += yield from delete(index, [version_of(index, hit) for hit in hits])
             position = positions[-1] if positions else None
             yield NextBatch()
         if not conflicts:

@@ -8,6 +8,7 @@ import re
 import struct
 from collections.abc import Callable
 from datetime import UTC, datetime
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,9 @@ from hybridsearcher.drivers.lucene.index import Column
 from hybridsearcher.errors import UnsupportedError
 from hybridsearcher.values import packed
 
+PLAIN_TYPES: dict[str, type] = {"text": str, "bool": bool} | {
+    name: type_ for type_ in (str, int, float) for name in (type_.__name__, f"list[{type_.__name__}]")
+}
 _YEAR_OR_MONTH = re.compile(r"(\d{4})(?:-(\d\d))?")
 
 
@@ -53,8 +57,31 @@ def texts_in(value: Any) -> list[str]:
     return [] if value is None else [value if isinstance(value, str) else json.dumps(value)]
 
 
+def _read_day(column: Column, value: Any) -> Any:
+    return moment.date() if isinstance(moment := read_moment(column, value), datetime) else value
+
+
 def _read_list(column: Column, value: Any) -> Any:
     return value if isinstance(value, list) else [value]
+
+
+def coerced(kind: str, value: Any) -> Any:
+    """A value of this kind as the engine indexed it, such as 12 for "12". What it could not read stays as it is."""
+    if isinstance(value, list):
+        items = (coerced(kind, item) for item in value)
+        return [one for item in items for one in (item if isinstance(item, list) else [item]) if one is not None]
+    wanted = PLAIN_TYPES[kind]
+    if type(value) is wanted or value is None or isinstance(value, dict):
+        return value
+    if wanted is str:
+        return json.dumps(value)
+    if wanted is bool:
+        return {"true": True, "false": False, "": False}.get(value, value) if isinstance(value, str) else value
+    try:
+        number = Decimal(value) if isinstance(value, str) and value else value
+        return None if value == "" else value if isinstance(value, bool) or abs(number) > 1e308 else wanted(number)
+    except (ArithmeticError, ValueError):
+        return value
 
 
 def _read_dense(column: Column, value: Any) -> Any:
@@ -75,6 +102,7 @@ def _read_sparse(column: Column, value: Any) -> Any:
 
 
 READERS: dict[str, Callable[[Column, Any], Any]] = {
+    "date": _read_day,
     "datetime": read_moment,
     "list": _read_list,
     "dense": _read_dense,

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, get_args
 
 from hybridsearcher.documents import put_at
 from hybridsearcher.drivers.lucene.dialect import Dialect
@@ -23,6 +23,7 @@ _KINDS: dict[str, ScalarKind] = {
     "boolean": "bool",
 }
 _READABLE_DATE_FORMATS = {"strict_date_optional_time", "date_optional_time", "strict_date_optional_time_nanos"}
+_DAY_FORMATS = {"date", "strict_date", "yyyy-MM-dd", "uuuu-MM-dd"}
 _DYNAMIC_KEYWORD_LENGTH = 256
 
 
@@ -59,15 +60,19 @@ def column_of(dialect: Dialect, path: str, entry: Json, settings: Json) -> Colum
                 return Column(field, entry, f"{path}.{name}", sub.get("ignore_above"))
         return Column(TextField(), entry, obstacle="it is analysed text with no keyword subfield")
     if kind in dialect.sparse_types:
-        return Column(SparseField(), entry)
+        return Column(SparseField(required=False), entry)
     if dense := dialect.dense_field(entry, settings):
-        return Column(dense, entry)
-    if kind not in _KINDS or not _has_readable_dates(entry):
+        return Column(replace(dense, required=False), entry)
+    days = kind == "date" and set(entry.get("format", "").split("||")) <= _DAY_FORMATS
+    if kind not in _KINDS or not (days or _has_readable_dates(entry)):
         return Column(OpaqueField(kind), entry, obstacle=f"it has the type {kind}")
+    said = entry.get("meta", {}).get("kind")
+    is_said = said in get_args(ScalarKind) and said in (f"list[{_KINDS[kind]}]", kind)
+    field = ScalarField(said if is_said else "date" if days else _KINDS[kind])
     if obstacle := _obstacle(entry):
-        return Column(ScalarField(_KINDS[kind]), entry, obstacle=obstacle)
+        return Column(field, entry, obstacle=obstacle)
     longest = entry.get("ignore_above", settings.get("index.mapping.ignore_above")) if kind == "keyword" else None
-    return Column(ScalarField(_KINDS[kind]), entry, path, None if longest is None else int(longest))
+    return Column(field, entry, path, None if longest is None else int(longest))
 
 
 def common(first: Column, second: Column) -> Column:
@@ -117,3 +122,20 @@ def _obstacle(entry: Json) -> str | None:
 def _has_readable_dates(entry: Json) -> bool:
     formats = set(entry.get("format", "strict_date_optional_time").split("||"))
     return formats - {"epoch_millis"} <= _READABLE_DATE_FORMATS and formats != {"epoch_millis"}
+
+
+def is_dynamic(holder: Json) -> bool:
+    return str(holder.get("dynamic", True)).lower() != "false"
+
+
+def unmapped_column(path: str, leaf: Field, columns: Mapping[str, Column], objects: Mapping[str, Json]) -> Column:
+    """For a field that the mapping lacks. Of the type "unmapped" and with an `exact`, it may yet gain one."""
+    parent = path
+    while (parent := parent.rpartition(".")[0]) not in objects and parent not in columns:
+        pass
+    holder = objects.get(parent) or {"enabled": parent not in columns}
+    if holder.get("type") == "flattened" and leaf.kind in ("str", "list[str]"):
+        return Column(leaf, {"type": "keyword"}, path, holder.get("ignore_above"))
+    if holder.get("type", "object") == "object" and holder.get("enabled", True) and is_dynamic(holder):
+        return Column(leaf, {"type": "unmapped"}, path)
+    return Column(leaf, {"type": "unmapped"}, obstacle="the index has no mapping for it")

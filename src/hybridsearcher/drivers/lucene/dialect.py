@@ -43,6 +43,10 @@ class Dialect(ABC):
     def bm25_factor(self, cluster: Cluster, settings: Sequence[Json] | None) -> float:
         return 1.0
 
+    def check_takes_vectors(self, index: LuceneIndex) -> None:
+        """Raise if a dense field cannot be added to the index."""
+        return
+
     def notes(self, index: LuceneIndex) -> Iterator[str]:
         """What else is worth knowing about the index on this engine."""
         return iter(())

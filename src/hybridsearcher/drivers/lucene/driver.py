@@ -9,19 +9,32 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
 
-from hybridsearcher.capabilities import BASIC_CAPABILITIES, TEXT_CAPABILITIES
+from hybridsearcher.capabilities import BASIC_CAPABILITIES, DOCUMENT_CAPABILITIES, TEXT_CAPABILITIES
+from hybridsearcher.changes import Change
 from hybridsearcher.documents import Projection
 from hybridsearcher.drivers.contract import Page, Target, WriteReply
-from hybridsearcher.drivers.lucene import attach, bulk, fetching, mappings, sampling, searching, sequence, visibility
+from hybridsearcher.drivers.lucene import (
+    attach,
+    bulk,
+    fetching,
+    mappings,
+    sampling,
+    searching,
+    sequence,
+    summaries,
+    updates,
+    visibility,
+)
 from hybridsearcher.drivers.lucene.connecting import HttpDriver
-from hybridsearcher.drivers.lucene.crowds import Crowds
 from hybridsearcher.drivers.lucene.dialect import Dialect
 from hybridsearcher.drivers.lucene.failures import IndexExistsError
 from hybridsearcher.drivers.lucene.freshness import confirmed
+from hybridsearcher.drivers.lucene.highlights import highlight
 from hybridsearcher.drivers.lucene.http import Http, Json, encode
 from hybridsearcher.drivers.lucene.index import Cluster, LuceneIndex, Version, parse_version
 from hybridsearcher.drivers.lucene.legs import count_body, ranked, should_fill
 from hybridsearcher.drivers.lucene.long_text import is_long, notes_on_text, rank_in_pieces
+from hybridsearcher.drivers.lucene.matches import leg_matches
 from hybridsearcher.drivers.lucene.scan import scan_hits
 from hybridsearcher.drivers.lucene.sources import (
     KeylessError,
@@ -32,13 +45,14 @@ from hybridsearcher.drivers.lucene.sources import (
     stored_keys,
     to_documents,
 )
-from hybridsearcher.drivers.lucene.upgrade import upgrade
+from hybridsearcher.drivers.lucene.upgrade import add_fields, upgrade
 from hybridsearcher.drivers.searches import DenseLeg, EngineLeg, NativeSearch, Refusal, SparseLeg, TextLeg
 from hybridsearcher.drivers.steps import Steps, done
+from hybridsearcher.drivers.summaries import MatchingLeg, MatchPage, Summary, SummaryRequest
 from hybridsearcher.errors import AuthError, EngineUnavailableError, InvalidInputError, UnsupportedError, shown
 from hybridsearcher.filters import Filter, Test
 from hybridsearcher.fusion import Ranked
-from hybridsearcher.results import IndexInfo
+from hybridsearcher.results import IndexInfo, Snippet
 from hybridsearcher.schema import Document, Id, Schema
 
 NOT_OFFERED = (400, 401, 403, 404, 405, 410)
@@ -48,7 +62,12 @@ _CLUSTER_LIFETIME = 300.0
 
 class LuceneDriver(HttpDriver):
     dialect: ClassVar[Dialect]
-    capabilities = BASIC_CAPABILITIES | TEXT_CAPABILITIES | {"engine_queries", "upgrade"}
+    capabilities = (
+        BASIC_CAPABILITIES
+        | TEXT_CAPABILITIES
+        | DOCUMENT_CAPABILITIES
+        | {"engine_queries", "upgrade", "matches", "engine_highlights"}
+    )
     # As JSON a float takes about three times its four bytes, and small managed clusters stop at 10 MB a request.
     batch_bytes = 2**20
     writes_in_flight = 3  # With two, a server's threads idle while a reply is read and the next batch is encoded.
@@ -56,9 +75,8 @@ class LuceneDriver(HttpDriver):
     def __init__(self, target: Target) -> None:
         super().__init__(target)
         self._cluster: tuple[float, Cluster] | None = None
-        self._crowds = Crowds()
+        self._writer = bulk.Writer()
         self._page_sizes: dict[Projection, int] = {}
-        self._unusable_aliases: set[str] = set()
 
     @abstractmethod
     def survey(self) -> Steps[Cluster]:
@@ -87,13 +105,18 @@ class LuceneDriver(HttpDriver):
             cluster = yield from self.survey()
             self._cluster = time.monotonic() + _CLUSTER_LIFETIME, cluster
         index = attach.describe(self.dialect, self.target, self.name, self._cluster[1], members)
+        seen = yield from sampling.sample(index, lists=self.target.schema is None)
+        if seen.lists:
+            index = attach.describe(
+                self.dialect, self.target, self.name, index.cluster, members, seen.lists - {index.key}
+            )
         if not index.created:
             identity = yield from attach.read_identity(index)
             index = replace(index, identity=identity, created="" if identity == index.identity else identity)
         if index.settings is None:
             index = replace(index, unreadable=(yield from sampling.hidden_vectors(index)))
         index = replace(index, lacks={**index.lacks, **index.cluster.lacks})
-        return (yield from sampling.with_routing(index))
+        return sampling.with_routing(index) if seen.routed else index
 
     def search(self, index: LuceneIndex, legs: Sequence[EngineLeg]) -> Steps[list[Ranked]]:
         return _ranking(index, legs, lambda keyed: self._run_legs(keyed, legs))
@@ -164,7 +187,32 @@ class LuceneDriver(HttpDriver):
             self.dialect, index, where, {"_source": source_filter(index, fields)}, position, size
         )
         self._page_sizes[fields] = page.size
-        return Page(to_documents(index, page.hits), page.positions, page.more)
+        return Page(to_documents(index, page.hits, audit=fields.audit), page.positions, page.more)
+
+    def scan_matches(self, index: LuceneIndex, leg: MatchingLeg, fields: Projection, position: Any) -> Steps[MatchPage]:
+        if position is None:
+            query = yield from searching.checked(
+                index, [leg.where], leg_matches(index, leg, partial(self._query, index))
+            )
+            position = query, None, None
+        query, after, size = position
+        fetch = {"_source": source_filter(index, fields)}
+        page = yield from confirmed(index, scan_hits(self.dialect, index, None, fetch, after, size, query))
+        return MatchPage(to_documents(index, page.hits), (query, page.positions[-1], page.size) if page.more else None)
+
+    def summarize(self, index: LuceneIndex, requests: Sequence[SummaryRequest]) -> Steps[Sequence[Summary | None]]:
+        filters = [one for r in requests for one in (r.matches.where, *(leg.where for leg in r.matches.legs))]
+        steps = summaries.summarize(index, requests, partial(self._query, index))
+        return confirmed(index, searching.checked(index, filters, steps))
+
+    def _query(self, index: LuceneIndex, leg: MatchingLeg) -> Json:
+        query: Json = self.leg_section(index, leg)["query"]
+        return query
+
+    def highlight(
+        self, index: LuceneIndex, legs: Sequence[TextLeg], ids: Sequence[Id], paths: Sequence[str], where: Filter | None
+    ) -> Steps[Mapping[Id, Mapping[str, Sequence[Snippet]]]]:
+        return highlight(index, legs, ids, paths, where)
 
     def change_mark(self, index: LuceneIndex) -> Steps[Any]:
         return confirmed(index, sequence.end_position(index))
@@ -207,7 +255,16 @@ class LuceneDriver(HttpDriver):
             raise UnsupportedError(f"{shown(self.name)} is an alias. Drop an index by its own name.") from error
 
     def write(self, index: LuceneIndex, documents: Sequence[Document]) -> Steps[WriteReply]:
-        return bulk.write(index, documents, self._crowds, self._unusable_aliases)
+        return self._writer.write(index, documents)
+
+    def write_within(self, index: LuceneIndex, documents: Sequence[Document], where: Filter) -> Steps[WriteReply]:
+        return updates.write_within(index, documents, where, self._writer)
+
+    def update(self, index: LuceneIndex, changes: Sequence[Change], where: Filter | None) -> Steps[WriteReply]:
+        return updates.update(index, changes, where, self._writer)
+
+    def add_fields(self, index: LuceneIndex, fields: Mapping[str, Any]) -> Steps[None]:
+        return add_fields(self.dialect, index, fields)
 
     def row_check(self, index: LuceneIndex) -> Callable[[Document], object]:
         return partial(check_ranges, index)

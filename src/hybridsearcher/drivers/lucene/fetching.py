@@ -21,24 +21,27 @@ _LONGEST_QUERY = 2_000
 
 
 def get(index: LuceneIndex, ids: Sequence[Id], fields: Projection, where: Filter | None) -> Steps[list[Document]]:
-    hits = yield from _hits_by_key(index, ids, where, source_filter(index, fields))
+    hits = yield from hits_by_key(index, ids, where, source_filter(index, fields))
     check_members(index, hits)
-    return to_documents(index, hits)
+    return to_documents(index, hits, audit=fields.audit)
 
 
 def hidden_ids(index: LuceneIndex, ids: Sequence[Id]) -> Steps[dict[Id, Any]]:
     """What these documents hold in a field of their own named "id"."""
-    hits = yield from _hits_by_key(index, ids, None, source_filter(index, Projection(include=("id",))))
+    hits = yield from hits_by_key(index, ids, None, source_filter(index, Projection(include=("id",))))
     return {key_of(index, hit): hit["_source"]["id"] for hit in hits if "id" in hit.get("_source", {})}
 
 
-def _hits_by_key(index: LuceneIndex, ids: Sequence[Id], where: Filter | None, source: Json | bool) -> Steps[list[Json]]:
+def hits_by_key(
+    index: LuceneIndex, ids: Sequence[Id], where: Filter | None, source: Json | bool, *, versions: bool = False
+) -> Steps[list[Json]]:
+    """One hit for each key that exists; with `versions`, every hit that was met, each with its sequence number."""
     if index.direct and where is None and not (isinstance(source, dict) and source.keys() & index.source_extras):
         # Unlike a search, this sees a write at once. It knows nothing of alias filters, though.
         reply = yield _multi_get(index, [str(key) for key in ids], source)
         return [hit for hit in reply["docs"] if hit["found"]]
-    hits = yield from locate(index, ids, where, source)
-    return list({key_of(index, hit): hit for hit in reversed(hits)}.values())
+    hits = yield from locate(index, ids, where, source, versions=versions)
+    return hits if versions else list({key_of(index, hit): hit for hit in reversed(hits)}.values())
 
 
 def _multi_get(index: LuceneIndex, ids: list[str], source: Json | bool) -> Http:
@@ -55,14 +58,17 @@ def _multi_get(index: LuceneIndex, ids: list[str], source: Json | bool) -> Http:
     return Http("POST", f"{index.path}/_mget", encode(body), vectors=vectors)
 
 
-def locate(index: LuceneIndex, ids: Sequence[Id], where: Filter | None, source: Json | bool) -> Steps[list[Json]]:
+def locate(
+    index: LuceneIndex, ids: Sequence[Id], where: Filter | None, source: Json | bool, *, versions: bool = False
+) -> Steps[list[Json]]:
     """The hits for these keys, at least one for each that exists. Several indexes, or `id_field`, can repeat a key."""
     found: list[Json] = []
     filters = clauses(index, where)
     while ids:
         size = min(index.limits.window, 2 * len(ids))
         query = matching([*clauses(index, Test("id", "in", tuple(ids))), *filters])
-        hits = hits_of((yield from reply_to(index, {"query": query, "size": size, "_source": source})))
+        body = {"query": query, "size": size, "_source": source, **({"seq_no_primary_term": True} if versions else {})}
+        hits = hits_of((yield from reply_to(index, body)))
         found += hits
         seen = {key_of(index, hit) for hit in hits}
         rest = [key for key in ids if key not in seen]

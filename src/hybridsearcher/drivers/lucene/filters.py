@@ -4,20 +4,24 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable, Sequence
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any
 
 from hybridsearcher.drivers.columns import to_microseconds
-from hybridsearcher.drivers.lucene.columns import TEXT_TYPES
+from hybridsearcher.drivers.lucene.columns import TEXT_TYPES, unmapped_column
 from hybridsearcher.drivers.lucene.http import Json
-from hybridsearcher.drivers.lucene.index import EMPTY_LISTS, MICROSECONDS, Column, LuceneIndex
+from hybridsearcher.drivers.lucene.index import EMPTY_LISTS, KEYS, MICROSECONDS, Column, LuceneIndex
+from hybridsearcher.drivers.lucene.keys import key_clause
 from hybridsearcher.errors import UnsupportedError, shown
 from hybridsearcher.filters import And, Filter, Not, Or, Test
 from hybridsearcher.limits import INT64
+from hybridsearcher.schema import ScalarField, ScalarKind
+from hybridsearcher.undeclared import type_of
 
 OPEN_ENDED = ("lt", "lte", "gt", "gte", "startswith")
 """The tests that a value too long for its keyword field could pass."""
-_LOWEST = {"int": INT64[0], "float": -sys.float_info.max, "bool": False, "datetime": INT64[0]}
+_LOWEST = {"int": INT64[0], "float": -sys.float_info.max, "bool": False, "datetime": INT64[0], "date": "0001-01-01"}
+_TYPES = {"int": "number", "float": "number", "bool": "bool"}
 
 
 def clause(index: LuceneIndex, where: Filter) -> Json:
@@ -29,7 +33,7 @@ def clause(index: LuceneIndex, where: Filter) -> Json:
     if isinstance(where, And):
         return {"bool": {"filter": [clause(index, part) for part in where.parts]}}
     assert isinstance(where, Or)
-    return any_of([clause(index, part) for part in _with_values_gathered(where.parts)])
+    return any_of(_with_values_gathered(clause(index, part) for part in where.parts))
 
 
 def clauses(index: LuceneIndex, where: Filter | None) -> list[Json]:
@@ -49,33 +53,57 @@ def any_of(queries: Sequence[Json]) -> Json:
     return queries[0] if len(queries) == 1 else {"bool": {"should": queries, "minimum_should_match": 1}}
 
 
-def _with_values_gathered(parts: Iterable[Filter]) -> list[Filter]:
-    """Alternatives for one field as one `terms` query, which counts once against the limit on clauses."""
-    values: dict[str, list[Any]] = {}
+def _with_values_gathered(queries: Iterable[Json]) -> list[Json]:
+    """Alternatives for one field as one query, which counts once against the limit on clauses."""
+    values: dict[tuple[str, str], list[Any]] = {}
     others = []
-    for part in parts:
-        if isinstance(part, Test) and part.op in ("eq", "contains", "in"):
-            values.setdefault(part.path, []).extend(part.value if part.op == "in" else [part.value])
+    for query in queries:
+        [(kind, body)] = query.items()
+        if kind in ("term", "terms", "ids"):
+            [(name, value)] = body.items()
+            values.setdefault(("ids" if kind == "ids" else "terms", name), []).extend(
+                [value] if kind == "term" else value
+            )
         else:
-            others.append(part)
-    return [*(Test(path, "in", tuple(gathered)) for path, gathered in values.items()), *others]
+            others.append(query)
+    return [*({kind: {name: gathered}} for (kind, name), gathered in values.items()), *others]
+
+
+def exact_field(index: LuceneIndex, path: str) -> str | None:
+    """The engine's field that holds the exact values of a field that has a column."""
+    column = index.columns[path]
+    kind = index.schema.leaves.get(path, column.field).kind
+    return f"{MICROSECONDS}.{path}" if index.own and kind == column.field.kind == "datetime" else column.exact
+
+
+def column_for(index: LuceneIndex, test: Test) -> Column | None:
+    """None where `_hs_keys` or `_id` answers the test."""
+    if KEYS in index.helpers and index.stored.is_undeclared(test.path) and not isinstance(_values(test)[0], date):
+        return None
+    if test.path in index.columns or test.path == "id":
+        return index.columns.get(test.path)
+    kind: ScalarKind = "str" if test.op != "null" and isinstance(_values(test)[0], str) else "float"
+    return unmapped_column(test.path, ScalarField(kind), index.columns, index.objects)
 
 
 def _test(index: LuceneIndex, test: Test) -> Json:
     values = _values(test)
     if test.path == "id" and (test.op == "null" or "id" not in index.columns or _by_engine_id(index, test)):
         return _engine_id_test(test, values)
-    column = index.columns[test.path]
-    kind = index.schema.leaves[test.path].kind if test.path != "id" else column.field.kind
-    has_copy = index.own and kind == column.field.kind == "datetime"
-    name = f"{MICROSECONDS}.{test.path}" if has_copy else column.exact
+    if (column := column_for(index, test)) is None:
+        return key_clause(test)
+    kind: str = index.schema.leaves.get(test.path, column.field).kind
+    name = exact_field(index, test.path) if test.path in index.columns else column.exact
     if name is None:
         raise _refusal(test, column.obstacle)
     if test.op == "null":
         return none_of(_presence(index, test, column, name, kind))
+    kind = kind.removeprefix("list[").removesuffix("]")
+    if test.path != "id" and test.path not in index.schema.leaves and type_of(values[0]) != _TYPES.get(kind, "str"):
+        return {"match_none": {}}  # The searcher took it for a key of any type, and the mapping gives it another.
     if column.longest is not None:
         _check_length(test, column, values)
-    if kind == "datetime":
+    if kind == "datetime" and isinstance(values[0], datetime):
         values = [_moment(index, test, column, value) for value in values]
     if test.op == "startswith":
         return {"prefix": {name: values[0]}}
@@ -112,8 +140,12 @@ def _presence(index: LuceneIndex, test: Test, column: Column, name: str, kind: s
             raise _refusal(test, f"ignore_above makes a value of over {column.longest} characters look like null")
         name = test.path
     # `exists` would read a * in the name as a pattern.
-    present = {"range": {name: {"gte": _LOWEST.get(kind, "")}}} if "*" in name else {"exists": {"field": name}}
-    if kind != "list[str]":
+    present = (
+        {"range": {name: {"gte": _LOWEST.get(kind.removeprefix("list[").removesuffix("]"), "")}}}
+        if "*" in name
+        else {"exists": {"field": name}}
+    )
+    if not kind.startswith("list"):
         return [present]
     if not index.own:
         raise _refusal(test, "the engine cannot tell an empty list from null")

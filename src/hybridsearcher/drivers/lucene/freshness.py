@@ -10,7 +10,7 @@ from hybridsearcher.drivers.contract import IndexChangedError
 from hybridsearcher.drivers.declared import read_stored
 from hybridsearcher.drivers.lucene.attach import read_identity, signature_of
 from hybridsearcher.drivers.lucene.http import Http, Json
-from hybridsearcher.drivers.lucene.index import META, LuceneIndex
+from hybridsearcher.drivers.lucene.index import ADDED, META, LuceneIndex
 from hybridsearcher.drivers.steps import Steps
 from hybridsearcher.errors import AuthError, DeadlineError, EngineUnavailableError, IndexNotFoundError
 
@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 _QUICKEST_REBUILD = 0.02
 """Seconds. To drop an index, create it and make a document searchable takes a cluster longer than this."""
-_SIGNATURE = f"filter_path=*.settings.index.uuid,*.aliases,*.mappings._meta.{META}"
+_SIGNATURE = f"filter_path=*.settings.index.uuid,*.aliases,*.mappings._meta.{META},*.mappings.properties.{ADDED}"
 
 
 def confirmed(index: LuceneIndex, steps: Steps[T], has_hits: Callable[[T], bool] | None = None) -> Steps[T]:
@@ -59,4 +59,4 @@ def check(index: LuceneIndex, *, for_write: bool = False) -> Steps[None]:
 
 
 def _layouts(signature: Json) -> Json:
-    return {member: (uuid, stored and read_stored(stored).format) for member, (uuid, stored, _) in signature.items()}
+    return {member: (uuid, stored and read_stored(stored).format) for member, (uuid, stored, *_) in signature.items()}

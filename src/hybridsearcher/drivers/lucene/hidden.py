@@ -8,10 +8,11 @@ from hybridsearcher.documents import put_at, value_at
 from hybridsearcher.drivers.columns import to_microseconds
 from hybridsearcher.drivers.lucene.coercion import read_moment, texts_in
 from hybridsearcher.drivers.lucene.http import Json
-from hybridsearcher.drivers.lucene.index import EMPTY_LISTS, KEY, MICROSECONDS, TERMS, LuceneIndex
+from hybridsearcher.drivers.lucene.index import EMPTY_LISTS, KEY, KEYS, MICROSECONDS, TERMS, LuceneIndex
+from hybridsearcher.drivers.lucene.keys import key_terms
 from hybridsearcher.schema import Document
 
-DERIVED = {KEY: "id", TERMS: "words", MICROSECONDS: "times", EMPTY_LISTS: "empty lists"}
+DERIVED = {KEY: "id", TERMS: "words", KEYS: "undeclared keys", MICROSECONDS: "times", EMPTY_LISTS: "empty lists"}
 """Each such field, and what it is a copy of."""
 
 
@@ -28,6 +29,8 @@ def derived_from(index: LuceneIndex, document: Document) -> Json:
                 put_at(derived, f"{MICROSECONDS}.{path}", to_microseconds(moment))
     if empty := [path for path in index.stored_by_kind["list"] if value_at(document, path) == []]:
         derived[EMPTY_LISTS] = empty
+    if KEYS in index.helpers and (keys := key_terms(index.stored, document)):
+        derived[KEYS] = keys
     return derived
 
 
@@ -42,4 +45,4 @@ def _filled(value: object) -> object:
     """An update clears a hidden value by setting it to null."""
     if isinstance(value, dict):
         return {name: kept for name, item in value.items() if (kept := _filled(item)) is not None} or None
-    return None if value == [] else value
+    return (sorted(value) or None) if isinstance(value, list) else value

@@ -27,9 +27,13 @@ EMPTY_LISTS = f"{RESERVED_PREFIX}_empty"
 MICROSECONDS = f"{RESERVED_PREFIX}_micros"
 """Each datetime again as a number: `date` stops at milliseconds, and `date_nanos` starts in 1970."""
 ODD_KEYS = f"{RESERVED_PREFIX}_odd"
-"""As JSON text, the objects' undeclared keys that the engine would read as paths or refuse."""
+"""As JSON text, the objects' undeclared keys that the engine would read as paths or refuse, and null vectors."""
 TERMS = f"{RESERVED_PREFIX}_terms"
 """Each text field again, as the terms that our analyser makes of it."""
+KEYS = f"{RESERVED_PREFIX}_keys"
+"""The undeclared keys of objects, with their values. See `keys`."""
+ADDED = f"{RESERVED_PREFIX}_added"
+"""No document has it: the names of its properties record what `add_fields` added. See `additions`."""
 DIGESTS = f"{RESERVED_PREFIX}_digests"
 """A checksum of each dense vector, by which a writer counts the copies of its own."""
 WRITTEN_VECTORS = f"{RESERVED_PREFIX}_written"
@@ -81,6 +85,10 @@ class Column:
     obstacle: str = "it keeps no exact value"
     """Why there is no `exact`."""
 
+    @property
+    def pending(self) -> bool:
+        return self.mapping["type"] == "unmapped" and self.exact is not None
+
 
 @dataclass(slots=True)
 class Proof:
@@ -97,6 +105,8 @@ class LuceneIndex(IndexInfo):
     members: tuple[str, ...]
     """The concrete indexes behind the name."""
     columns: Mapping[str, Column]
+    objects: Mapping[str, Json] = field(default_factory=dict)
+    """The mappings of the objects by path, and under "" that of the whole document."""
     pending: frozenset[str] = frozenset()
     """Declared by the caller, and waiting for the dynamic mapping to meet a value."""
     own: bool
@@ -132,6 +142,8 @@ class LuceneIndex(IndexInfo):
     """Whether `_id` alone finds a document: one index, no alias filter, no other key and no custom routing."""
     routed: bool = False
     write_alias: str | None = None
+    hidden_alias: str | None = None
+    """The alias that `create` added. It is the `write_alias` unless the URL names another alias."""
     slow_source_filter: bool = False
     search_extras: Json = field(default_factory=dict)
     source_extras: Json = field(default_factory=dict)
@@ -157,4 +169,6 @@ class LuceneIndex(IndexInfo):
 
 def _by_kind(schema: Schema) -> Mapping[str, tuple[str, ...]]:
     kinds = {path: leaf.kind.partition("[")[0] for path, leaf in schema.leaves.items()}
-    return {kind: tuple(p for p in kinds if kinds[p] == kind) for kind in ("datetime", "list", "dense", "sparse")}
+    return {
+        kind: tuple(p for p in kinds if kinds[p] == kind) for kind in ("date", "datetime", "list", "dense", "sparse")
+    }

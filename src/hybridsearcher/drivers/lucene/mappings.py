@@ -16,6 +16,7 @@ from hybridsearcher.drivers.lucene.index import (
     DIGESTS,
     EMPTY_LISTS,
     KEY,
+    KEYS,
     META,
     MICROSECONDS,
     ODD_KEYS,
@@ -29,11 +30,11 @@ from hybridsearcher.schema import DenseField, Field, Schema, TextField, Tree
 _LONG = {"type": "long", "coerce": False}
 _PLAIN_MAPPINGS: dict[str, Json] = {
     "str": {"type": "keyword"},
-    "list[str]": {"type": "keyword"},
     "int": _LONG,
     "float": {"type": "double", "coerce": False},
     "bool": {"type": "boolean"},
     "datetime": {"type": "date"},
+    "date": {"type": "date", "format": "strict_date"},
     "opaque": {"type": "object", "enabled": False},
 }
 _METADATA_FIELDS = {
@@ -59,19 +60,13 @@ def creation_body(dialect: Dialect, cluster: Cluster, name: str, schema: Schema,
         )
     if not all(isinstance(options.get(section, {}), Mapping) for section in _SECTIONS):
         raise InvalidInputError(f"In engine_options, each of {', '.join(_SECTIONS)} is a mapping.")
-    for path in schema.of_type(DenseField):
-        if refused := set(path) & set(dialect.not_in_vector_names):
-            raise UnsupportedError(f"The engine refuses {min(refused)!r} in the name of a vector field: {shown(path)}.")
-    if taken := _METADATA_FIELDS & schema.tree.keys():
-        raise UnsupportedError(f"The engine keeps the field name {min(taken)!r} for itself.")
-
     settings: Json = {} if cluster.serverless else {"index.number_of_shards": 1}
     settings |= dialect.index_settings(cluster, dense=bool(schema.of_type(DenseField)))
     settings |= _flatten(options.get("settings", {}))
     settings |= {setting: options[option] for option, setting in _SHORTHANDS.items() if option in options}
 
     mappings = merged(
-        {"dynamic": "strict", "properties": _properties(dialect, schema.tree)}, options.get("mappings", {})
+        {"dynamic": "strict", "properties": visible_properties(dialect, schema)}, options.get("mappings", {})
     )
     visible = dict(entries(mappings))
     analyzers = term_analyzers(dialect.engine, schema, visible)
@@ -87,6 +82,15 @@ def creation_body(dialect: Dialect, cluster: Cluster, name: str, schema: Schema,
         "mappings": mappings,
         "aliases": dict(options.get("aliases", {})),
     }
+
+
+def visible_properties(dialect: Dialect, schema: Schema) -> Json:
+    for path in schema.of_type(DenseField):
+        if refused := set(path) & set(dialect.not_in_vector_names):
+            raise UnsupportedError(f"The engine refuses {min(refused)!r} in the name of a vector field: {shown(path)}.")
+    if taken := _METADATA_FIELDS & schema.tree.keys():
+        raise UnsupportedError(f"The engine keeps the field name {min(taken)!r} for itself.")
+    return _properties(dialect, schema.tree)
 
 
 def with_write_alias(name: str, body: Json) -> Json:
@@ -137,8 +141,12 @@ def _leaf_mapping(dialect: Dialect, leaf: Field) -> Json:
         mapping = dialect.dense_mapping(leaf)
     elif isinstance(leaf, TextField):
         mapping = {"type": "text", "analyzer": "standard"}  # For other tools. Our searches use the field's terms.
+    elif leaf.kind == "sparse":
+        mapping = {"type": dialect.sparse_type}
     else:
-        mapping = {"type": dialect.sparse_type} if leaf.kind == "sparse" else _PLAIN_MAPPINGS[leaf.kind]
+        mapping = _PLAIN_MAPPINGS[leaf.kind.removeprefix("list[").removesuffix("]")]
+        if leaf.kind.startswith("list") or leaf.kind == "date":  # Also for a login that sees only `_field_caps`.
+            mapping = mapping | {"meta": {"kind": leaf.kind}}
     return merged(mapping, leaf.engine_options.get(dialect.engine, {}))
 
 
@@ -149,6 +157,7 @@ def hidden_properties(
         KEY: _LONG if schema.id_type is int else {"type": "keyword"},
         EMPTY_LISTS: {"type": "keyword"},
         ODD_KEYS: _PLAIN_MAPPINGS["opaque"],
+        KEYS: {"type": "keyword", "doc_values": False},
         DIGESTS: _LONG,
         WRITTEN_VECTORS: _PLAIN_MAPPINGS["opaque"],
     }

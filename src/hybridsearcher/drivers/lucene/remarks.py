@@ -49,11 +49,18 @@ def lacks_of(index: LuceneIndex, has_schema: bool) -> dict[Capability, str]:
             ("analysis", "upgrade"), "Other software made this index. Copy it into one that create makes."
         )
     elif index.format < SCHEMA_FORMAT:
-        lacks = until_upgraded(["analysis"])
+        lacks = until_upgraded(["analysis", "key_filters", "add_fields"])
     if index.own and not (has_schema and index.direct):
-        lacks["upgrade"] = "That needs a URL that names the one index, no id_field, and the right to read the mapping."
+        needs = "That needs a URL that names the one index, no id_field, and the right to read the mapping."
+        lacks |= dict.fromkeys(("upgrade", "add_fields"), needs)
+    if index.unreadable:
+        lacks["update"] = f"The engine would lose {min(index.unreadable)!r}, which it does not keep in _source."
+    if index.key is not None or len(index.members) > 1 or index.alias_filter is not None or index.routed:
+        lacks["scoped_writes"] = (
+            "With id_field, routing, or a filtered or shared alias, the engine cannot keep an id free."
+        )
     if index.unknown_synonyms:
-        lacks["write"] = (
+        lacks["write"] = lacks["update"] = (
             f"This login may not read the synonyms of {min(index.unknown_synonyms)!r}. Declare them in schema=."
         )
     return lacks

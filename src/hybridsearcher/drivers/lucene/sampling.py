@@ -2,27 +2,62 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 from hybridsearcher.documents import value_at
+from hybridsearcher.drivers.contract import IndexChangedError
+from hybridsearcher.drivers.lucene.filters import matching
+from hybridsearcher.drivers.lucene.http import Json
 from hybridsearcher.drivers.lucene.index import LuceneIndex
 from hybridsearcher.drivers.lucene.remarks import ROUTING
 from hybridsearcher.drivers.lucene.searching import search_all
 from hybridsearcher.drivers.steps import Steps
-from hybridsearcher.errors import AuthError
+from hybridsearcher.errors import AuthError, UnsupportedError
+from hybridsearcher.schema import ScalarField
+
+_SAMPLE = 200
 
 
-def with_routing(index: LuceneIndex) -> Steps[LuceneIndex]:
-    """A mapping need not require routing for documents to have it."""
-    if index.own or ROUTING in index.losses:
-        return index
+class Sample(NamedTuple):
+    lists: frozenset[str] = frozenset()
+    """The paths at which one of the first documents has a list."""
+    routed: bool = False
+    """Whether any document has a routing value, which a mapping need not require."""
+
+
+def sample(index: LuceneIndex, *, lists: bool) -> Steps[Sample]:
+    if index.own:
+        return Sample()
+    leaves = index.schema.leaves
+    # A list of objects shows in any field inside it. Other texts and vectors are large, and tell nothing.
+    paths = [p for p, leaf in leaves.items() if isinstance(leaf, ScalarField) or ("." in p and leaf.kind == "text")]
+    bodies: list[Json] = [{"query": {"exists": {"field": "_routing"}}, "size": 1, "_source": False}]
+    if lists and paths:
+        bodies.append({"size": min(_SAMPLE, index.limits.window), "query": matching([]), "_source": paths})
     try:
-        [routed] = yield from search_all(
-            index, [{"query": {"exists": {"field": "_routing"}}, "size": 1, "_source": False}]
-        )
-    except AuthError:  # The login may only write.
-        return index
-    return replace(index, notes=(*index.notes, ROUTING), losses=index.losses | {ROUTING}) if routed else index
+        routed, *samples = yield from search_all(index, bodies)
+    except (AuthError, UnsupportedError, IndexChangedError):  # The login may only write, or the index is closed.
+        return Sample()
+    found = (path for hits in samples for hit in hits for path in _lists_in(hit.get("_source", {})))
+    return Sample(frozenset(found), bool(routed))
+
+
+def _lists_in(source: Json, prefix: str = "") -> Iterator[str]:
+    for name, value in source.items():
+        if isinstance(value, list):
+            yield prefix + name
+        elif isinstance(value, dict):
+            yield from _lists_in(value, f"{prefix}{name}.")
+
+
+def with_routing(index: LuceneIndex) -> LuceneIndex:
+    return (
+        index
+        if ROUTING in index.losses
+        else replace(index, notes=(*index.notes, ROUTING), losses=index.losses | {ROUTING})
+    )
 
 
 def hidden_vectors(index: LuceneIndex) -> Steps[frozenset[str]]:

@@ -36,13 +36,19 @@ class HitPage(NamedTuple):
 
 
 def scan_hits(
-    dialect: Dialect, index: LuceneIndex, where: Filter | None, fetch: Json, position: Any, size: int | None = None
+    dialect: Dialect,
+    index: LuceneIndex,
+    where: Filter | None,
+    fetch: Json,
+    position: Any,
+    size: int | None = None,
+    query: Json | None = None,
 ) -> Steps[HitPage]:
     """The page after `position`. `fetch` says what each hit should hold, and `size` comes from the page before."""
     keys_alone = fetch == {"_source": False}
     size = (size or _FIRST_PAGE) if fetch["_source"] else _KEYS_A_PAGE if keys_alone else _DOCUMENTS_A_PAGE
     # A cursor is the caller's input, so the alias's filter cannot be left to the point in time that it names.
-    filters = [*clauses(index, where), *filter(None, [index.alias_filter])]
+    filters = [*clauses(index, where), *filter(None, [index.alias_filter, query])]
     body = {"size": min(size, index.limits.window), **fetch}
     if isinstance(position, dict):
         return (yield from _by_sequence(index, filters, body, position))

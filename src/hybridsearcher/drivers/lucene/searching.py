@@ -11,9 +11,9 @@ from functools import cache
 from typing import TypeVar
 
 from hybridsearcher.drivers.contract import IndexChangedError
-from hybridsearcher.drivers.lucene.filters import OPEN_ENDED, clauses, matching, none_of
+from hybridsearcher.drivers.lucene.filters import OPEN_ENDED, clauses, column_for, matching, none_of
 from hybridsearcher.drivers.lucene.http import Http, Json, encode
-from hybridsearcher.drivers.lucene.index import LuceneIndex
+from hybridsearcher.drivers.lucene.index import Column, LuceneIndex
 from hybridsearcher.drivers.lucene.multisearch import multi_search
 from hybridsearcher.drivers.lucene.sources import vectors_in
 from hybridsearcher.drivers.steps import Steps, gather
@@ -95,27 +95,26 @@ def _send_searches(index: LuceneIndex, bodies: Sequence[Json]) -> Steps[list[Jso
 
 def checked(index: LuceneIndex, filters: Iterable[Filter | None], steps: Steps[T]) -> Steps[T]:
     """Run `steps`, unless the index's present contents would make one of the filters miss documents."""
-    doubts: set[str] = set()
+    doubts: dict[str, Column] = {}
     if not index.own or index.pending:
         for test in (test for where in filters if where is not None for test in where.tests()):
-            column = index.columns.get(test.path)
-            if test.path in index.pending or (column and column.longest is not None and test.op in OPEN_ENDED):
-                doubts.add(test.path)
+            column = column_for(index, test)
+            if column and (column.pending or (column.longest is not None and test.op in OPEN_ENDED)):
+                doubts[test.path] = column
     if not doubts:
         return (yield from steps)
-    operations: list[Steps[T | None]] = [steps, *(_dispel(index, path) for path in sorted(doubts))]
+    operations: list[Steps[T | None]] = [steps, *(_dispel(index, *doubt) for doubt in doubts.items())]
     result: T = (yield from gather(operations))[0]  # type: ignore[assignment]
     return result
 
 
-def _dispel(index: LuceneIndex, path: str) -> Steps[None]:
-    column = index.columns[path]
+def _dispel(index: LuceneIndex, path: str, column: Column) -> Steps[None]:
     present: list[Json] = [{"exists": {"field": (index.key or path) if path == "id" else path}}]
-    if path not in index.pending:
+    if not column.pending:
         present.append(none_of([{"exists": {"field": column.exact}}]))
     if not (yield from _total(index, matching(present))):
         return
-    if path in index.pending:
+    if column.pending:
         raise IndexChangedError(f"The index has gained a mapping for {shown(path)}.")
     raise UnsupportedError(
         f"This index cannot apply that filter to {shown(path)}: some values are longer than the "

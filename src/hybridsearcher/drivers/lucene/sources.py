@@ -8,12 +8,21 @@ from typing import Any
 
 import orjson
 
-from hybridsearcher.documents import Projection, nest_dotted_keys, put_at, value_at
+from hybridsearcher.documents import STALE, Projection, nest_dotted_keys, put_at, value_at
 from hybridsearcher.drivers.columns import to_microseconds
-from hybridsearcher.drivers.lucene.coercion import READERS, spells_an_int, written_vector
-from hybridsearcher.drivers.lucene.hidden import derived_from
+from hybridsearcher.drivers.lucene.coercion import PLAIN_TYPES, READERS, coerced, spells_an_int, written_vector
+from hybridsearcher.drivers.lucene.hidden import derived_from, staleness
 from hybridsearcher.drivers.lucene.http import Json
-from hybridsearcher.drivers.lucene.index import ODD_KEYS, REMOVED, TERMS, WRITTEN_VECTORS, LuceneIndex, put_in_copy
+from hybridsearcher.drivers.lucene.index import (
+    KEYS,
+    META,
+    ODD_KEYS,
+    REMOVED,
+    TERMS,
+    WRITTEN_VECTORS,
+    LuceneIndex,
+    put_in_copy,
+)
 from hybridsearcher.errors import InvalidInputError, UnsupportedError, shown
 from hybridsearcher.schema import RESERVED_PREFIX, Document, Id, Tree
 
@@ -28,8 +37,12 @@ def to_source(index: LuceneIndex, document: Document, hidden_ids: Mapping[Id, An
         # `schema=` may read a number as a time.
         if index.columns[path].field.kind == "int" and (moment := value_at(source, path)) is not None:
             put_in_copy(source, path.split("."), to_microseconds(moment))
+    # The engines refuse null for some kinds of vector.
+    nulls = [path.split(".") for path in index.stored.vectors if value_at(source, path, REMOVED) is None]
+    for names in nulls:
+        put_in_copy(source, names, REMOVED)
     if index.own:
-        _hide_odd_keys(index, source)
+        _hide_odd_keys(index, source, nulls)
         source |= derived_from(index, document)
     if key in hidden_ids:
         source["id"] = hidden_ids[key]
@@ -51,19 +64,19 @@ def check_ranges(index: LuceneIndex, document: Document) -> None:
                 raise InvalidInputError(f"The field {path!r} has the type {kind}, which cannot hold {number}.")
 
 
-def _hide_odd_keys(index: LuceneIndex, source: Json) -> None:
+def _hide_odd_keys(index: LuceneIndex, source: Json, nulls: list[list[str]]) -> None:
     odd = [entry for name, node in index.stored.tree.items() for entry in _odd_keys(node, source.get(name), [name])]
     for path, _ in odd:
         put_in_copy(source, path, REMOVED)
-    if odd:
-        source[ODD_KEYS] = orjson.dumps(odd).decode()
+    if odd or nulls:
+        source[ODD_KEYS] = orjson.dumps([*odd, *((path, None) for path in nulls)]).decode()
 
 
 def _odd_keys(node: Any, value: Any, path: list[str]) -> Iterator[tuple[list[str], Any]]:
     """The undeclared values that hold a key which the engine would split at a dot, or refuse as blank."""
     if isinstance(node, dict):
         tree: Tree = node
-        for name, item in (value or {}).items():
+        for name, item in value.items() if isinstance(value, dict) else ():
             if name in tree:
                 yield from _odd_keys(tree[name], item, [*path, name])
             elif _has_odd_key({name: item}):
@@ -96,8 +109,8 @@ def source_filter(index: LuceneIndex, fields: Projection) -> Json | bool:
     if unwanted := [path for path in index.schema.vectors if path not in wanted and "*" not in path]:
         chosen["excludes"] = unwanted
     # Where vectors are wanted, sending the terms too is quicker than filtering, which parses the whole document.
-    if fields.include is None and TERMS in index.helpers and not wanted:
-        chosen["excludes"] = [*unwanted, TERMS]
+    if fields.include is None and not (wanted or fields.audit) and (bulky := index.helpers & {TERMS, KEYS}):
+        chosen["excludes"] = [*unwanted, *sorted(bulky)]
     return chosen or True
 
 
@@ -167,9 +180,12 @@ def _typed(index: LuceneIndex, key: Any) -> Id:
     raise InvalidInputError(f"The index has the id {shown(key)}, which is not one {index.schema.id_type.__name__}.")
 
 
-def to_documents(index: LuceneIndex, hits: Sequence[Json]) -> list[Document]:
+def to_documents(index: LuceneIndex, hits: Sequence[Json], *, audit: bool = False) -> list[Document]:
+    """With `audit`, a document that searches would not see as it is says so under `STALE`."""
+    audit = audit and META in index.meta and index.own and index.key is None
     names = index.schema.tree
     readers = [(path, READERS[kind]) for kind, paths in index.by_kind.items() for path in paths]
+    loose = [] if index.own else [(p, leaf.kind) for p, leaf in index.schema.leaves.items() if leaf.kind in PLAIN_TYPES]
     documents = []
     for hit in hits:
         source = hit.get("_source", {})
@@ -180,12 +196,19 @@ def to_documents(index: LuceneIndex, hits: Sequence[Json]) -> list[Document]:
             nest_dotted_keys(names, document)
         if index.own and source.get(ODD_KEYS):
             for path, value in orjson.loads(source[ODD_KEYS]):
-                put_in_copy(document, path, value)
+                if value is not None or value_at(document, ".".join(path)) is None:
+                    put_in_copy(document, path, value)
+        for path, kind in loose:
+            value = value_at(document, path) if "." in path else document.get(path)
+            if value is not None and type(value) is not PLAIN_TYPES[kind]:
+                put_at(document, path, coerced(kind, value))
         for path, read in readers:
             if (value := value_at(document, path) if "." in path else document.get(path)) is not None:
                 put_at(document, path, read(index.columns[path], value))
         if shifted := source.get(WRITTEN_VECTORS):
             _restore_vectors(index, document, shifted)
+        if audit and (reason := staleness(index, document, source)):
+            document[STALE] = reason
         documents.append(document)
     return documents
 

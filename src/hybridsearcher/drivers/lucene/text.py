@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from hybridsearcher.analysis.compiler import MAX_CLAUSES, MAX_PHRASE_TERMS, MAX_TYPO_WORDS
@@ -118,7 +118,7 @@ def _our_side(index: LuceneIndex, leg: TextLeg, terms: TermQuery) -> Side:
 
 def _rows(counts: Mapping[str, int], *, whole: bool) -> Iterator[tuple[list[str], int]]:
     """Terms that count equally often. An option such as minimum_should_match needs them all in one query."""
-    by_count = defaultdict(list)
+    by_count: dict[int, list[str]] = defaultdict(list)
     for term, count in counts.items():
         by_count[1 if whole else count] += [term] * count if whole else [term]
     for count, row in by_count.items():
@@ -187,6 +187,15 @@ def _engine_side(index: LuceneIndex, leg: TextLeg) -> Side:
         else:
             condition(side.required, word, "match", extras | lenient)
     return side
+
+
+def highlighted(index: LuceneIndex, leg: TextLeg) -> list[Part]:
+    """The queries whose words are to be marked in the fields that the engine analyses. A phrase's are only in it."""
+    phrases = [*leg.parsed.phrases, *([leg.parsed.words] if leg.match == "phrase" else [])]
+    heads = [head for phrase in phrases for head in _in_parts(phrase, MAX_PHRASE_TERMS)[:1]]
+    parts = [Part(p, _match(p, head, 1, {}, "match_phrase"), _size(head)) for p in leg.engine_fields for head in heads]
+    words = replace(leg, parsed=leg.parsed._replace(phrases=()))
+    return parts if leg.match == "phrase" else parts + _engine_side(index, words).parts
 
 
 def _check_searchable(index: LuceneIndex, path: str) -> None:

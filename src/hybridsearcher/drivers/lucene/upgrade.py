@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 from hybridsearcher.documents import Projection
+from hybridsearcher.drivers.contract import WriteReply
 from hybridsearcher.drivers.declared import SCHEMA_FORMAT, stored_schema
 from hybridsearcher.drivers.lucene import bulk, mappings
+from hybridsearcher.drivers.lucene.additions import record_of
 from hybridsearcher.drivers.lucene.analyzers import term_analyzers
-from hybridsearcher.drivers.lucene.crowds import Crowds
+from hybridsearcher.drivers.lucene.columns import entries
 from hybridsearcher.drivers.lucene.dialect import Dialect
 from hybridsearcher.drivers.lucene.hidden import staleness
 from hybridsearcher.drivers.lucene.http import Http, Json, encode
@@ -18,9 +22,9 @@ from hybridsearcher.drivers.lucene.index import DIGESTS, META, LuceneIndex
 from hybridsearcher.drivers.lucene.scan import scan_hits
 from hybridsearcher.drivers.lucene.sources import source_filter, to_documents, vectors_of
 from hybridsearcher.drivers.lucene.visibility import refresh
-from hybridsearcher.drivers.steps import Backoff, NextBatch, Steps
+from hybridsearcher.drivers.steps import Backoff, Compute, NextBatch, Steps
 from hybridsearcher.errors import EngineUnavailableError, UnsupportedError, WriteError, shown
-from hybridsearcher.schema import Schema
+from hybridsearcher.schema import DenseField, Schema
 
 
 def upgrade(dialect: Dialect, index: LuceneIndex) -> Steps[bool]:
@@ -40,7 +44,7 @@ def upgrade(dialect: Dialect, index: LuceneIndex) -> Steps[bool]:
         new = replace(index, helpers=frozenset(hidden), term_analyzers=analyzers)
         yield from _rewrite_stale(dialect, new)
         hidden = mappings.hidden_properties(index.stored, visible, analyzers)
-        index = yield from publish(new, index.stored, analyzers, hidden)
+        index = yield from _publish(new, hidden)
     # Other writers did not fill the new fields until now.
     return (yield from _rewrite_stale(dialect, index)) or outdated
 
@@ -53,29 +57,68 @@ def put_mapping(index: LuceneIndex, properties: Json, meta: Json | None = None) 
     yield Http("PUT", f"{index.path}/_mapping", encode({"properties": properties, **({"_meta": meta} if meta else {})}))
 
 
-def publish(index: LuceneIndex, schema: Schema, term_fields: Collection[str], properties: Json) -> Steps[LuceneIndex]:
-    """Store the schema with its fields, and rename the hidden alias, by which other searchers notice at once."""
-    stored = stored_schema(schema, term_fields)
+def _publish(index: LuceneIndex, properties: Json) -> Steps[LuceneIndex]:
+    stored = stored_schema(index.stored, index.term_analyzers)
     yield from put_mapping(index, properties, {**index.meta, META: stored})
+    alias = yield from _rename_alias(index)
+    signature = {member: (uuid, stored, *rest) for member, (uuid, _, *rest) in index.signature.items()}
+    return replace(index, write_alias=index.write_alias and alias, signature=signature)
+
+
+def _rename_alias(index: LuceneIndex) -> Steps[str | None]:
+    """By its hidden alias having gone, other searchers notice a change at once."""
+    if index.hidden_alias is None:
+        return None
     [name] = index.members
-    alias = index.write_alias
-    if alias is not None:
-        alias = mappings.write_alias_prefix(name) + secrets.token_hex(4)
-        actions = [
-            {"add": {"index": name, "alias": alias, "is_hidden": True}},
-            {"remove": {"index": name, "alias": index.write_alias}},
-        ]
-        # Should another process have renamed it first, that serves as well.
-        if (yield Http("POST", "/_aliases", encode({"actions": actions}), tolerated=(403, 404))) is None:
-            alias = None
-    signature = {member: (uuid, stored, options) for member, (uuid, _, options) in index.signature.items()}
-    return replace(index, write_alias=alias, signature=signature)
+    prefix = mappings.write_alias_prefix(name)
+    alias = prefix + secrets.token_hex(4)
+    # By pattern, since another process may just have renamed it.
+    actions = [
+        {"remove": {"index": name, "alias": f"{prefix}*"}},
+        {"add": {"index": name, "alias": alias, "is_hidden": True}},
+    ]
+    return alias if (yield Http("POST", "/_aliases", encode({"actions": actions}), tolerated=(403, 404))) else None
+
+
+def add_fields(dialect: Dialect, index: LuceneIndex, fields: Mapping[str, Any]) -> Steps[None]:
+    whole = index.stored.extended(fields) if index.own else Schema({**index.stored.tree, **fields})
+    added = Schema({name: whole.tree[name] for name in whole.tree if name in fields or _feeds(whole, fields, name)})
+    added_paths = [path for path in added.leaves if path.partition(".")[0] in fields]
+    if any(added.leaves[path].kind == "dense" for path in added_paths):
+        dialect.check_takes_vectors(index)
+    properties = {name: entry for name, entry in mappings.visible_properties(dialect, added).items() if name in fields}
+    if not index.own:
+        if unkept := [
+            p
+            for p in added_paths
+            if getattr(added.leaves[p], "language", None) or getattr(added.leaves[p], "origin", None)
+        ]:
+            raise UnsupportedError(
+                f"Other software made this index, so it cannot record the language, source or model of {unkept[0]!r}."
+            )
+        return (yield from put_mapping(index, properties))
+    visible = dict(entries({"properties": properties}))
+    plain = Schema({name: node for name, node in _without_sources(added).tree.items() if name in fields}, whole.id_type)
+    analyzers = term_analyzers(dialect.engine, plain, visible)
+    hidden = mappings.hidden_properties(plain, visible, analyzers)
+    yield from put_mapping(index, properties | hidden | record_of(added, len(whole.tree), analyzers))
+    yield from _rename_alias(index)
+
+
+def _feeds(schema: Schema, fields: Collection[str], name: str) -> bool:
+    """Whether one of these fields is a vector that is made from the top-level field `name`."""
+    vectors = (field for path, field in schema.of_type(DenseField).items() if path.partition(".")[0] in fields)
+    return any(source.partition(".")[0] == name for field in vectors for source in field.source or ())
+
+
+def _without_sources(schema: Schema) -> Schema:
+    return schema.with_leaves(lambda _, leaf: DenseField(leaf.dim) if isinstance(leaf, DenseField) else leaf)
 
 
 def _rewrite_stale(dialect: Dialect, index: LuceneIndex) -> Steps[bool]:
     """Each write names the version that was read, so it never undoes another's. True if any was needed."""
     fetch = {"_source": source_filter(index, Projection()), "seq_no_primary_term": True}
-    crowds, wrote, attempt = Crowds(), False, 0
+    writer, wrote, attempt = bulk.Writer(), False, 0
     while True:
         yield from refresh(index)
         position, size, more, left = None, None, True, 0
@@ -89,13 +132,15 @@ def _rewrite_stale(dialect: Dialect, index: LuceneIndex) -> Steps[bool]:
                 or (DIGESTS not in hit["_source"] and vectors_of(index, document))
             ]
             if stale:
-                reply, conflicts = yield from bulk.replace_versions(index, stale, crowds)
+                actions, documents = [{"index": bulk.version_of(index, hit)} for hit, _ in stale], [d for _, d in stale]
+                body = yield Compute(partial(writer.encode, index, actions, documents, {}))
+                reply = yield from writer.send(index, [document["id"] for document in documents], body, WriteReply())
                 if reply.rejected:
                     key, reason = next(iter(reply.rejected.items()))
                     raise WriteError(
                         f"{shown(key)} could not be written again. {reason}", written=0, rejected=reply.rejected
                     )
-                wrote, left = True, left + len(reply.busy) + len(conflicts)
+                wrote, left = True, left + len(reply.busy) + len(reply.stale)
             yield NextBatch()
         if not left:
             yield from refresh(index)

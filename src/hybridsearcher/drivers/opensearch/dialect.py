@@ -8,6 +8,7 @@ from hybridsearcher.drivers.lucene.dialect import Dialect
 from hybridsearcher.drivers.lucene.http import Http, Json, encode
 from hybridsearcher.drivers.lucene.index import Cluster, LuceneIndex
 from hybridsearcher.drivers.steps import Steps
+from hybridsearcher.errors import UnsupportedError
 from hybridsearcher.schema import DenseField, Metric
 
 SPACES: dict[Metric, str] = {"cosine": "cosinesimil", "l2": "l2", "ip": "innerproduct"}
@@ -66,6 +67,13 @@ class OpenSearchDialect(Dialect):
         members = settings or ()
         is_3 = cluster.version >= (3,) or any(created_on(member) >= 3_00_00_00 for member in members)
         return 2.2 if is_3 and not any("index.similarity.default.type" in member for member in members) else 1.0
+
+    def check_takes_vectors(self, index: LuceneIndex) -> None:
+        if any(str(member.get("index.knn")).lower() != "true" for member in index.settings or ()):
+            raise UnsupportedError(
+                "The index was made without index.knn, which OpenSearch cannot switch on later. "
+                "Copy it into a new index that has the vector."
+            )
 
     def notes(self, index: LuceneIndex) -> Iterator[str]:
         if _derives_vectors(index):

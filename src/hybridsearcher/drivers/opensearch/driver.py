@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from hybridsearcher.drivers.contract import Target, WriteReply
 from hybridsearcher.drivers.lucene.driver import NOT_OFFERED, LuceneDriver
-from hybridsearcher.drivers.lucene.failures import NO_IDS, NoIdsError
+from hybridsearcher.drivers.lucene.failures import NO_IDS, NoIdsError, RefusedError
 from hybridsearcher.drivers.lucene.http import Http, Json, encode
 from hybridsearcher.drivers.lucene.index import Cluster, LuceneIndex, parse_version
 from hybridsearcher.drivers.lucene.legs import MAX_CANDIDATES
@@ -83,7 +84,14 @@ class OpenSearchDriver(LuceneDriver):
         return replace(index, lacks={**index.lacks, **self._refused})
 
     def put_index(self, cluster: Cluster, body: Json) -> Steps[None]:
-        return serverless.put_index(self.path, body) if cluster.serverless else super().put_index(cluster, body)
+        if cluster.serverless:
+            return (yield from serverless.put_index(self.path, body))
+        # index.knn cannot be set later, when add_fields may bring a vector. A server without the plugin refuses it.
+        ready = self.dialect.index_settings(cluster, dense=True) | body["settings"]
+        if ready != body["settings"]:
+            with suppress(RefusedError):
+                return (yield from super().put_index(cluster, body | {"settings": ready}))
+        yield from super().put_index(cluster, body)
 
     def write(self, index: LuceneIndex, documents: Sequence[Document]) -> Steps[WriteReply]:
         try:

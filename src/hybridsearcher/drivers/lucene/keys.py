@@ -1,0 +1,76 @@
+"""The undeclared keys of objects as terms of one keyword field, so that no key ever adds to the mapping.
+
+A term is the key's path, a letter for the value's type (a capital for an item of a list), and the value in a form that
+sorts as values do. The path alone is a term too, which says that the key is not null.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import struct
+from typing import Any
+
+from hybridsearcher.drivers.lucene.http import Json
+from hybridsearcher.drivers.lucene.index import KEYS
+from hybridsearcher.errors import UnsupportedError, shown
+from hybridsearcher.filters import Test
+from hybridsearcher.limits import INT64
+from hybridsearcher.schema import Document, Schema
+from hybridsearcher.undeclared import undeclared_values
+
+LONGEST = 200
+"""Characters. Of a longer path or string, a term has the start and a checksum."""
+
+
+def key_terms(schema: Schema, document: Document) -> list[str]:
+    terms = []
+    for path, value in undeclared_values(schema, document).items():
+        terms.append(start := _start(path))
+        if type(value) is list:
+            terms += [start + letter.upper() + text for letter, text in map(_encoded, value)]
+        elif type(value) is not dict:
+            terms.append(start + "".join(_encoded(value)))
+    return terms
+
+
+def key_clause(test: Test) -> Json:
+    start = _start(test.path)
+    if test.op == "null":
+        return {"bool": {"must_not": [{"term": {KEYS: start}}]}}
+    values = [_encoded(value) for value in (test.value if test.op == "in" else [test.value])]
+    if test.op in ("eq", "in", "contains"):
+        scalars = [start + letter + text for letter, text in values if test.op != "contains"]
+        items = [start + letter.upper() + text for letter, text in values if test.op != "eq"]
+        return {"terms": {KEYS: scalars + items}}
+    [(letter, text)] = values
+    if len(text) > LONGEST:
+        raise UnsupportedError(
+            f"This index orders an undeclared key, such as {shown(test.path)}, by its first {LONGEST} characters, "
+            "and the filter's value is longer."
+        )
+    if test.op == "startswith":
+        return {"prefix": {KEYS: start + letter + text}}
+    other_end = {"gte": start + letter} if test.op in ("lt", "lte") else {"lt": start + chr(ord(letter) + 1)}
+    return {"range": {KEYS: {test.op: start + letter + text, **other_end}}}
+
+
+def _start(path: str) -> str:
+    path = _shortened(path)
+    return f"{len(path)}:{path}"
+
+
+def _shortened(text: str) -> str:
+    if len(text) <= LONGEST:
+        return text
+    return text[:LONGEST] + hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=16).hexdigest()
+
+
+def _encoded(value: Any) -> tuple[str, str]:
+    if isinstance(value, str):
+        return "s", _shortened(value)
+    if isinstance(value, bool):
+        return "b", str(int(value))
+    # The nearest double, with its bits made to sort; then how far an integer lies from that, at most 512.
+    [bits] = struct.unpack(">Q", struct.pack(">d", nearest := float(value) + 0.0))
+    rest = value - int(nearest) if isinstance(value, int) and value in INT64 else 0
+    return "n", f"{bits ^ (2**64 - 1 if bits >> 63 else 2**63):016x}{rest + 0x800:03x}"
