@@ -147,6 +147,10 @@ class Driver(ABC, Generic[IndexT]):
     def get(self, index: IndexT, ids: Sequence[Id], fields: Projection, where: Filter | None) -> Steps[list[Document]]:
         """Those of up to 1,000 distinct ids that exist and pass the filter, in any order, with at least `fields`."""
 
+    def prepare(self, index: IndexT, legs: Sequence[EngineLeg]) -> Steps[None]:
+        """Read what `search` would have to read before it can build its requests. `translate` runs this for real."""
+        return done(None)
+
     def notes(self, index: IndexT, legs: Sequence[EngineLeg]) -> Sequence[str]:
         """Where the engine can only come near to what these legs ask, for `plan.notes`."""
         return ()

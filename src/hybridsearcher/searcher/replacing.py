@@ -12,12 +12,12 @@ from hybridsearcher.drivers.contract import WriteReply
 from hybridsearcher.drivers.steps import Compute, NextBatch, Steps
 from hybridsearcher.errors import InvalidInputError, UnknownFieldError
 from hybridsearcher.filters import Filter
+from hybridsearcher.matching import passes
 from hybridsearcher.results import OnError, Progress, ReplaceResult
 from hybridsearcher.schema import Document, Id
 from hybridsearcher.searcher.conditions import NEVER, bind_filter, both
 from hybridsearcher.searcher.deletes import delete
 from hybridsearcher.searcher.keeping import keep_from_stored
-from hybridsearcher.searcher.matching import passes
 from hybridsearcher.searcher.session import Index, Session
 from hybridsearcher.searcher.upserts import Upsert
 from hybridsearcher.searcher.writes import Batch, label_of

@@ -12,7 +12,7 @@ from hybridsearcher.filters import Filter
 from hybridsearcher.fusion import Ranked
 from hybridsearcher.query import Query, as_query
 from hybridsearcher.results import Hits, Translation
-from hybridsearcher.searcher.binding import bind_query
+from hybridsearcher.searcher.binding import RankingLeg, bind_query
 from hybridsearcher.searcher.embedding import embed_queries
 from hybridsearcher.searcher.hits import pages, rerank
 from hybridsearcher.searcher.paging import arrange, cut_page
@@ -117,6 +117,7 @@ def translate(
     session: Session, scope: Filter | None, queries: Sequence[Query], index: Index
 ) -> Steps[list[Translation]]:
     [one] = yield from prepare(session, scope, queries, index)
+    yield from session.driver.prepare(index.info, [leg for leg in one.bound.legs if not isinstance(leg, RankingLeg)])
     requests = _unsent(gather(first_requests(session, index, _with_variants([one]))))
     if not requests and one.bound.page and one.bound.page.summarizes:
         one.matches = matches_of(one)

@@ -14,10 +14,10 @@ from hybridsearcher.drivers.contract import WriteReply
 from hybridsearcher.drivers.steps import Backoff, Steps, done
 from hybridsearcher.errors import EngineUnavailableError
 from hybridsearcher.filters import Filter
+from hybridsearcher.matching import passes
 from hybridsearcher.schema import Document, Id
 from hybridsearcher.searcher.conditions import NEVER, bind_filter
 from hybridsearcher.searcher.embedding import embed_documents, embedded_paths, match_vectors_to_text
-from hybridsearcher.searcher.matching import passes
 from hybridsearcher.searcher.reads import fetch
 from hybridsearcher.searcher.session import Index
 from hybridsearcher.searcher.writes import Batch, Writing

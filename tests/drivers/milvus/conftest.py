@@ -19,6 +19,8 @@ def docs(milvus_server, index_name):
 @pytest.fixture(scope="session")
 def pymilvus_client(milvus_server):
     login = {"user": milvus_server.user or "", "password": milvus_server.password or ""}
-    client = MilvusClient(milvus_server.http, **login, timeout=60)
+    # Lite hangs up on a client that pings while idle.
+    quiet = {"grpc.keepalive_permit_without_calls": False}
+    client = MilvusClient(milvus_server.http, **login, timeout=60, grpc_options=quiet)
     yield client
     client.close()

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import grpc
 from google.protobuf.message_factory import GetMessageClass
-from pymilvus.grpc_gen import milvus_pb2
+from pymilvus.grpc_gen import milvus_pb2, schema_pb2
 
 _METHODS = milvus_pb2.DESCRIPTOR.services_by_name["MilvusService"].methods_by_name
 _ANY_SIZE = [("grpc.max_receive_message_length", -1)]
@@ -87,7 +87,7 @@ class MilvusStandIn(grpc.GenericRpcHandler):
             def forward():
                 try:
                     call = self._channel.unary_unary(details.method)
-                    return reply_class.FromString(call(wire, timeout=60, metadata=database))
+                    return reply_class.FromString(call(request.SerializeToString(), timeout=60, metadata=database))
                 except grpc.RpcError as error:
                     return context.abort(error.code(), error.details())
 
@@ -104,6 +104,12 @@ class MilvusStandIn(grpc.GenericRpcHandler):
     def reply(self, method, request, reply_class, forward):
         if method == "GetVersion":
             return reply_class(version=self.version)
+        if method == "CreateCollection":
+            # Lite has no whitespace tokenizer. Its standard one agrees on plain words.
+            schema = schema_pb2.CollectionSchema.FromString(request.schema)
+            for pair in (pair for field in schema.fields for pair in field.type_params):
+                pair.value = pair.value.replace('"whitespace"', '"standard"')
+            request.schema = schema.SerializeToString()
         answer = forward()
         if method == "DropCollection":
             self._numbers[request.collection_name] += 1

@@ -185,7 +185,7 @@ def test_a_dynamic_field_that_starts_late_is_described_and_kept(make, docs, milv
 
 
 def test_a_dynamic_field_past_the_rows_inspected_is_read_and_then_described(make, docs, monkeypatch):
-    monkeypatch.setattr("hybridsearcher.drivers.milvus.driver._DYNAMIC_ROWS", 1_001)
+    monkeypatch.setattr("hybridsearcher.drivers.milvus.attachment._DYNAMIC_ROWS", 1_001)
     make({}, [{"pk": f"{at:04}", **({"late": at} if at == 1_499 else {})} for at in range(1_500)], dynamic=True)
     assert "late" not in docs.describe().schema.leaves
     assert list(docs.scan())[-1]["late"] == 1_499

@@ -1,19 +1,19 @@
-"""The kit on Milvus Lite 3 through both URL schemes, and its fusion and quoting parts on the server's C++ core."""
+"""The kit on Milvus Lite 3, and its fusion, quoting and text parts on the server's C++ core."""
 
 from functools import partial
 
 import pytest
 
 from hybridsearcher import AsyncHybridSearcher, HybridSearcher
-from hybridsearcher.testing import Conformance, Fusions, Quoting, corpus, suite
+from hybridsearcher.testing import Conformance, Fusions, Quoting, Texts, corpus, suite
 from hybridsearcher.testing.parts import quoting
 
-NATIVE = frozenset({"rrf", "rrf_k", "milvus"})
+NATIVE = frozenset({"rrf", "rrf_k"})
 
 
 class TestInProcess(Conformance):
     native = NATIVE
-    lacks = frozenset({"english", "cjk"})
+    lacks = frozenset({"lucene_scores"})
 
     @pytest.fixture(scope="class")
     @classmethod
@@ -24,7 +24,7 @@ class TestInProcess(Conformance):
 
 class TestServer(Conformance):
     native = NATIVE
-    lacks = frozenset({"english", "cjk"})
+    lacks = frozenset({"lucene_scores"})
 
     @pytest.fixture(scope="class")
     @classmethod
@@ -43,9 +43,9 @@ class TestCallersClient(TestServer):
             yield milvus_server.url
 
 
-class TestLite25(Fusions, Quoting):
-    native = NATIVE - {"milvus"}
-    lacks = frozenset({"nul"})
+class TestLite25(Fusions, Quoting, Texts):
+    native = NATIVE
+    lacks = frozenset({"nul", "lucene_scores"})
 
     @pytest.fixture(scope="class")
     @classmethod

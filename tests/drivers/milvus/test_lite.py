@@ -125,9 +125,11 @@ def test_no_side_effects_and_a_clear_word_after_a_fork(url, tmp_path):
 
 
 @pytest.mark.parametrize("place", ["folder", "server"])
-def test_a_collection_that_pymilvus_created_again_is_not_misread(url, folder, milvus_server, index_name, place):
+def test_a_collection_that_pymilvus_created_again_is_not_misread(
+    url, folder, milvus_server, pymilvus_client, index_name, place
+):
     name, url = ("docs", url) if place == "folder" else (index_name, milvus_server.url(index_name))
-    client = MilvusClient(str(folder) if place == "folder" else milvus_server.http)
+    client = MilvusClient(str(folder)) if place == "folder" else pymilvus_client
     marks = set()
     with HybridSearcher(url) as reader:
         reader.create(Schema({"vector": DenseField(2, "ip"), "when": datetime}, id_type=int))
@@ -139,7 +141,8 @@ def test_a_collection_that_pymilvus_created_again_is_not_misread(url, folder, mi
             assert reader.search(vector=[1, 0], fields=[]).ids == order
         marks.add(reader.describe().created)
         reader.drop()
-    client.close()
+    if place == "folder":
+        client.close()
     assert len(marks) == (3 if place == "folder" else 2)  # A Lite server tells nothing of others' collections.
 
 
@@ -196,3 +199,19 @@ def test_a_lite_server_gets_no_write_between_a_disk_fault_and_its_restart(milvus
         assert len(proxy.seen("Upsert")) == 1
         proxy.status_next("Query", 101, "collection not loaded")
         assert writer.upsert(documents([1])).written == 1
+
+
+def test_updates_of_different_fields_lose_nothing(url):
+    names = [f"n{number}" for number in range(6)]
+
+    def count_up(name):
+        with HybridSearcher(url) as own:
+            for value in range(10):
+                own.update([{"id": 1, name: value}])
+
+    with HybridSearcher(url) as docs, ThreadPoolExecutor(6) as threads:
+        docs.create(Schema({**SCHEMA.fields, **dict.fromkeys(names, int)}, id_type=int))
+        docs.upsert(documents([1]))
+        list(threads.map(count_up, names))
+        assert docs.get([1]) == [documents([1])[0] | dict.fromkeys(names, 9)]
+        assert docs.search("pear", vector=[0, 0]).ids == [1]

@@ -6,8 +6,18 @@ from random import Random
 import pytest
 from pymilvus import AnnSearchRequest, RRFRanker
 
-from hybridsearcher import Dense, DenseField, F, HybridSearcher, Query, Schema, SparseField, Text, TextField
-from hybridsearcher.errors import UnsupportedError
+from hybridsearcher import (
+    Dense,
+    DenseField,
+    F,
+    HybridSearcher,
+    Query,
+    Schema,
+    ScoreFusion,
+    SparseField,
+    Text,
+    TextField,
+)
 from hybridsearcher.testing.corpus import FILTERABLE, Corpus, random_filter, random_test
 from hybridsearcher.testing.reference import passing
 
@@ -31,45 +41,42 @@ def scores(docs, leg):
     return {hit.id: hit.score for hit in docs.search(legs=[leg])}
 
 
-def test_the_default_search_is_native_and_says_how_it_scores(two_texts):
-    hits = two_texts.search("pear", vector=[0, 0], mode="native")
-    assert hits.ids[-1] == "neither"
-    assert "not the sum of boost x BM25" in hits.plan.notes[0]
+def test_the_default_search_is_native(two_texts):
+    assert two_texts.search("pear", vector=[0, 0], mode="native").ids[-1] == "neither"
     assert scores(two_texts, Text("pear")).keys() == {"title", "body", "split"}
     assert two_texts.verify([Query("pear jam", vector=[0, 0])]).ok
-    assert two_texts.get([document["id"] for document in DOCUMENTS]) == DOCUMENTS
 
 
-def test_boosts_are_summed_on_the_client(two_texts):
-    title, body = (scores(two_texts, Text("pear jam", [name])) for name in ("title", "body"))
-    assert (title.keys(), body.keys()) == ({"title", "split"}, {"body", "split"})
-    boosted = Text("pear jam", {"title": 3, "body": 1})
-    assert scores(two_texts, boosted) == pytest.approx(
-        {key: 3 * title.get(key, 0) + body.get(key, 0) for key in title | body}
-    )
-    assert two_texts.search(legs=[boosted, Dense([0, 0])]).plan.code == "text_fields_summed"
-    assert two_texts.search(legs=[Text("pear", {"title": 3}), Dense([0, 0])]).plan.mode == "native"
+def test_any_number_of_fields_is_summed_natively_with_any_boosts(docs):
+    docs.create(Schema({**FIELDS, "note": TextField(), "terms": SparseField()}))
+    docs.upsert(document | {"terms": {1: 1.0}, "note": document["id"]} for document in DOCUMENTS)
+    boosts, text = {"title": 3, "body": 1, "note": 0.5}, "pear jam neither"
+    alone = {name: scores(docs, Text(text, [name])) for name in boosts}
+    summed = {one["id"]: sum(boosts[name] * alone[name].get(one["id"], 0) for name in boosts) for one in DOCUMENTS}
+    assert scores(docs, Text(text, boosts)) == pytest.approx(summed)
+    assert docs.search(legs=[Text(text, boosts), Dense([0, 0])]).plan.mode == "native"
 
 
-def test_match_all_needs_every_word_in_one_field(two_texts):
-    assert scores(two_texts, Text('PEAR, "jam"', match="all")).keys() == {"title", "body"}
-    assert scores(two_texts, Text("?!", match="all")) == {}
+def test_milvus_score_fusion_is_native_where_lite_has_the_right_curve(two_texts):
+    legs = [Dense([0, 0], name="near"), Dense([9, 0], name="far", weight=0.5)]
+    query = Query(legs=legs, fusion=ScoreFusion.milvus())
+    assert (two_texts.search(query).plan.mode, two_texts.verify([query]).ok) == ("native", True)
+    assert two_texts.search("pear", vector=[0, 0], fusion=ScoreFusion.milvus()).plan.code == "wrong_score_curve"
 
 
-def test_a_field_that_got_no_index_of_its_own_is_refused_clearly(docs):
-    docs.create(Schema({**FIELDS, "terms": SparseField()}))
-    docs.upsert(document | {"terms": {1: 1.0}} for document in DOCUMENTS)
-    assert docs.search("pear", vector=[0, 0], sparse={1: 1}).plan.mode == "native"
-    assert scores(docs, Text("pear", ["title"])).keys() == {"title", "split"}
-    with pytest.raises(UnsupportedError, match=r"'body' has no BM25 index.*max_vector_fields"):
-        docs.search(legs=[Text("pear", ["body"])])
-    assert any("body alone" in note for note in docs.describe().notes)
+def test_a_field_can_keep_the_engines_analyser(docs):
+    own = TextField(engine_options={"milvus": {"analyzer_params": {"type": "standard"}}})
+    docs.create(Schema({"own": own, "ours": TextField("en")}))
+    docs.upsert([{"id": "own", "own": "pears"}, {"id": "ours", "ours": "pears"}])
+    assert (docs.search("pear").ids, sorted(docs.search("pears").ids)) == (["ours"], ["ours", "own"])
+    assert docs.search("pears", total=True).total == 2
 
 
 def test_translate_gives_arguments_that_pymilvus_takes(two_texts, pymilvus_client):
     query = Query("pear", vector=[0, 0], where=F("year") < 3)
     [fused] = json.loads(json.dumps(two_texts.translate(query).requests))
     assert fused.pop("method") == "hybrid_search"
+    assert fused.pop("terms") == [{"pear": 1, "1:pear": 1}]
     fused |= {
         "reqs": [AnnSearchRequest(**leg) for leg in fused["reqs"]],
         "ranker": RRFRanker(**fused["ranker"]["params"]),

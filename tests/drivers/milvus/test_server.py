@@ -5,6 +5,7 @@ import json
 import pytest
 
 from hybridsearcher import (
+    RRF,
     Dense,
     DenseField,
     F,
@@ -12,6 +13,7 @@ from hybridsearcher import (
     Query,
     Schema,
     ScoreFusion,
+    Sparse,
     SparseField,
     Text,
     TextField,
@@ -45,7 +47,7 @@ def served(proxy, docs, index_name):
         ({"v": DenseField(1)}, "2 to 32,768"),
         ({"v": DenseField(32_769)}, "2 to 32,768"),
         ({"body": TextField(), "terms": SparseField(), **dict.fromkeys("abc", DenseField(2))}, "needs 5 vector fields"),
-        ({"v": DenseField(2), **{f"n{number}": int for number in range(61)}}, "needs 65 columns"),
+        ({"v": DenseField(2), **{f"n{number}": int for number in range(60)}}, "needs 65 columns"),
         ({"body": TextField("xx")}, "language 'xx'"),
     ],
 )
@@ -80,7 +82,6 @@ def test_sizes_are_counted_in_bytes_and_nothing_is_cut(docs):
         "item": {"tags": ["界" * 21_846]},
         "items": {"tags": ["x"] * 4_097},
         "json": {"extra": {"x": "界" * 21_846}},
-        "joined": {"title": "界" * 11_000, "body": "界" * 11_000},
     }
     fitting = DOCUMENT | {"label": "界" * 21_845, "tags": ["x"] * 4_096}
     documents = [DOCUMENT | values | {"id": key} for key, values in too_big.items()]
@@ -90,25 +91,52 @@ def test_sizes_are_counted_in_bytes_and_nothing_is_cut(docs):
     assert list(docs.scan()) == [fitting]
 
 
-@pytest.mark.parametrize(
-    ("version", "language", "analyzer"),
-    [
-        ("v2.5.4", "en", "english"),
-        ("v2.5.4", "zh", "jieba"),
-        ("v2.6.9", "ja", "icu"),
-        ("v2.5.4", "ja", None),
-        ("milvus_lite-3.2.2", "en", None),
-        ("milvus_lite-3.2.2", "ko", None),
-    ],
-)
-def test_a_language_gets_the_releases_analyser_or_an_error(proxy, index_name, version, language, analyzer):
-    proxy.version, schema = version, Schema({"body": TextField(language)})
-    with HybridSearcher(proxy.url(index_name)) as docs:
-        if analyzer:
-            assert analyzer in docs.preview(schema).analyzers["body"]
-        else:
-            with pytest.raises(UnsupportedError, match=f"language '{language}'"):
-                docs.preview(schema)
+def test_a_server_scores_each_field_by_its_own_bm25(proxy, docs, index_name):
+    with HybridSearcher(proxy.url(index_name)) as served:
+        served.create(Schema({"title": TextField("en"), "body": TextField("en"), "spot": DenseField(2)}))
+        texts = {
+            "title": ("pear jams", "a jar"),
+            "body": ("", "jam of pears"),
+            "split": ("pear", "jam"),
+            "one": ("pear", ""),
+        }
+        served.upsert({"id": key, "title": title, "body": body, "spot": [1, 0]} for key, (title, body) in texts.items())
+
+        def scores(text="pear jam", fields=None, **options):
+            return {hit.id: hit.score for hit in served.search(legs=[Text(text, fields, **options)])}
+
+        title, body = scores(fields=["title"]), scores(fields=["body"])
+        summed = {key: 3 * title.get(key, 0) + body.get(key, 0) for key in texts}
+        assert scores(fields={"title": 3, "body": 1}) == pytest.approx(summed)
+        assert scores(match="all").keys() == {"title", "body", "split"}
+        assert scores(match="phrase").keys() == {"title"}
+        assert scores("pear -jar", operators=True).keys() == {"body", "split", "one"}
+        assert served.search("jam", total=True).total == 3
+        assert served.search("pear", vector=[1, 0]).plan.code == "text_fields_summed"
+        for fusion in (RRF(), ScoreFusion.milvus()):
+            hits = served.search(legs=[Text("pear", ["title"]), Dense([1, 0])], fusion=fusion)
+            assert hits.plan.mode == "native"
+        result = served.upsert([{"id": "long", "body": "界" * 11_000, "spot": [1, 0]}], on_error="collect")
+        assert "terms of 'body'" in result.rejected["long"]
+
+
+def test_a_server_filters_keys_inside_json(served):
+    values = [1, True, "1", 2.5, [1, "a"], [], {}, None]
+    documents = [DOCUMENT | {"id": str(at), "extra": {'a"b': value}} for at, value in enumerate(values)]
+    served.upsert(documents)
+    with HybridSearcher("memory://") as reference:
+        reference.create(SCHEMA)
+        reference.upsert(documents)
+        key = F('extra.a"b')
+        for where in (key == 1, key == True, key > 0, key >= "", key.contains(1), key.is_null()):  # noqa: E712
+            for test in (where, ~where):
+                found, expected = (sorted(one["id"] for one in docs.scan(test)) for docs in (served, reference))
+                assert found == expected, test
+
+
+def test_a_server_refuses_what_needs_a_conditional_write(served):
+    with pytest.raises(UnsupportedError, match=r"'update'.*no conditional write"):
+        served.update([{"id": "a", "label": "x"}])
 
 
 def test_reads_wait_for_this_searchers_writes(proxy, served):
@@ -283,3 +311,12 @@ def test_throttled_writes_slow_down_and_finish(milvus_server, docs, index_name):
         served.upsert([{"id": -1}])
         assert cloud.throttled > MAX_RETRIES
     assert docs.count() == 1_002
+
+
+@pytest.mark.parametrize("min_score", [None, 700.5])
+def test_matches_go_on_past_the_most_hits_of_a_call(milvus_server, docs, index_name, min_score):
+    docs.create(Schema({"terms": SparseField()}, id_type=int))
+    docs.upsert({"id": key, "terms": {1 + key % 3: key + 1}} for key in range(2_400))
+    expected = sum(key % 3 < 2 and key + 1 >= (min_score or 0) for key in range(2_400))
+    with ZillizStandIn(milvus_server) as cloud, HybridSearcher(cloud.url(index_name)) as served:
+        assert served.search(legs=[Sparse({1: 1, 2: 1}, min_score=min_score)], total=True).total == expected > 1_024

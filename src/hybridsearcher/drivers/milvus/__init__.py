@@ -1,6 +1,5 @@
 """Milvus 2.5 to 3.x, and Milvus Lite."""
 
-from hybridsearcher.drivers.milvus.driver import MilvusDriver
-from hybridsearcher.drivers.milvus.lite_driver import MilvusLiteDriver
+from hybridsearcher.drivers.milvus.driver import MilvusDriver, MilvusLiteDriver
 
 __all__ = ["MilvusDriver", "MilvusLiteDriver"]

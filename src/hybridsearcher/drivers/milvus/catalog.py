@@ -4,28 +4,41 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
+from types import GenericAlias
 from typing import Any
 
-from hybridsearcher.drivers.declared import left_out, read_stored_schema, reconcile
+from hybridsearcher.analysis.analyzer import Analyzer
+from hybridsearcher.capabilities import TEXT_CAPABILITIES
+from hybridsearcher.drivers.declared import left_out, read_stored, reconcile, until_upgraded
+from hybridsearcher.drivers.milvus import keys
 from hybridsearcher.drivers.milvus.layout import (
     ALL_TEXT,
     DENSE_TYPES,
     MAX_VARCHAR_BYTES,
     METRICS,
+    TERMS,
     Collection,
     Column,
     DataType,
     Definition,
     Release,
+    TermPlace,
 )
-from hybridsearcher.drivers.milvus.schema import BM25_PREFIX, SCHEMA_PROPERTY, column_names
+from hybridsearcher.drivers.milvus.schema import (
+    ADDED_PROPERTY,
+    BM25_PREFIX,
+    CREATED_PROPERTY,
+    SCHEMA_PROPERTY,
+    column_names,
+)
 from hybridsearcher.errors import InvalidInputError, UnsupportedError, shown
 from hybridsearcher.legs import default_text_fields
 from hybridsearcher.limits import MAX_ID_BYTES, Limits
 from hybridsearcher.schema import RESERVED_PREFIX, DenseField, OpaqueField, Schema, SparseField, TextField
 
 _BM25_FUNCTION = 1
-_STRONG = 0
+_CONSISTENCY_LEVELS = {0: "Strong", 1: "Session", 3: "Eventually"}
+_SINCE_FORMAT_2 = (TEXT_CAPABILITIES - {"typos"}) | {"text_lists", "key_filters", "add_fields"}
 _INDEX_FACTS = ("index_type", "metric_type")
 _PLAIN_TYPES: dict[int, Any] = {
     DataType.BOOL: bool,
@@ -33,6 +46,7 @@ _PLAIN_TYPES: dict[int, Any] = {
     **dict.fromkeys((DataType.FLOAT, DataType.DOUBLE), float),
     DataType.VARCHAR: str,
 }
+_LIST_TYPES = {element: GenericAlias(list, kind) for element, kind in _PLAIN_TYPES.items() if kind is not bool}
 _ANY_JSON = OpaqueField("JSON")
 _METRIC_NAMES: dict[Any, Any] = {theirs: ours for ours, theirs in METRICS.items()}
 
@@ -68,8 +82,22 @@ def read_definition(name: str, described: Mapping[str, Any], indexes: Mapping[st
     stored = described["properties"].get(SCHEMA_PROPERTY)
     if stored is None and described["description"].startswith(f"{SCHEMA_PROPERTY}="):
         stored = described["description"].partition("=")[2]
-    dynamic, strong = described["enable_dynamic_field"], described["consistency_level"] == _STRONG
-    return Definition(name, primary, columns, bm25, stored, dynamic, read_only, described["collection_id"], strong)
+    added = sorted(value for key, value in described["properties"].items() if key.startswith(ADDED_PROPERTY))
+    return Definition(
+        name,
+        primary,
+        columns,
+        bm25,
+        stored,
+        dynamic=described["enable_dynamic_field"],
+        read_only=read_only,
+        number=described["collection_id"],
+        consistency_level=_CONSISTENCY_LEVELS.get(described["consistency_level"], "Bounded"),
+        shards=described["num_shards"] or 1,
+        aliases=tuple(described["aliases"]),
+        added=tuple(value.partition(" ")[2] for value in added),
+        created=described["properties"].get(CREATED_PROPERTY, ""),
+    )
 
 
 def describe(
@@ -82,20 +110,33 @@ def describe(
     dynamic: Mapping[str, Any] | None = None,
     created: str = "",
     file_stamp: str = "",
+    exclusive: bool = False,
+    parked: bool = False,
 ) -> Collection:
     """`dynamic` has the type of each dynamic field that is known."""
     dynamic = dynamic or {}
     key, read_only = _key(definition, id_field), definition.read_only
     if key.name != definition.primary:
         read_only = f"Milvus replaces rows by the primary key {definition.primary!r}, not by id_field"
+    if parked:
+        read_only = "it is being rebuilt. If that was stopped, run `hybridsearcher upgrade URL` to finish it"
+    analyzers: dict[str, Analyzer] = {}
+    term_places = {}
     if definition.stored_schema is None:
         found = _foreign_schema(definition, key, dynamic)
         names = {name: name for name in found.leaves if name in definition.columns}
     else:
-        found = read_stored_schema(definition.stored_schema)
+        found, _, first_analyzers = read_stored(definition.stored_schema)
+        analyzers |= first_analyzers
         names = column_names(found)
         if missing := [path for path, name in names.items() if name not in definition.columns]:
             raise UnsupportedError(f"The collection has lost the column of {missing[0]!r} since it was created.")
+        last = sum(name.startswith(TERMS) for name in definition.columns) - 1
+        for place, path in enumerate(analyzers):
+            term_places[path] = TermPlace(f"{TERMS}{min(place, last)}", f"{place}:" if place > last else "")
+        for added in map(read_stored, definition.added):
+            found, analyzers = found.extended(added.schema.tree), analyzers | dict(added.analyzers)
+            term_places |= {path: TermPlace(f"{TERMS}{last}", f"{keys.key(path)[:6]}:") for path in added.analyzers}
     # What rows happen to hold cannot contradict the caller.
     reconcile_with = found if definition.stored_schema else _foreign_schema(definition, key, {})
     schema = found if declared is None else reconcile(reconcile_with, declared)
@@ -112,7 +153,9 @@ def describe(
         losses.append('The column "id" is not the key, and is read only with id_field="id".')
     elif "id" in dynamic:
         losses.append('The key is presented as "id", which hides the dynamic field of that name.')
-    notes = _notes(definition, release, joined, [path for path in texts if path not in bm25], read_only)
+    notes = _notes(
+        definition, release, joined, [path for path in texts if path not in bm25 and path not in analyzers], read_only
+    )
     return Collection(
         engine="milvus",
         version=release.version,
@@ -120,7 +163,10 @@ def describe(
         identity=identity,
         created=created,
         hidden=frozenset(found.tree.keys() - schema.tree.keys()),
-        analyzers={path: column.params.get("analyzer_params", "standard") for path, column in texts.items()},
+        analyzers={path: column.params.get("analyzer_params", "standard") for path, column in texts.items()}
+        | {path: analyzer.name for path, analyzer in analyzers.items()},
+        term_analyzers=analyzers,
+        lacks=_lacks(definition, release, exclusive=exclusive, parked=parked),
         limits=Limits(
             id_bytes=min(MAX_ID_BYTES, int(key.params.get("max_length", MAX_ID_BYTES))),
             value_bytes=_numbers(columns, "max_length"),
@@ -139,10 +185,35 @@ def describe(
         internal=internal,
         bm25=bm25,
         joined=joined,
+        found=found,
+        term_places=term_places,
+        parked=parked,
         definition=definition,
         file_stamp=file_stamp,
         read_only=read_only,
     )
+
+
+def _lacks(definition: Definition, release: Release, *, exclusive: bool, parked: bool) -> dict[str, str]:
+    lacks = {}
+    if definition.stored_schema is None:
+        foreign = (_SINCE_FORMAT_2 - {"key_filters"}) | {"upgrade"}
+        lacks = dict.fromkeys(
+            sorted(foreign), "Other software made the collection. Copy it to one that `create` makes."
+        )
+    elif not definition.mark:
+        lacks = until_upgraded(_SINCE_FORMAT_2)
+    if parked:
+        lacks |= dict.fromkeys(("delete", "add_fields"), "The collection is being rebuilt.")
+    if release.old_lite:
+        lacks |= dict.fromkeys(("upgrade", "add_fields"), "Milvus Lite 2 can neither rename nor alter a collection.")
+        lacks["operators"] = "Milvus Lite 2 cannot negate a test."
+    if not exclusive:
+        reason = (
+            "Milvus has no conditional write, so this is safe only in a Lite folder, which one process has to itself."
+        )
+        lacks |= dict.fromkeys(("update", "conditional_updates", "scoped_writes"), reason)
+    return lacks
 
 
 def _params(field: Mapping[str, Any]) -> dict[str, str]:
@@ -181,11 +252,11 @@ def _foreign_schema(definition: Definition, key: Column, dynamic: Mapping[str, A
 def _foreign_type(column: Column) -> Any:
     metric = _METRIC_NAMES.get(column.index.get("metric_type"))
     if column.type in DENSE_TYPES and metric:
-        return DenseField(int(column.params["dim"]), metric)
+        return DenseField(int(column.params["dim"]), metric, required=not column.nullable)
     if column.type == DataType.SPARSE_FLOAT_VECTOR:
-        return SparseField()
-    if column.type == DataType.ARRAY and column.element == DataType.VARCHAR:
-        return list[str]
+        return SparseField(required=not column.nullable)
+    if column.type == DataType.ARRAY and column.element in _LIST_TYPES:
+        return _LIST_TYPES[column.element]
     if column.type == DataType.TIMESTAMPTZ:
         return datetime
     name = next((known.name for known in DataType if known == column.type), f"type {column.type}")
@@ -213,9 +284,9 @@ def _notes(
     if joined:
         yield f"The text fields {', '.join(joined)} are searched as one text, of at most 65,535 bytes in all."
     if unindexed:
-        yield f"No vector field was left to search {', '.join(unindexed)} alone; see the option max_vector_fields."
+        yield f"No vector field was left to search {', '.join(unindexed)} alone. Upgrading the collection mends that."
     if release.python_lite and definition.bm25:
-        yield "Milvus Lite keeps BM25 statistics for each segment, and a filter changes them for unflushed rows."
+        yield "Milvus Lite's own BM25 keeps statistics for each segment, so it ranks late documents too low."
     if definition.dynamic:
         yield "The schema lists the dynamic fields that have been met so far. Documents are read with all of theirs."
     if read_only:

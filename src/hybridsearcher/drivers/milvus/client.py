@@ -31,7 +31,11 @@ def calls(pymilvus: Any, request: requests.Rpc) -> Calls:
         case requests.Query():
             return (yield from _query(request))
         case requests.Upsert():
-            yield "upsert", named | {"data": [_row(request.columns, row) for row in request.rows]}
+            yield (
+                "upsert",
+                named
+                | {"data": [_row(request.columns, row) for row in request.rows], "partial_update": request.partial},
+            )
             return 0  # The client keeps the timestamp itself.
         case requests.Delete():
             yield "delete", named | {"filter": request.expr}
@@ -52,6 +56,12 @@ def calls(pymilvus: Any, request: requests.Rpc) -> Calls:
             yield "load_collection", named
         case requests.Drop():
             yield "drop_collection", named
+        case requests.ListCollections():
+            return (yield "list_collections", {})
+        case requests.Rename():
+            yield "rename_collection", {"old_name": request.collection, "new_name": request.new_name}
+        case requests.SetProperties():
+            yield "alter_collection_properties", named | {"properties": dict(request.properties)}
         case requests.Flush():
             yield "flush", named
         case requests.CreateCollection():

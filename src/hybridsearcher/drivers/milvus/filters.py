@@ -6,14 +6,15 @@ import operator
 import re
 from array import array
 from collections.abc import Callable, Iterable, Sequence
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any, NamedTuple
 
-from hybridsearcher.documents import value_at
-from hybridsearcher.drivers.columns import to_microseconds
+from hybridsearcher.drivers.milvus import keys
 from hybridsearcher.drivers.milvus.layout import (
     DYNAMIC,
     FILLERS,
+    KEYS,
+    TAGS,
     USABLE_NAME,
     Collection,
     Column,
@@ -23,7 +24,6 @@ from hybridsearcher.drivers.milvus.layout import (
 from hybridsearcher.errors import UnsupportedError, shown
 from hybridsearcher.filters import And, Filter, Not, Or, Test
 from hybridsearcher.limits import INT64
-from hybridsearcher.schema import Document
 
 
 class _Comparison(NamedTuple):
@@ -39,6 +39,7 @@ _COMPARISONS = {
     "gt": _Comparison(">", "<=", operator.gt),
     "gte": _Comparison(">=", "<", operator.ge),
 }
+_MOST_TAGS = 64
 _ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n", "\r": "\\r"})
 _ASTRAL = re.compile("[\U00010000-\U0010ffff]")
 _LAST_CHARACTER = chr(0x10FFFF)
@@ -72,6 +73,22 @@ def both(*expressions: str) -> str:
     return _join(given, either=False) if given else ""
 
 
+def either(*expressions: str) -> str:
+    return _join(expressions, either=True)
+
+
+def has_token(release: Release, column: str, token: str, *, negated: bool = False) -> str:
+    """For a column of ours that has spaces around its tokens, in which no character means anything to LIKE."""
+    text = f"{column} like {literal(release, f'% {token} %')}"
+    return f"not ({text})" if negated else text
+
+
+def has_value(collection: Collection, path: str) -> str:
+    """Empty unless this is an optional vector, whose column then holds a filler that no leg may find."""
+    flagged = collection.columns[path].name in collection.null_flags
+    return _is_null(collection, path, collection.columns[path], negated=True) if flagged else ""
+
+
 def expression(collection: Collection, where: Filter | None, *, negated: bool = False) -> str:
     """Negation is pushed down into single tests, since releases disagree on what "not" does when it meets a null."""
     if where is None:
@@ -84,17 +101,23 @@ def expression(collection: Collection, where: Filter | None, *, negated: bool = 
     assert isinstance(where, Test)
     column = collection.key if where.path == "id" else collection.columns.get(where.path)
     if column is None:
-        return _inside_json(collection, where, negated)
+        return (_by_key if collection.ours else _inside_json)(collection, where, negated)
     release, op = collection.release, where.op
     if op == "null":
-        return _is_null(collection, column, negated=negated)
+        return _is_null(collection, where.path, column, negated=negated)
+    if op == "contains" and TAGS in collection.internal:
+        return has_token(release, TAGS, keys.tag(where.path, where.value, listed=True), negated=negated)
     value = [_stored(column, item) for item in where.value] if op == "in" else _stored(column, where.value)
     text = _test(release, column.name, op, value, negated)
     if column.nullable:
         needs_guard = negated
     else:
         needs_guard = column.name in collection.null_flags and _holds(FILLERS[column.type], op, value)
-    return _join([text, _is_null(collection, column, negated=not negated)], either=negated) if needs_guard else text
+    return (
+        _join([text, _is_null(collection, where.path, column, negated=not negated)], either=negated)
+        if needs_guard
+        else text
+    )
 
 
 def _join(parts: Sequence[str], *, either: bool) -> str:
@@ -135,26 +158,16 @@ def _after_prefix(prefix: str) -> str | None:
     return stem[:-1] + chr(0xE000 if following == 0xD800 else following)
 
 
-def _is_null(collection: Collection, column: Column, *, negated: bool) -> str:
+def _is_null(collection: Collection, path: str, column: Column, *, negated: bool) -> str:
     if column.nullable:
         return f"{column.name} is not null" if negated else f"{column.name} is null"
+    if column.name in collection.null_flags and TAGS in collection.internal:
+        return has_token(collection.release, TAGS, keys.key(path), negated=not negated)
     if column.name in collection.null_flags:
         return f"{collection.nulls}[{collection.null_flags[column.name]}] == {'false' if negated else 'true'}"
     # Never null, and the server refuses a bare "true" or "false".
     key, some = collection.primary.name, collection.some_key
     return _join([_test(collection.release, key, op, some, negated) for op in ("lt", "gte")], either=negated)
-
-
-def passes(where: Filter, document: Document) -> bool:
-    """What `expression` finds, for a document that is already here."""
-    if isinstance(where, Not):
-        return not passes(where.part, document)
-    if isinstance(where, And | Or):
-        return (all if isinstance(where, And) else any)(passes(part, document) for part in where.parts)
-    assert isinstance(where, Test)
-    if (held := value_at(document, where.path)) is None:
-        return where.op == "null"
-    return where.op != "null" and _holds(held, where.op, where.value)
 
 
 def _holds(held: Any, op: str, value: Any) -> bool:
@@ -166,29 +179,69 @@ def _holds(held: Any, op: str, value: Any) -> bool:
 
 
 def _stored(column: Column, value: Any) -> Any:
-    if isinstance(value, datetime) and column.type != DataType.TIMESTAMPTZ:
-        return to_microseconds(value)
-    if column.type == DataType.FLOAT and isinstance(value, float) and abs(value) < 3.4e38:
+    if column.type != DataType.TIMESTAMPTZ:
+        value = keys.as_number(value)
+    if DataType.FLOAT in (column.type, column.element) and isinstance(value, float) and abs(value) < 3.4e38:
         return array("f", [value])[0]
     return value
 
 
+def _by_key(collection: Collection, test: Test, negated: bool) -> str:
+    """For a value of one of our collections that has no column. See `keys.py`."""
+    release, path, op = collection.release, test.path, test.op
+    declared = path in collection.found.leaves
+    if KEYS not in collection.internal or not (declared or collection.found.is_undeclared(path)):
+        raise UnsupportedError(f"The collection {collection.name} has no column that could hold {shown(path)}.")
+    given = test.value if op == "in" else [test.value]
+    if not declared and isinstance(given[0], date):
+        raise UnsupportedError(f"Milvus cannot compare times inside JSON, where it keeps {shown(path)}.")
+    values = list(map(keys.as_number, given))
+    scalar, listed = op != "contains", op == "contains" or (op == "in" and not declared)
+    if TAGS in collection.internal and op == "null":
+        return has_token(release, TAGS, keys.key(path), negated=not negated)
+    if TAGS in collection.internal and op in ("eq", "in", "contains") and len(values) <= _MOST_TAGS:
+        tags = [keys.tag(path, value) for value in values if scalar]
+        tags += [keys.tag(path, value, listed=True) for value in values if listed]
+        return _join([has_token(release, TAGS, tag, negated=negated) for tag in tags], either=not negated)
+
+    subjects = {letter: f'{KEYS}["{keys.key(path)}{letter}"]' for letter in keys.LETTERS}
+    if op == "null":
+        return _join([f"{one} is {'not ' * negated}null" for one in subjects.values()], either=negated)
+    tests = []
+    if scalar:
+        subject = subjects[keys.letter(values[0])]
+        tests.append((subject, _test(release, subject, op, values if op == "in" else values[0], negated)))
+    if listed:
+        items = ", ".join(literal(release, keys.item(value)) for value in values)
+        text = f"array_contains_any({subjects[keys.LIST]}, [{items}])"
+        tests.append((subjects[keys.LIST], f"not ({text})" if negated else text))
+    return _join([either(text, f"{one} is null") if negated else text for one, text in tests], either=not negated)
+
+
 def _inside_json(collection: Collection, test: Test, negated: bool) -> str:
-    first, *keys = test.path.split(".")
+    first, *names = test.path.split(".")
     column = collection.columns.get(first)
     if column is not None and column.type == DataType.JSON:
         subject = column.name
     elif column is None and collection.dynamic:
         # Lite takes the bare name in more kinds of test.
-        subject, keys = (first, keys) if USABLE_NAME.fullmatch(first) else (DYNAMIC, [first, *keys])
+        subject, names = (first, names) if USABLE_NAME.fullmatch(first) else (DYNAMIC, [first, *names])
     else:
         raise UnsupportedError(f"The collection {collection.name} has no column that could hold {shown(test.path)}.")
-    if not all(map(_PLAIN_KEY.fullmatch, keys)):
+    if not all(map(_PLAIN_KEY.fullmatch, names)):
         raise UnsupportedError(f"Milvus cannot name the JSON key {shown(test.path)} in a filter.")
-    if isinstance(test.value[0] if test.op == "in" else test.value, datetime):
+    if isinstance(test.value[0] if test.op == "in" else test.value, date):
         raise UnsupportedError(f"Milvus cannot compare times inside JSON, where it keeps {shown(test.path)}.")
-    subject += "".join(f"[{literal(collection.release, key)}]" for key in keys)
+    subject += "".join(f"[{literal(collection.release, key)}]" for key in names)
     if test.op == "null":
         return f"{subject} is not null" if negated else f"{subject} is null"
-    text = _test(collection.release, subject, test.op, test.value, negated)
-    return _join([text, f"{subject} is null"], either=True) if negated else text
+    release, first_value = collection.release, test.value[0] if test.op == "in" else test.value
+    text = _test(release, subject, test.op, test.value, negated)
+    if negated:
+        # A value of another type fails a comparison and its opposite.
+        other = either(f"{subject} >= 0", f"{subject} < 0") if isinstance(first_value, str) else f'{subject} >= ""'
+        text = either(text, f"{subject} is null", *([other] if test.op not in ("eq", "in", "contains") else []))
+    if test.op == "in" and collection.schema.is_undeclared(test.path):
+        listed = f"array_contains_any({subject}, [{', '.join(literal(release, value) for value in test.value)}])"
+        return both(text, either(f"not ({listed})", f"{subject} is null")) if negated else either(text, listed)
+    return text

@@ -7,9 +7,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from hybridsearcher.results import IndexInfo
+from hybridsearcher.schema import Schema
 
 MAX_HITS = 16_384
 MAX_VARCHAR_BYTES = 65_535
@@ -23,7 +24,16 @@ DYNAMIC = "$meta"
 REST = "_hs_rest"
 NULLS = "_hs_nulls"
 """From format 2 its name ends in the creation mark, so a request that was built for an earlier collection fails."""
+KEYS = "_hs_keys"
+TERMS = "_hs_terms_"
 ALL_TEXT = "_hs_text"
+"""Only in format 1: the top-level text fields, joined."""
+# Only on Lite.
+WEIGHTS = "_hs_weights"
+TAGS = "_hs_tags"
+DRAW = "_hs_draw"
+DRAWS = 2**31
+"""`DRAW` is a hash of the id below this, by which the rows are cut into random slices."""
 NO_VECTOR = "_hs_no_vector"
 
 METRICS = {"cosine": "COSINE", "l2": "L2", "ip": "IP"}
@@ -124,7 +134,7 @@ class Column:
     """The parameters of its index, such as index_type and metric_type."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Definition:
     """A collection in Milvus's terms, as planned here or as the engine describes it."""
 
@@ -139,16 +149,32 @@ class Definition:
     read_only: str | None = None
     number: int = 0
     """The server's id for it. Lite has none."""
-    strong: bool = False
-    """Whether its own consistency level is Strong."""
+    consistency_level: str = "Bounded"
+    shards: int = 1
+    aliases: tuple[str, ...] = ()
+    added: tuple[str, ...] = ()
+    """The stored schema of each field that was added without a column, in order."""
+    created: str = ""
+    """The creation mark that it took over when it was rebuilt."""
 
     @property
+    def strong(self) -> bool:
+        return self.consistency_level == "Strong"
+
+    @cached_property
     def nulls(self) -> str:
         return next((name for name in self.columns if name.startswith(NULLS)), NULLS)
 
-    @property
+    @cached_property
     def mark(self) -> str:
         return self.nulls.removeprefix(NULLS).lstrip("_")
+
+
+class TermPlace(NamedTuple):
+    """Where a text field's terms are. See `terms.py`."""
+
+    column: str
+    prefix: str
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -156,6 +182,8 @@ class Collection(IndexInfo):
     name: str
     release: Release
     ours: bool
+    found: Schema
+    """The collection's own schema, whatever the caller declares."""
     primary: Column
     key: Column
     """The column presented as "id": the primary key, unless `id_field` names another."""
@@ -167,6 +195,9 @@ class Collection(IndexInfo):
     """The column to search, by the path of a text field or by `ALL_TEXT`."""
     joined: tuple[str, ...] = ()
     """The text fields that `ALL_TEXT` holds."""
+    term_places: Mapping[str, TermPlace]
+    parked: bool = False
+    """Whether it is being rebuilt, and so has another name."""
     definition: Definition = field(repr=False)
     file_stamp: str = ""
     """For a Lite folder, what changes whenever the collection is made or altered."""
@@ -180,9 +211,15 @@ class Collection(IndexInfo):
         return self.definition.dynamic
 
     @cached_property
+    def weighted(self) -> bool:
+        """Whether text is scored by `weights.py`, and not by Milvus's BM25."""
+        return WEIGHTS in self.internal
+
+    @cached_property
     def null_flags(self) -> Mapping[str, int]:
         """Each column's place in `NULLS`, by name."""
-        flagged = [column.name for column in self.columns.values() if self.ours and column.type in FILLERS]
+        required = self.found.required_vectors
+        flagged = [column.name for path, column in self.columns.items() if self.ours and path not in required]
         return {name: place for place, name in enumerate(flagged)}
 
     @property

@@ -20,7 +20,7 @@ class PageSizes:
 
     def rows(self, definition: Definition, names: Sequence[str]) -> int:
         size = self._row_bytes.get(tuple(names)) or sum(_full_size(definition.columns.get(name)) for name in names)
-        return max(2, min(MAX_ROWS, _PAGE_BYTES // size))
+        return max(2, _PAGE_BYTES // size)
 
     def note(self, names: Sequence[str], columns: Mapping[str, list[Any]]) -> None:
         if rows := max(map(len, columns.values()), default=0):

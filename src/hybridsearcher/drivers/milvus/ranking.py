@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import json
+import operator
 import re
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from hybridsearcher.drivers.milvus.filters import both, expression, literal, one_of
-from hybridsearcher.drivers.milvus.layout import ALL_TEXT, MAX_HITS, METRICS, Collection, DataType
+from hybridsearcher.drivers.milvus import terms
+from hybridsearcher.drivers.milvus.filters import both, expression, has_value, literal, one_of
+from hybridsearcher.drivers.milvus.layout import ALL_TEXT, MAX_HITS, METRICS, WEIGHTS, Collection, DataType
 from hybridsearcher.drivers.milvus.requests import Ann, Consistency, HybridSearch, Ranker, Search
 from hybridsearcher.drivers.milvus.schema import STANDARD_ANALYZER
+from hybridsearcher.drivers.milvus.weights import Tally
 from hybridsearcher.drivers.searches import DenseLeg, EngineLeg, NativeSearch, Refusal, SparseLeg, TextLeg
 from hybridsearcher.errors import InvalidInputError, UnsupportedError
 from hybridsearcher.fusion import RRF, Ranked, ScoreFusion, from_milvus_score
@@ -33,22 +36,22 @@ class Part(NamedTuple):
     boost: float = 1.0
 
 
-def parts(collection: Collection, leg: EngineLeg) -> list[Part]:
-    expr = expression(collection, leg.where)
+def parts(collection: Collection, leg: EngineLeg, tally: Tally | None, within: str = "") -> list[Part]:
+    expr = both(expression(collection, leg.where), within)
     params = dict(leg.options)
     if {"radius", "range_filter"} & params.keys():
         raise UnsupportedError("Milvus's range search is not offered: some releases ignore it inside a fusion.")
     if isinstance(leg, TextLeg):
-        boosts = _text_indexes(collection, leg)
-        depth = leg.window if len(boosts) == 1 else _field_depth(leg)
-        found = []
-        for path, boost in boosts.items():
+        summed = leg.combine == "sum" and count_parts(collection, leg) > 1
+        ann = Ann("", DataType.VARCHAR, "BM25", _dumps(params), _field_depth(leg) if summed else leg.window, expr)
+        found = [_term_part(collection, leg, paths, ann, tally) for paths in _term_groups(collection, leg)]
+        for path, boost in _text_indexes(collection, leg).items():
             required = _every_word(collection, path, leg.text) if leg.match == "all" else ""
-            ann = Ann(collection.bm25[path], DataType.VARCHAR, "BM25", _dumps(params), depth, both(expr, required))
-            found.append(Part(ann, leg.text, boost))
+            found.append(Part(ann._replace(column=collection.bm25[path], expr=both(expr, required)), leg.text, boost))
         return found
     if (column := collection.columns.get(leg.path)) is None:
         raise UnsupportedError(f"The collection {collection.name} has no vector column {leg.path!r}.")
+    expr = both(expr, has_value(collection, leg.path))
     if isinstance(leg, SparseLeg):
         return [Part(Ann(column.name, column.type, "IP", _dumps(params), leg.window, expr), leg.weights)]
     index_type = _index_type(collection, leg)
@@ -62,6 +65,37 @@ def parts(collection: Collection, leg: EngineLeg) -> list[Part]:
     if isinstance(ef := params.get("ef"), int) and ef < leg.window:
         raise InvalidInputError(f"Milvus needs an ef of at least the window, {leg.window:,}, not {ef:,}.")
     return [Part(Ann(column.name, column.type, METRICS[leg.metric], _dumps(params), leg.window, expr), leg.vector)]
+
+
+def _term_groups(collection: Collection, leg: TextLeg) -> list[list[str]]:
+    """The fields with our terms, grouped by the one search that scores them."""
+    groups: dict[Hashable, list[str]] = {}
+    for path in leg.terms.counts if leg.terms else ():
+        together = None if collection.weighted else (collection.term_places[path].column, leg.boosts[path])
+        groups.setdefault(path if leg.combine == "best" else together, []).append(path)
+    return list(groups.values())
+
+
+def count_parts(collection: Collection, leg: TextLeg) -> int:
+    return len(_term_groups(collection, leg)) + len(_text_indexes(collection, leg))
+
+
+def _term_part(collection: Collection, leg: TextLeg, paths: Sequence[str], ann: Ann, tally: Tally | None) -> Part:
+    assert leg.terms is not None
+    counted = [
+        (terms.tokens(collection.term_places[path].prefix, term), count, leg.boosts[path])
+        for path in paths
+        for term, count in leg.terms.counts[path].items()
+    ]
+    expr = both(ann.expr, terms.constraints(collection, leg.terms))
+    if tally is None:
+        column = collection.definition.bm25[collection.term_places[paths[0]].column]
+        text = " ".join(token for token, count, _ in counted for _ in range(count))
+        return Part(ann._replace(column=column, expr=expr), text, leg.boosts[paths[0]])
+    if any(tally.collides(token) for token, _, _ in counted):
+        expr = both(expr, terms.has_a_term(collection, leg.terms))
+    weights = tally.query_weights({token: count * boost for token, count, boost in counted})
+    return Part(ann._replace(column=WEIGHTS, data_type=DataType.SPARSE_FLOAT_VECTOR, metric="IP", expr=expr), weights)
 
 
 def _dumps(params: dict[str, Any]) -> str:
@@ -81,20 +115,19 @@ def _field_depth(leg: TextLeg) -> int:
 
 
 def _text_indexes(collection: Collection, leg: TextLeg) -> dict[str, float]:
-    """The boost of each BM25 index that serves the leg."""
-    boosts = set(leg.boosts.values())
-    if leg.match == "any" and len(boosts) == 1 and leg.boosts.keys() == set(collection.joined):
-        return {ALL_TEXT: boosts.pop()}
-    for path in leg.boosts:
+    """The boost of each BM25 index that serves the fields which Milvus analyses."""
+    boosts = {path: leg.boosts[path] for path in leg.engine_fields}
+    if leg.match == "any" and len(distinct := set(boosts.values())) == 1 and boosts.keys() == set(collection.joined):
+        return {ALL_TEXT: distinct.pop()}
+    for path in boosts:
         if path not in collection.bm25:
             remedy = (
-                'Search all the text fields, without boosts or match="all", or create the collection with a higher '
-                'engine_options={"milvus": {"max_vector_fields": ...}} if the server allows it.'
+                "Run `hybridsearcher upgrade URL`, after which any field can be searched."
                 if path in collection.joined
                 else "Milvus searches only text that feeds a BM25 function."
             )
             raise UnsupportedError(f"The field {path!r} has no BM25 index of its own. {remedy}")
-    return dict(leg.boosts)
+    return boosts
 
 
 def _every_word(collection: Collection, path: str, text: str) -> str:
@@ -117,7 +150,7 @@ def notes(collection: Collection, legs: Sequence[EngineLeg]) -> Iterator[str]:
                     f"The leg {leg.name!r} is one BM25 score over {', '.join(leg.boosts)} joined, not the sum of "
                     "boost x BM25: the fields share their word counts and their length."
                 )
-            else:
+            elif leg.combine == "sum" and count_parts(collection, leg) > 1:
                 yield f"The leg {leg.name!r} sums boost x BM25 over the best {_field_depth(leg):,} of each field."
         elif isinstance(leg, DenseLeg) and leg.candidates:
             index_type = _index_type(collection, leg)
@@ -127,7 +160,7 @@ def notes(collection: Collection, legs: Sequence[EngineLeg]) -> Iterator[str]:
 
 def refusal(collection: Collection, search: NativeSearch) -> Refusal | None:
     fusion, weights = search.fusion, [leg.weight for leg in search.legs]
-    boosts = [_text_indexes(collection, leg).values() for leg in search.legs if isinstance(leg, TextLeg)]
+    texts = [leg for leg in search.legs if isinstance(leg, TextLeg)]
     if isinstance(fusion, RRF):
         if any(weight != 1 for weight in weights):
             return Refusal("weighted_rrf", "Milvus's RRFRanker would ignore the weights.")
@@ -139,10 +172,14 @@ def refusal(collection: Collection, search: NativeSearch) -> Refusal | None:
         return Refusal("wrong_score_curve", "The WeightedRanker of Milvus Lite 2 bends BM25 as if it were a distance.")
     elif not all(0 < weight <= 1 for weight in weights):
         return Refusal("weights_out_of_range", "Milvus's WeightedRanker needs weights above 0 and at most 1.")
-    elif any(boost != 1 for leg in boosts for boost in leg):
+    elif collection.weighted and any(leg.terms for leg in texts):
+        return Refusal(
+            "wrong_score_curve", "Lite scores text as an inner product, which WeightedRanker bends otherwise."
+        )
+    elif any(boost != 1 for leg in texts for boost in leg.boosts.values()):
         return Refusal("boosted_text", "Milvus's WeightedRanker cannot boost a text field.")
-    if any(len(leg) > 1 for leg in boosts):
-        return Refusal("text_fields_summed", "A text leg sums several BM25 indexes, which Milvus cannot rank as one.")
+    if any(count_parts(collection, leg) != 1 for leg in texts):
+        return Refusal("text_fields_summed", "A text leg joins several searches, which Milvus cannot rank as one.")
     release = collection.release
     if not release.lite and any(first <= release.number < fixed for first, fixed in _FAILS_ON_EMPTY_LEG):
         return Refusal("empty_leg_fails", f"Milvus {release.version} can fail a fusion when one leg finds nothing.")
@@ -191,9 +228,9 @@ def next_call(collection: Collection, part: Part, found: Sequence[Id]) -> Part:
 
 
 def fusions(
-    collection: Collection, wanted: Sequence[NativeSearch], consistency: Consistency
+    collection: Collection, wanted: Sequence[NativeSearch], tally: Tally | None, consistency: Consistency
 ) -> list[tuple[HybridSearch, list[int]]]:
-    legs = [[parts(collection, leg)[0] for leg in search.legs] for search in wanted]
+    legs = [[parts(collection, leg, tally)[0] for leg in search.legs] for search in wanted]
     release = collection.release
     rankers = [_ranker(search, release.max_hits) for search in wanted]
     shapes = [(ranker, tuple(part.ann for part in own)) for ranker, own in zip(rankers, legs, strict=True)]
@@ -219,8 +256,9 @@ def leg_result(leg: EngineLeg, own: Sequence[Part], hits: Sequence[Ranked]) -> R
         boost = own[0].boost
         return Ranked(hits[0].ids, scores[0] if boost == 1 else [boost * score for score in scores[0]])
     totals: dict[Id, float] = {}
+    join = max if isinstance(leg, TextLeg) and leg.combine == "best" else operator.add
     for part, found, field_scores in zip(own, hits, scores, strict=True):
         for key, score in zip(found.ids, field_scores, strict=True):
-            totals[key] = totals.get(key, 0.0) + part.boost * score
+            totals[key] = join(totals.get(key, 0.0), part.boost * score)
     best = sorted(totals, key=lambda key: (-totals[key], key))[: leg.window]
     return Ranked(best, [totals[key] for key in best])

@@ -6,14 +6,14 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any, ClassVar, NamedTuple
 
 from hybridsearcher.drivers.milvus.fielddata import decode, dense_bytes, sparse_bytes
 from hybridsearcher.drivers.milvus.layout import Column, DataType, Definition
-from hybridsearcher.drivers.steps import Request
+from hybridsearcher.drivers.steps import Request, Steps
 from hybridsearcher.errors import EngineUnavailableError
 from hybridsearcher.fusion import Ranked
 
@@ -132,6 +132,8 @@ class Describe(Rpc):
             "properties": _mapping(reply.properties),
             "collection_id": reply.collectionID,
             "consistency_level": reply.consistency_level,
+            "num_shards": reply.shards_num,
+            "aliases": reply.aliases,
         }
 
 
@@ -157,6 +159,43 @@ class IsLoaded(_Read):
 
 class Drop(Rpc):
     method = "DropCollection"
+
+
+class ListCollections(Rpc):
+    method = "ShowCollections"
+
+    def arguments(self, protos: Protos) -> dict[str, Any]:
+        return {}
+
+    def read(self, reply: Any) -> list[str]:
+        return list(reply.collection_names)
+
+
+@dataclass(slots=True)
+class Rename(Rpc):
+    method = "RenameCollection"
+    repeatable = False
+    new_name: str
+
+    def arguments(self, protos: Protos) -> dict[str, Any]:
+        return {"oldName": self.collection, "newName": self.new_name}
+
+
+@dataclass(slots=True)
+class SetProperties(Rpc):
+    method = "AlterCollection"
+    properties: Mapping[str, str]
+
+    def arguments(self, protos: Protos) -> dict[str, Any]:
+        return {"collection_name": self.collection, "properties": pairs(self.properties)}
+
+
+@dataclass(slots=True)
+class Alone(Rpc):
+    """Steps that the transport runs while every other write to the Lite folder waits. Gives their result."""
+
+    method = "Alone"
+    steps: Callable[[], Steps[Any]]
 
 
 class Flush(Rpc):
@@ -229,10 +268,14 @@ class Upsert(Rpc):
     """The same values, as the fields of FieldData messages."""
     floats: Mapping[str, bytes]
     """The data of the float vector columns, by name."""
+    partial: bool = False
 
     def message(self, protos: Protos) -> Any:
         request = protos.milvus.UpsertRequest(
-            collection_name=self.collection, num_rows=len(self.rows), fields_data=self.encoded
+            collection_name=self.collection,
+            num_rows=len(self.rows),
+            fields_data=self.encoded,
+            partial_update=self.partial,
         )
         for column in request.fields_data:
             if floats := self.floats.get(column.field_name):
@@ -291,6 +334,18 @@ class Query(_Read):
             "output_fields": list(self.output_fields),
             **self.consistency.show(),
         }
+
+
+class TermWeights(dict[int, float]):
+    """A sparse query that stands for text."""
+
+    terms: Mapping[str, float]
+    """The boost of each term, which `translate` shows beside the numbers."""
+
+
+def _terms_shown(queries: Iterable[Any]) -> dict[str, Any]:
+    terms = [dict(query.terms) for query in queries if isinstance(query, TermWeights)]
+    return {"terms": terms} if terms else {}
 
 
 class Ann(NamedTuple):
@@ -390,6 +445,7 @@ class Search(_Ranking):
             "method": "search",
             "collection_name": self.collection,
             **self.ann.show(self.queries, "search_params", "filter"),
+            **_terms_shown(self.queries),
             "output_fields": list(self.output_fields),
             **self.consistency.show(),
         }
@@ -424,6 +480,7 @@ class HybridSearch(_Ranking):
             "method": "hybrid_search",
             "collection_name": self.collection,
             "reqs": [ann.show(queries, "param", "expr") for ann, queries in self.legs],
+            **_terms_shown(query for _, queries in self.legs for query in queries),
             "ranker": {"strategy": self.ranker.strategy, "params": json.loads(self.ranker.params)},
             "limit": self.ranker.limit,
             "output_fields": list(self.output_fields),

@@ -7,18 +7,25 @@ import re
 import secrets
 from collections.abc import Mapping
 from dataclasses import replace
-from importlib.util import find_spec
 from typing import Any
 
+from hybridsearcher.analysis.analyzer import analyzers_for
+from hybridsearcher.analysis.digest import digest
 from hybridsearcher.drivers.declared import stored_schema
 from hybridsearcher.drivers.milvus.layout import (
-    ALL_TEXT,
+    DENSE_TYPES,
+    DRAW,
+    KEYS,
     MAX_VARCHAR_BYTES,
     METRICS,
     NO_VECTOR,
     NULLS,
     REST,
+    TAGS,
+    TERMS,
     USABLE_NAME,
+    WEIGHTS,
+    Collection,
     Column,
     DataType,
     Definition,
@@ -26,17 +33,26 @@ from hybridsearcher.drivers.milvus.layout import (
 )
 from hybridsearcher.drivers.milvus.requests import CreateCollection, CreateIndex
 from hybridsearcher.errors import InvalidInputError, UnsupportedError, shown
-from hybridsearcher.legs import default_text_fields
 from hybridsearcher.limits import MAX_ID_BYTES, check_count
 from hybridsearcher.schema import DenseField, Field, Schema, TextField
 
 SCHEMA_PROPERTY = "hybridsearcher.schema"
+CREATED_PROPERTY = "hybridsearcher.created"
+ADDED_PROPERTY = "hybridsearcher.added."
 BM25_PREFIX = "_hs_bm25_"
 STANDARD_ANALYZER = {"type": "standard"}
 
+_WHITESPACE_ANALYZER = {"tokenizer": "whitespace"}
+_LITE_VARCHAR_LENGTH = 2**24
 _DIMENSIONS = range(2, 32_768 + 1)
 _MAX_ARRAY_ITEMS = 4_096
-_CREATE_OPTIONS = {"max_vector_fields": 4, "max_fields": 64, "num_shards": 1, "consistency_level": "Bounded"}
+_DEFAULT_VECTOR_FIELDS = 4
+_CREATE_OPTIONS = {
+    "max_vector_fields": _DEFAULT_VECTOR_FIELDS,
+    "max_fields": 64,
+    "num_shards": 1,
+    "consistency_level": "Bounded",
+}
 _FIELD_OPTIONS = ("analyzer_params", "index_type", "params", "is_partition_key")
 _TYPES = {
     "text": DataType.VARCHAR,
@@ -45,7 +61,7 @@ _TYPES = {
     "datetime": DataType.INT64,
     "float": DataType.DOUBLE,
     "bool": DataType.BOOL,
-    "list[str]": DataType.ARRAY,
+    "date": DataType.INT64,
     "dense": DataType.FLOAT_VECTOR,
     "sparse": DataType.SPARSE_FLOAT_VECTOR,
 }
@@ -66,30 +82,68 @@ def plan(name: str, release: Release, schema: Schema, options: Mapping[str, Any]
     key = _varchar("id", MAX_ID_BYTES) if schema.id_type is str else Column("id", DataType.INT64)
     columns = [key, *(_column(column, path, schema.leaves[path], release) for path, column in names.items())]
     columns += [Column(REST, DataType.JSON), _array(f"{NULLS}_{secrets.token_hex(8)}", DataType.BOOL)]
+    columns.append(Column(KEYS, DataType.JSON))
     by_name = {column.name: column for column in columns}
 
-    # One BM25 function reads one column, so the default search needs the text fields joined in another.
-    needed, optional = [names[path] for path in schema.of_type(TextField)], []
-    texts = [names[path] for path in default_text_fields(schema)]
-    analyzers = {by_name[text].params["analyzer_params"] for text in texts}
-    if len(texts) > 1 and len(analyzers) == 1:
-        by_name[ALL_TEXT] = _varchar(ALL_TEXT, enable_analyzer="true", analyzer_params=analyzers.pop())
-        needed, optional = [ALL_TEXT, *(text for text in needed if text not in texts)], texts
-    vectors = len(schema.vectors) + len(needed)
+    own = _engine_analyzed(schema)
+    analyzers = analyzers_for(schema, own)
+    vectors = len(schema.vectors) + len(own) + bool(analyzers)
     _check_room("vector fields, counting one for each BM25 index", vectors, "max_vector_fields", settings)
-    searched = needed + optional[: settings["max_vector_fields"] - vectors]
+    # One BM25 function reads one column. The fields that find no room for their own share the last.
+    term_columns = min(len(analyzers), settings["max_vector_fields"] - vectors + 1)
+    columns_on_a_server = len(by_name) + len(own) + 2 * term_columns + (not vectors)
+    _check_room("columns, counting hidden ones", columns_on_a_server, "max_fields", settings)
 
+    searched = {names[path]: by_name[names[path]].index for path in own}
+    if release.python_lite:
+        hidden = [_varchar(TAGS, _LITE_VARCHAR_LENGTH)]
+        if analyzers:
+            weights = Column(WEIGHTS, DataType.SPARSE_FLOAT_VECTOR, index=_sparse_index({}, "IP"))
+            hidden += [_varchar(f"{TERMS}0", _LITE_VARCHAR_LENGTH), weights, Column(DRAW, DataType.INT32)]
+    else:
+        hidden = [_text(f"{TERMS}{number}", _WHITESPACE_ANALYZER, release) for number in range(term_columns)]
+        searched |= {column.name: by_name[names[path]].index for column, path in zip(hidden, analyzers, strict=False)}
+    by_name |= {column.name: column for column in hidden}
+    for path in schema.of_type(TextField):
+        by_name[names[path]] = replace(by_name[names[path]], index={})
     bm25 = {text: BM25_PREFIX + text for text in searched}
     for text, output in bm25.items():
-        index = {"index_type": "SPARSE_INVERTED_INDEX", **by_name[text].index, "metric_type": "BM25"}
-        by_name[output] = Column(output, DataType.SPARSE_FLOAT_VECTOR, index=index)
-    for text in (*needed, *optional):
-        by_name[text] = replace(by_name[text], index={})
+        by_name[output] = Column(output, DataType.SPARSE_FLOAT_VECTOR, index=_sparse_index(searched[text], "BM25"))
     if not vectors:
         index = {"index_type": "FLAT", "metric_type": "L2"}
         by_name[NO_VECTOR] = Column(NO_VECTOR, DataType.FLOAT_VECTOR, params={"dim": "2"}, index=index)
-    _check_room("columns, counting hidden ones", len(by_name), "max_fields", settings)
-    return Definition(name, key.name, by_name, bm25, stored_schema(schema))
+    return Definition(name, key.name, by_name, bm25, stored_schema(schema, analyzers))
+
+
+def options_like(definition: Definition) -> dict[str, Any]:
+    """For a collection that takes the place of this one."""
+    kinds = (*DENSE_TYPES, DataType.SPARSE_FLOAT_VECTOR)
+    vectors = sum(column.type in kinds for column in definition.columns.values())
+    return {
+        # The server refuses more than it is set to allow.
+        "max_fields": 10_000,
+        "max_vector_fields": max(vectors, _DEFAULT_VECTOR_FIELDS),
+        "num_shards": definition.shards,
+        "consistency_level": definition.consistency_level,
+    }
+
+
+def needs_columns(collection: Collection, extended: Schema) -> bool:
+    """Whether the new fields of a schema cannot do with the columns that are there."""
+    new = {path: leaf for path, leaf in extended.leaves.items() if path not in collection.found.leaves}
+    return any(
+        path in extended.vectors or _options(leaf) or (leaf.kind == "text" and not collection.term_places)
+        for path, leaf in new.items()
+    )
+
+
+def added_properties(fields: Mapping[str, Any], earlier: int) -> dict[str, str]:
+    """Each value is the field's place in the order, and its schema."""
+    schemas = {name: Schema({name: node}) for name, node in fields.items()}
+    return {
+        ADDED_PROPERTY + digest(name): f"{place:06} {stored_schema(schema, analyzers_for(schema))}"
+        for place, (name, schema) in enumerate(schemas.items(), earlier)
+    }
 
 
 def create_collection(
@@ -102,6 +156,8 @@ def create_collection(
     # Lite 2 forgets properties.
     description = f"{SCHEMA_PROPERTY}={definition.stored_schema}" if release.old_lite else ""
     properties = {SCHEMA_PROPERTY: str(definition.stored_schema)}
+    if definition.created:
+        properties[CREATED_PROPERTY] = definition.created
     return CreateCollection(
         definition.name,
         definition,
@@ -157,42 +213,35 @@ def _column(name: str, path: str, leaf: Field, release: Release) -> Column:
     options = _options(leaf)
     _check_names(f"the field {path!r}", options, _FIELD_OPTIONS)
     index = {option: options[option] for option in ("index_type", "params") if option in options}
+    if leaf.kind.startswith("list["):
+        item = leaf.kind.removeprefix("list[").removesuffix("]")
+        params = {"max_length": str(MAX_VARCHAR_BYTES)} if item == "str" else {}
+        return replace(_array(name, _TYPES[item], **params), index=index)
     column = Column(name, _TYPES[leaf.kind])
     if isinstance(leaf, TextField):
-        analyzer = options.get("analyzer_params") or _analyzer(path, leaf.language, release)
-        column = _varchar(name, enable_analyzer="true", analyzer_params=json.dumps(analyzer))
-        if analyzer == STANDARD_ANALYZER and not release.old_lite:
-            column = replace(column, params={**column.params, "enable_match": "true"})
+        # With the standard analyser, other programs can use text_match on the field.
+        column = _text(name, options.get("analyzer_params") or STANDARD_ANALYZER, release)
     elif isinstance(leaf, DenseField):
         if leaf.dim not in _DIMENSIONS:
             raise UnsupportedError(f"{path!r} has {leaf.dim:,} dimensions; Milvus takes 2 to {_DIMENSIONS[-1]:,}.")
         column = replace(column, params={"dim": str(leaf.dim)})
         index = {"index_type": "FLAT" if release.lite else "AUTOINDEX", **index, "metric_type": METRICS[leaf.metric]}
     elif leaf.kind == "sparse":
-        index = {"index_type": "SPARSE_INVERTED_INDEX", **index, "metric_type": "IP"}
+        index = _sparse_index(index, "IP")
     elif leaf.kind == "str":
         column = _varchar(name)
-    elif leaf.kind == "list[str]":
-        column = _array(name, DataType.VARCHAR, max_length=str(MAX_VARCHAR_BYTES))
     return replace(column, index=index)
 
 
-def _analyzer(path: str, language: str | None, release: Release) -> Mapping[str, Any]:
-    if language is None:
-        return STANDARD_ANALYZER
-    if release.python_lite:
-        if language == "zh" and find_spec("jieba"):
-            return {"tokenizer": "jieba"}
-        offer = 'Milvus Lite has no stemmer, and segments only "zh", with the jieba package installed'
-    elif language == "en":
-        return {"type": "english"}
-    elif language == "zh":
-        return {"tokenizer": "jieba", "filter": ["lowercase", "cnalphanumonly"]}
-    elif language in ("ja", "ko") and release.number >= (2, 5, 11):
-        return {"tokenizer": "icu", "filter": ["lowercase", "removepunct"]}
-    else:
-        offer = 'Milvus serves "en" and "zh", and from 2.5.11 "ja" and "ko"'
-    raise UnsupportedError(
-        f"The language {shown(language)} of {path!r} cannot be served: {offer}. Leave the language out, or give "
-        'the field engine_options={"milvus": {"analyzer_params": ...}}.'
-    )
+def _engine_analyzed(schema: Schema) -> list[str]:
+    return [path for path, leaf in schema.of_type(TextField).items() if _options(leaf).get("analyzer_params")]
+
+
+def _text(name: str, analyzer: Mapping[str, Any], release: Release) -> Column:
+    matches = analyzer in (STANDARD_ANALYZER, _WHITESPACE_ANALYZER) and not release.old_lite
+    params = {"enable_analyzer": "true", "analyzer_params": json.dumps(analyzer)}
+    return _varchar(name, MAX_VARCHAR_BYTES, **params, **({"enable_match": "true"} if matches else {}))
+
+
+def _sparse_index(options: Mapping[str, Any], metric: str) -> dict[str, Any]:
+    return {"index_type": "SPARSE_INVERTED_INDEX", **options, "metric_type": metric}

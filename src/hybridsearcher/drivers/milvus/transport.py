@@ -21,7 +21,8 @@ from typing import Any
 from hybridsearcher.drivers.interrupts import Cancelled, interruptible
 from hybridsearcher.drivers.milvus import client, failures, lite, vendor
 from hybridsearcher.drivers.milvus.layout import Release
-from hybridsearcher.drivers.milvus.requests import CreateCollection, GetVersion, Rpc
+from hybridsearcher.drivers.milvus.requests import Alone, CreateCollection, GetVersion, Rpc
+from hybridsearcher.drivers.steps import Compute
 from hybridsearcher.drivers.threads import Workers
 from hybridsearcher.errors import DeadlineError, HybridSearchError, InvalidInputError
 
@@ -105,6 +106,7 @@ class _Transport:
                 if self._folder:
                     address = self._folder.open(create=isinstance(request, CreateCollection))
                     options["grpc.enable_http_proxy"] = 0
+                    del options["grpc.keepalive_time_ms"]  # Lite would end a long call for its pings.
                 if self._endpoint.tls:
                     trust = self._vendor.grpc.ssl_channel_credentials(self._authority)
                     channel = channels.secure_channel(f"dns:///{address}", trust, list(options.items()))
@@ -207,7 +209,7 @@ class MilvusTransport(_Transport):
 
     def send(self, request: Rpc, timeout: float) -> Any:
         expires, turn = monotonic() + timeout, self._turn(request)
-        message = None if self._client is not None else request.message(self._vendor.protos)
+        message = self._message(request)
         if turn and not turn.acquire(timeout=timeout):
             raise DeadlineError("The timeout ran out while Milvus Lite was busy with other writes.")
         # Lite carries on with a write whose caller has gone, so its turn lasts, and its outcome is seen, to the end.
@@ -223,7 +225,30 @@ class MilvusTransport(_Transport):
 
         return self._on_a_worker(exchange, expires) if to_the_end or self._client is not None else exchange()
 
+    def _message(self, request: Rpc) -> Any:
+        return None if self._client is not None or isinstance(request, Alone) else request.message(self._vendor.protos)
+
+    def _run_alone(self, request: Alone, expires: float) -> Any:
+        steps = request.steps()
+        try:
+            step = next(steps)
+            while True:
+                try:
+                    if isinstance(step, Compute):
+                        outcome = step.function()
+                    else:
+                        assert isinstance(step, Rpc)
+                        outcome = self._exchange(step, self._message(step), expires)
+                except HybridSearchError as error:
+                    step = steps.throw(error)
+                else:
+                    step = steps.send(outcome)
+        except StopIteration as finished:
+            return finished.value
+
     def _exchange(self, request: Rpc, message: Any, expires: float) -> Any:
+        if isinstance(request, Alone):
+            return self._run_alone(request, expires)
         with self._guarding_lite(request):
             if self._client is not None:
                 return self._noted(request, self._through_client(request, expires))

@@ -1,4 +1,4 @@
-"""Whether a document that is not stored yet would pass a bound filter."""
+"""Whether a document that is at hand would pass a bound filter."""
 
 from __future__ import annotations
 
