@@ -13,6 +13,7 @@ from hybridsearcher.errors import (
     InvalidDocumentError,
     InvalidInputError,
     UnsupportedError,
+    UntranslatableError,
     WriteError,
 )
 from hybridsearcher.facets import Facet
@@ -89,6 +90,7 @@ __all__ = [
     "Token",
     "Translation",
     "UnsupportedError",
+    "UntranslatableError",
     "Verification",
     "WriteError",
     "WriteResult",

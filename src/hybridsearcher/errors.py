@@ -36,6 +36,17 @@ class UnsupportedError(HybridSearchError):
     """The request is valid, but this engine or installation cannot serve it."""
 
 
+class UntranslatableError(UnsupportedError):
+    """A request in an engine's own language has no equivalent here. `constructs` names each part that has none."""
+
+    def __init__(self, constructs: list[str]) -> None:
+        super().__init__(constructs)
+        self.constructs = constructs
+
+    def __str__(self) -> str:
+        return f"The request cannot be expressed, because of: {', '.join(map(shown, self.constructs))}."
+
+
 class IndexNotFoundError(HybridSearchError):
     """The index in the URL does not exist."""
 

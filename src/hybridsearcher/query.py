@@ -8,6 +8,7 @@ from dataclasses import KW_ONLY, dataclass
 from operator import attrgetter
 from typing import Any, Literal, TypeAlias, TypedDict, get_args
 
+from hybridsearcher.dsl import settings_from_dsl
 from hybridsearcher.errors import InvalidInputError, shown
 from hybridsearcher.facets import Facet
 from hybridsearcher.filters import Filter, Where, as_filter
@@ -261,6 +262,19 @@ class Query:
         if isinstance(facets := settings.get("facets"), list) and len(facets) <= MAX_FACETS:
             settings["facets"] = [_facet_from_dict(facet) for facet in facets]
         return cls(**settings)
+
+    @classmethod
+    def from_dsl(cls, body: Mapping[str, Any], *, schema: Schema | None = None) -> Query:
+        """The query that a search request in Lucene's JSON query language asks for.
+
+        Raises `UntranslatableError`, which names every part that a `Query` cannot express.
+
+        Args:
+            body: The request's body.
+            schema: That of the index to be searched. With it, values take their fields' types, field patterns are
+                expanded, and a `match` on a keyword becomes a filter.
+        """
+        return cls(**settings_from_dsl(body, schema))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Query) and _settings(self) == _settings(other)

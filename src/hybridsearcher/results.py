@@ -194,6 +194,8 @@ class IndexInfo:
     """Fields that can be searched but that the engine cannot return."""
     nested: Mapping[str, Schema] = field(default_factory=dict)
     """For each field that holds a list of objects which the engine indexes one by one, the fields of those objects."""
+    schemaless: bool = False
+    """Whether documents may hold lists, or whole fields, that `schema` does not show. Never with `schema=`."""
     unique_ids: bool = True
     """False where the engine could hold several documents under one id."""
     read_only: str | None = None

@@ -65,7 +65,7 @@ def test_the_two_searchers_have_the_same_methods():
     blocking = {
         name for name in methods(HybridSearcher) if not inspect.iscoroutinefunction(getattr(AsyncHybridSearcher, name))
     }
-    assert blocking == {"scan", "scoped"}
+    assert blocking == {"scan", "scoped", "with_embedder"}
 
 
 def test_search_options_are_those_of_a_query():

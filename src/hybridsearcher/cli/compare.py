@@ -6,7 +6,7 @@ import argparse
 import os
 from contextlib import ExitStack
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from hybridsearcher.cli.arguments import (
     MODES,
@@ -21,6 +21,7 @@ from hybridsearcher.cli.output import print_json, print_line, print_note, print_
 from hybridsearcher.errors import InvalidInputError
 from hybridsearcher.migration.comparison import Comparison, compare
 from hybridsearcher.migration.comparison.experiments import described
+from hybridsearcher.migration.comparison.replay import is_log
 from hybridsearcher.migration.comparison.tables import percent
 from hybridsearcher.query import QueryOptions
 from hybridsearcher.searcher import HybridSearcher
@@ -45,8 +46,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
             "and the least share of its queries for which each leg must still find something",
         ),
         ("--max-missing", 0.0, "the share of the old hits that the new index may lack"),
+        ("--max-skipped", 0.0, "the share of a log's requests that may go unreplayed"),
     ):
         parser.add_argument(option, type=float, default=default, metavar="X", help=f"{meaning} (default: {default:g})")
+    parser.add_argument("--parent-field", metavar="FIELD", help="B holds chunks, and this field has their ids in A")
     add_query_options(parser)
     parser.add_argument("--new-fusion", metavar="METHOD", help="--fusion for the new side only")
     parser.add_argument("--new-window", type=int, metavar="N", help="--window for the new side only")
@@ -67,12 +70,14 @@ def run(args: argparse.Namespace) -> int:
         comparison = compare(
             old,
             new,
-            queries_of(args),
+            _queries(args),
             args.qrels,
             args.k,
             args.max_drop,
             args.min_overlap,
             max_missing=args.max_missing,
+            max_skipped=args.max_skipped,
+            parent_field=args.parent_field,
             new_settings=cast(QueryOptions, new_settings) or None,
             excerpts=bool(args.html) and not args.no_excerpts,
             progress=stack.enter_context(progress_bar("Comparing")),
@@ -86,6 +91,14 @@ def run(args: argparse.Namespace) -> int:
     if args.html:
         print_note(f"The report is in {args.html}.")
     return 0 if comparison.ok else 1
+
+
+def _queries(args: argparse.Namespace) -> Any:
+    if not is_log(args.queries):
+        return queries_of(args)
+    if query_options(args):
+        raise InvalidInputError("A log's requests say how they are run. To change the new side's, use --new-fusion.")
+    return args.queries
 
 
 def _is_run(side: str) -> bool:
@@ -117,6 +130,7 @@ def _print(comparison: Comparison) -> None:
                 "; ".join(
                     ([described(query.blame)] if query.blame else [])
                     + [f"the {leg} leg went empty" for leg in query.empty_legs]
+                    + [str(change).rstrip(".") for change in (query.counts or [])[:1]]
                 ),
             ]
             for query in comparison.worst

@@ -151,8 +151,11 @@ class Transfer:
                     items = self._prepare(batch, part)
                     writable = [item.document for item in items if item.problem is None]
                     on_their_way.append(_Sent(batch, items, end := end + len(writable)))
+                    if not batch.ids:  # Its only part. The target may never ask for a document after it.
+                        on_their_way.append(_Sent(batch, None, end))
                     yield from writable
-                on_their_way.append(_Sent(batch, None, end))
+                if batch.ids:
+                    on_their_way.append(_Sent(batch, None, end))
                 acknowledged(*last)  # Batches with nothing to write would otherwise pile up.
 
         def acknowledged(done: float, result: WriteResult) -> None:

@@ -10,8 +10,12 @@ from typing import Any
 from hybridsearcher.evaluation import Qrels
 from hybridsearcher.evaluation.metrics import Judge
 from hybridsearcher.legs import Text
+from hybridsearcher.migration.comparison.counts import CountChange, count_changes
 from hybridsearcher.migration.comparison.experiments import (
+    EXTRA,
+    FILTER,
     FUSION,
+    MISSING,
     UNKNOWN,
     Experiment,
     Step,
@@ -27,6 +31,7 @@ from hybridsearcher.schema import Id
 
 _NOISE = 1e-9
 _REREADS = 2
+_COUNTS_TOLD = 3
 
 
 @dataclass(slots=True)
@@ -56,6 +61,8 @@ class QueryChange:
     """None for a leg that only one side has."""
     empty_legs: list[str]
     """Legs that found something on the old side and nothing on the new."""
+    counts: list[CountChange] | None = None
+    """The total and the facet values that differ; None if the query counts nothing."""
     misfused: list[str] = field(default_factory=list)
     """The sides whose list is not the requested fusion of their own legs."""
     unsteady: str | None = None
@@ -78,6 +85,7 @@ class QueryChange:
         facts += [f"The {side} side's list is not the requested fusion of its own legs." for side in self.misfused]
         if self.unsteady is not None:
             facts.append(f"Asked again, {unsteady_part(self.unsteady)} gave other hits.")
+        facts += map(str, (self.counts or [])[:_COUNTS_TOLD])
         parts = [
             f"{described(cause)} ({effect})"
             for cause, effect in sorted(self.effects.items(), key=lambda pair: pair[0] != self.blame)
@@ -89,7 +97,8 @@ class QueryChange:
     def to_dict(self) -> dict[str, Any]:
         plain = {each.name: getattr(self, each.name) for each in fields(self)}
         effects = {cause: asdict(effect) for cause, effect in self.effects.items()}
-        return {**plain, "effects": effects, "evidence": self.evidence}
+        counts = self.counts and [change._asdict() for change in self.counts]
+        return {**plain, "counts": counts, "effects": effects, "evidence": self.evidence}
 
 
 def changes_of(
@@ -110,7 +119,23 @@ def changes_of(
                     else:
                         change.misfused.append(label)
         changes.append(change)
-        steps.append(Experiment(before, after, missing, extra, k, change.unsteady or FUSION).steps())
+        lost, gained = _filtered_out(new, after, before, missing), _filtered_out(old, before, after, extra)
+        experiment = Experiment(
+            before,
+            after,
+            missing | lost if lost else missing,
+            extra | gained if gained else extra,
+            k,
+            change.unsteady or FUSION,
+        )
+        # What lies outside a side's scope cannot be told from what it does not hold.
+        by_filter = {
+            MISSING: lost or after.scope not in (None, before.scope),
+            EXTRA: gained or before.scope not in (None, after.scope),
+        }
+        steps.append(
+            [step._replace(cause=FILTER) if by_filter.get(step.cause) else step for step in experiment.steps()]
+        )
     _weigh(changes, steps, qrels, k)
     return changes
 
@@ -141,7 +166,18 @@ def _change(name: str, query: Query, old: Answer, new: Answer, k: int, missing: 
         missing=[key for key in before if key in missing],
         leg_overlap={leg: overlap(*tops) if leg in shared else None for leg, tops in legs.items() if any(tops)},
         empty_legs=[leg for leg in legs if was[leg].ids and not now[leg].ids],
+        counts=count_changes(old, new),
     )
+
+
+def _filtered_out(side: Side, own: Answer, other: Answer, absent: set[Id]) -> set[Id]:
+    """The documents that the other side found and that this one holds, but keeps out by a filter of its own."""
+    if not isinstance(side, IndexSide) or own.settings is None or other.settings is None:
+        return set()
+    if own.settings.where is None or own.settings.where == other.settings.where:
+        return set()
+    found = {*other.ranked.ids, *(key for leg in other.legs.values() for key in leg.ids)} - absent
+    return found - side.passing(found, own.settings.where)
 
 
 def _held_only_by(side: Side, other: Side, pairs: Iterable[tuple[Answer, Answer]], k: int) -> set[Id]:

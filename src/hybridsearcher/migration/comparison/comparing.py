@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields, replace
 from datetime import UTC, datetime
 from itertools import islice
+from typing import Any, cast
 
 from hybridsearcher.batching import Progress
-from hybridsearcher.errors import HybridSearchError, InvalidInputError, shown
+from hybridsearcher.errors import HybridSearchError, InvalidInputError, UnsupportedError, shown
 from hybridsearcher.evaluation import Qrels, as_queries
 from hybridsearcher.evaluation.judged import judged_queries
 from hybridsearcher.evaluation.metrics import check_k
@@ -19,6 +21,7 @@ from hybridsearcher.migration.comparison.changes import QueryChange, changes_of
 from hybridsearcher.migration.comparison.excerpts import Excerpts, read_excerpts
 from hybridsearcher.migration.comparison.figures import SideSummary, Thresholds, worst_first
 from hybridsearcher.migration.comparison.pairing import under_old_names
+from hybridsearcher.migration.comparison.replay import NativeSide, native_if_able, read_log, replayable
 from hybridsearcher.migration.comparison.report import Comparison
 from hybridsearcher.migration.comparison.setups import SetUps
 from hybridsearcher.migration.comparison.sides import IndexSide, RunSide, Side, SideInput, as_side
@@ -31,13 +34,15 @@ _TIMED_QUERIES = 50
 def compare(
     old: SideInput,
     new: SideInput,
-    queries: QueriesInput,
+    queries: QueriesInput | Sequence[Mapping[str, Any]] | Mapping[Any, Mapping[str, Any]],
     qrels: QrelsInput | None = None,
     k: int = 10,
     max_drop: float = 0.01,
     min_overlap: float = 0.8,
     *,
     max_missing: float = 0.0,
+    max_skipped: float = 0.0,
+    parent_field: str | None = None,
     new_settings: QueryOptions | Callable[[Query], Query] | None = None,
     excerpts: bool = True,
     progress: Progress | None = None,
@@ -49,13 +54,28 @@ def compare(
     lacks more than `max_missing` of the old hits. It is inconclusive, and not `ok`, if the old side or the judgements
     give too little to go by. `new_settings` changes each query on the new side only. `excerpts` reads the start of each
     hit's text, for `to_html`.
+
+    `queries` may be a log of Elasticsearch or OpenSearch request bodies. The comparison is then inconclusive if more
+    than `max_skipped` of them cannot be put to both sides. If the new index holds one document a chunk, `parent_field`
+    names the field with each chunk's old id.
     """
     check_k(k)
-    thresholds = Thresholds(max_drop, min_overlap, max_missing)
-    given = as_queries(queries)
-    if not given:
+    thresholds = Thresholds(max_drop, min_overlap, max_missing, max_skipped)
+    requests = read_log(queries)
+    if requests is None and not (given := as_queries(cast(QueriesInput, queries))):
         raise InvalidInputError("There are no queries to compare.")
-    old_side, new_side = as_side("old", old, k), as_side("new", new, k)
+    old_side, new_side = as_side("old", old, k), as_side("new", new, k, parent_field)
+    skipped: dict[str, list[str]] = {}
+    if requests is None:
+        given_anew = given
+    else:
+        old_side = native_if_able(old_side)
+        new_side = native_if_able(new_side) if new_settings is None and parent_field is None else new_side
+        given, given_anew, skipped = replayable(requests, old_side, new_side)
+        if not given:
+            constructs = Counter(name for names in skipped.values() for name in names).most_common(10)
+            told = ", ".join(f"{name} ({count:,})" for name, count in constructs)
+            raise UnsupportedError(f"None of the {len(requests):,} requests can be put to both sides: {told}.")
     if new_settings is not None and isinstance(new_side, RunSide):
         raise InvalidInputError("The new side is a saved run, so it cannot be searched with other settings.")
     asked, notes = _covered(given, old_side, new_side)
@@ -65,7 +85,7 @@ def compare(
         all_grades = judged_queries(given, qrels).qrels
         grades = judged_queries(asked, all_grades).qrels
         left_out = len(all_grades) - len(grades)
-    asked_anew = {name: _with_settings(name, query, new_settings) for name, query in asked.items()}
+    asked_anew = {name: _with_settings(name, given_anew[name], new_settings) for name in asked}
     if isinstance(old_side, RunSide) and (depth := max(len(old_side.run[name].ids) for name in asked)) < k:
         # Otherwise the new side would be credited with hits that the run was too shallow to list.
         notes.append(f"The old run stops at rank {depth}, so the top {depth} are compared and not the top {k}.")
@@ -98,6 +118,8 @@ def compare(
         thresholds=thresholds,
         queries=changes,
         left_out=left_out,
+        skipped=skipped,
+        is_replay=isinstance(old_side, NativeSide) or isinstance(new_side, NativeSide),
         qrels=grades,
         differences=setups.differences,
         unsearched=setups.unsearched,

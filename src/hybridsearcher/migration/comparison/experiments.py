@@ -24,7 +24,8 @@ from hybridsearcher.schema import Id
 Legs: TypeAlias = Mapping[str, Ranked]
 
 MISSING, EXTRA, TIES, FUSION, RERANKER, UNKNOWN = "missing", "extra", "ties", "fusion", "reranker", "unknown"
-_OTHER_CAUSES = (MISSING, EXTRA, TIES, FUSION, RERANKER, UNKNOWN)
+FILTER = "filter"
+_OTHER_CAUSES = (FILTER, MISSING, EXTRA, TIES, FUSION, RERANKER, UNKNOWN)
 
 
 class Step(NamedTuple):
@@ -45,6 +46,7 @@ def described(cause: str) -> str:
     phrases = {
         MISSING: "missing documents",
         EXTRA: "documents that only the new index has",
+        FILTER: "the filter",
         TIES: "the order of tied scores",
         FUSION: "the fusion",
         RERANKER: "the reranker",

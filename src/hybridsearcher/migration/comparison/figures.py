@@ -27,6 +27,7 @@ class Thresholds:
     max_drop: float
     min_overlap: float
     max_missing: float
+    max_skipped: float = 0.0
 
     def __post_init__(self) -> None:
         for name, value in asdict(self).items():
@@ -107,6 +108,9 @@ class Figures:
     """The kind of each text or vector field that no query searched, by path."""
     left_out: int
     """How many queries the old run has no hits for; with judgements, only the judged ones."""
+    skipped: Mapping[str, Sequence[str]] = field(repr=False)
+    """The requests of a log that one side could not be given, each with the constructs that stood in the way."""
+    is_replay: bool
     queries: Sequence[QueryChange] = field(repr=False)
     qrels: Qrels = field(repr=False)
     remarks: Sequence[str] = field(repr=False)
@@ -115,6 +119,21 @@ class Figures:
     @property
     def has_run(self) -> bool:
         return self.old.engine is None or self.new.engine is None
+
+    @cached_property
+    def unexpressed(self) -> dict[str, int]:
+        """How many requests each construct kept out, the commonest first."""
+        return dict(Counter(name for constructs in self.skipped.values() for name in constructs).most_common())
+
+    @cached_property
+    def counts(self) -> dict[str, int]:
+        """How many queries have a total or facets, and for how many of them each changed."""
+        counting = [query.counts for query in self.queries if query.counts is not None]
+        return {
+            "queries": len(counting),
+            "totals_changed": sum(any(change.facet is None for change in changes) for changes in counting),
+            "facets_changed": sum(any(change.facet is not None for change in changes) for changes in counting),
+        }
 
     @cached_property
     def overlap(self) -> float | None:
@@ -185,8 +204,12 @@ class Figures:
     @property
     def worst(self) -> list[QueryChange]:
         """Up to ten queries that got worse, or that changed if they have no judgements."""
-        changed = [query for query in self.queries if query.old != query.new or query.empty_legs]
-        worse = [query for query in changed if query.ndcg_change is None or query.ndcg_change < 0 or query.empty_legs]
+        changed = [query for query in self.queries if query.old != query.new or query.empty_legs or query.counts]
+        worse = [
+            query
+            for query in changed
+            if query.ndcg_change is None or query.ndcg_change < 0 or query.empty_legs or query.counts
+        ]
         return worse[:_WORST_LISTED]
 
 

@@ -7,7 +7,7 @@ from itertools import compress
 
 from hybridsearcher.evaluation.runs import NOTHING
 from hybridsearcher.fusion import Ranked
-from hybridsearcher.legs import follows_others
+from hybridsearcher.legs import Ranking
 from hybridsearcher.migration.comparison.sides import Answer
 from hybridsearcher.query import leg_settings
 from hybridsearcher.schema import Id
@@ -30,7 +30,9 @@ def followers(old: Answer, new: Answer) -> dict[str, Ranked]:
     """Each `only_found` ranking that both sides were given alike: those of its ids that either side kept."""
     alike = {}
     for name, leg in old.asked.items():
-        if follows_others(leg) and name in new.asked and (given := leg_settings(leg)) == leg_settings(new.asked[name]):
+        if not isinstance(leg, Ranking) or not leg.only_found or name not in new.asked:
+            continue
+        if (given := leg_settings(leg)) == leg_settings(new.asked[name]):
             kept = {*old.legs[name].ids, *new.legs[name].ids}
             alike[name] = Ranked([key for key in dict.fromkeys(map(str, given["ids"])) if key in kept])
     return alike

@@ -32,7 +32,7 @@ class Comparison(Figures):
     def blame(self) -> str | None:
         """The main cause of the failure, or else of whatever moved.
 
-        It is a leg's name, "missing", "extra", "ties", "fusion", "reranker" or "unknown"; None if nothing changed.
+        A leg's name, "missing", "extra", "ties", "fusion", "filter", "reranker", "unknown", or None for no change.
         """
         return self._verdict.blame
 
@@ -77,6 +77,9 @@ class Comparison(Figures):
             "missing": self.missing,
             "differences": list(self.differences),
             "unsearched": dict(self.unsearched),
+            "counts": self.counts,
+            "unexpressed": self.unexpressed,
+            "skipped": {name: list(constructs) for name, constructs in self.skipped.items()},
             "notes": self.notes,
             "worst": [query.id for query in self.worst],
             "queries": [query.to_dict() for query in self.queries],

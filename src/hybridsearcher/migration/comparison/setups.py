@@ -4,21 +4,30 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import fields
+from fnmatch import fnmatchcase
 
 from hybridsearcher.errors import shown
 from hybridsearcher.legs import Dense, Leg, Sparse, Text, default_text_fields
 from hybridsearcher.migration.comparison.sides import Answer, IndexSide, Side
-from hybridsearcher.schema import DenseField, Schema, SparseField, TextField
+from hybridsearcher.results import Description
+from hybridsearcher.schema import DenseField, OpaqueField, Schema, SparseField, TextField
 
 _LABELS = {
     "where": "filter",
+    "scope": "filter of scoped()",
+    "group_by": "grouping",
     "rerank": "reranker",
     "fields": "choice of fields",
     "candidates": "number of candidates",
     "engine_options": "set of engine options",
 }
 # A filter can hold a customer's data, and a report is passed around.
-_NEVER_QUOTED = ("where", "rerank", "engine_options")
+_NEVER_QUOTED = ("where", "scope", "rerank", "engine_options")
+_SETTINGS = (
+    *("fusion", "mode", "where", "rerank", "rerank_depth"),
+    *("min_similarity", "sort", "group_by", "per_group", "diversity"),
+)
+_SEARCHABLE_TYPES = ("nested", "geo", "completion", "search_as", "semantic", "rank_", "knn_", "dense_", "sparse_")
 
 
 class SetUps:
@@ -44,14 +53,26 @@ class SetUps:
 
     @property
     def unsearched(self) -> dict[str, str]:
-        """The kind of each text or vector field that no query searched on either side, by path."""
+        """The kind of each field that can be searched, and that no query searched on either side, by path."""
+        sides = [side for side in self._sides if isinstance(side, IndexSide)]
+        named = self._searched.union(*(side.mentioned for side in sides))
+        patterns = [name for name in named if "*" in name]
+        reached = named | {name[:end] for name in named for end, letter in enumerate(name[:500]) if letter == "."}
         return {
-            path: field.kind
-            for side in self._sides
-            if isinstance(side, IndexSide)
-            for path, field in side.description.schema.leaves.items()
-            if isinstance(field, TextField | DenseField | SparseField) and path not in self._searched
+            path: kind
+            for side in sides
+            for path, kind in _searchable(side.description)
+            if path not in reached and not any(fnmatchcase(path, pattern) for pattern in patterns)
         }
+
+
+def _searchable(index: Description) -> Iterator[tuple[str, str]]:
+    """Also the fields that only the engine's own queries can reach, by the engine's name for their type."""
+    for path, field in index.schema.leaves.items():
+        if isinstance(field, TextField | DenseField | SparseField):
+            yield path, field.kind
+        elif isinstance(field, OpaqueField) and field.engine_type.startswith(_SEARCHABLE_TYPES):
+            yield path, field.engine_type
 
 
 def _searched_paths(leg: Leg, schema: Schema) -> Iterable[str]:
@@ -66,10 +87,11 @@ def _searched_paths(leg: Leg, schema: Schema) -> Iterable[str]:
 
 def _changed_settings(old: Answer, new: Answer) -> Iterator[tuple[str, str]]:
     """Each setting that differs, and how."""
-    if not old.query or not new.query:
+    if not old.settings or not new.settings:
         return
-    for setting in ("fusion", "mode", "where", "rerank", "rerank_depth"):
-        yield from _changed(setting, getattr(old.query, setting), getattr(new.query, setting))
+    yield from _changed("scope", old.scope, new.scope)
+    for setting in _SETTINGS:
+        yield from _changed(setting, getattr(old.settings, setting), getattr(new.settings, setting))
     yield from _changed("window", old.window, new.window)
     for name in old.asked | new.asked:
         was, now = old.asked.get(name), new.asked.get(name)

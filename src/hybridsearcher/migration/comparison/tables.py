@@ -31,6 +31,11 @@ def tables_of(figures: Figures) -> Iterator[Table]:
     if figures.causes:
         yield _causes(figures)
     yield _similarity(figures)
+    if figures.skipped:
+        legend = "What one side could not be asked. A request counts under each construct that it has."
+        yield Table(
+            "Requests that were not replayed", ["construct", "requests"], [*figures.unexpressed.items()], legend
+        )
     if figures.old.latency or figures.new.latency:
         yield _latency(figures)
 

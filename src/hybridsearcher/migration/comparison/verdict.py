@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from itertools import islice
 from typing import Literal, NamedTuple, TypeAlias
 
 from hybridsearcher.errors import shown
@@ -42,12 +43,26 @@ def decide(figures: Figures) -> Verdict:
         reasons.append(f"The failure is blamed on {described(blame)}.")
     if mover is not None:
         reasons.append(_main_cause(figures, mover))
+    reservations = []
+    if (counts := figures.counts)["totals_changed"] or counts["facets_changed"]:
+        reservations.append("totals or facets changed")
+        reasons.append(
+            f"Of the {counted(counts['queries'])} with a total or facets, the total changed for "
+            f"{counts['totals_changed']:,} and a facet for {counts['facets_changed']:,}."
+        )
+    if figures.skipped:
+        reservations.append("not every request was replayed")
+        commonest = ", ".join(f"{name} ({count:,})" for name, count in islice(figures.unexpressed.items(), 5))
+        given = len(figures.skipped) + len(figures.queries)
+        reasons.append(f"{len(figures.skipped):,} of {given:,} requests could not be replayed: {commonest}.")
     if figures.unsearched:
-        headline += ", but not every field was searched" if status == "passed" else ""
+        reservations.append("not every field was searched")
         fields = " or ".join(
-            f"the {_FIELD_KINDS[kind]} field {shown(path)}" for path, kind in figures.unsearched.items()
+            f"the {_FIELD_KINDS.get(kind, kind)} field {shown(path)}" for path, kind in figures.unsearched.items()
         )
         reasons.append(f"No query searched {fields}, so a fault there would not show.")
+    if reservations and status == "passed":
+        headline += f", but {' and '.join(reservations)}"
     return Verdict(status, headline, reasons, blame)
 
 
@@ -76,7 +91,9 @@ def notes(figures: Figures) -> Iterator[str]:
     if MISSING in figures.causes and any(leg_cause(name) in figures.causes for name in figures.legs):
         yield "Missing documents also shift BM25's statistics, which can move a text leg a little."
     if any(UNKNOWN in query.effects and not query.unsteady for query in figures.queries):
-        why = "a saved run has no legs to swap" if figures.has_run else "a reranker is not run again"
+        why = "a reranked, sorted or grouped list is not made again from its legs"
+        if figures.has_run or figures.is_replay:
+            why = f"{'a saved run' if figures.has_run else 'a request that is sent as it is'} has no legs to swap"
         yield f"Some changes cannot be traced: {why}."
 
 
@@ -114,6 +131,8 @@ def _doubt(figures: Figures) -> str | None:
     total = len(figures.queries)
     if 2 * (blank := _blank(figures)) > total:
         return f"Neither side found anything for {blank:,} of {total:,} queries. Are the indexes loaded?"
+    if len(figures.skipped) > figures.thresholds.max_skipped * (total + len(figures.skipped)):
+        return "The requests that were replayed pass. To accept that as a pass, raise max_skipped (--max-skipped)."
     needed = [query for query in figures.queries if not figures.qrels or query.id in figures.qrels]
     given = len(needed) + figures.left_out
     if 2 * (unanswered := figures.left_out + sum(not query.old for query in needed)) > given:
