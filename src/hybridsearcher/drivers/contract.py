@@ -184,8 +184,8 @@ class Driver(ABC, Generic[IndexT]):
     def scan_matches(self, index: IndexT, leg: MatchingLeg, fields: Projection, position: Any) -> Steps[MatchPage]:
         """The next of all that the leg matches, each once and in any order, with at least `fields`.
 
-        `position` is None at the start, and never leaves the process. This is the capability "matches": with `scan`
-        and `get`, it lets the searcher work out any total, facet or sorted page.
+        `position` is None at the start, and never leaves the process. With `scan` and `get`, this lets the searcher
+        work out any total, facet or sorted page. The capability "matches" needs it, unless `summarize` does all.
         """
         raise self._lacks("find every match of a leg")
 
