@@ -1,7 +1,7 @@
 """Milvus Lite in this process: searching and loading, beside plain pymilvus and langchain-milvus.
 
-The contenders search one collection, so the figures differ only by what each sends and does with the reply. One case
-has langchain-milvus search a collection that it loaded itself, which it does not flush.
+The peers search a flushed collection of the same documents under Milvus's own BM25, whose k1 and statistics differ from
+ours. One case has langchain-milvus search a collection that it loaded itself, which it does not flush.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ from hybridsearcher import DenseField, F, HybridSearcher, Query, Schema, TextFie
 DIM, WINDOW, LIMIT, BATCH = 384, 100, 10, 1_000
 SCHEMA = Schema({"text": TextField(), "embedding": DenseField(DIM), "year": int, "tenant": str})
 FIELDS = ["text", "year", "tenant"]
-BM25 = "_hs_bm25_text"
+BM25 = "bm25"
 QUERIES = dict(zip(texts(32, 5, seed=7), vectors(32, DIM, seed=7).tolist(), strict=True))
 SEARCH_PARAMS = [{"metric_type": "COSINE", "params": {}}, {"metric_type": "BM25", "params": {}}]
 WITHIN_A_TENTH = 1 / 1.1
@@ -48,16 +48,19 @@ def run(quick: bool) -> Iterator[Result]:
                 ours.create(SCHEMA)
                 ours.upsert(documents)
                 client = MilvusClient(folder)
+                yield loading(client, folder, documents)
                 yield from searches(ours, client, folder, size, seconds=1 if quick else 8)
                 yield each_on_its_own(ours, folder, documents)
-                yield loading(client, folder, documents)
+                yield through_a_client(ours, client, folder, size)
+                yield updating(ours, client, documents)
+                yield undeclared_key(folder, documents)
                 client.close()
 
 
 def searches(ours: HybridSearcher, client: MilvusClient, folder: str, size: int, seconds: float) -> Iterator[Result]:
     store = Milvus(
         Known(),
-        collection_name="docs",
+        collection_name="plain",
         connection_args={"uri": folder},
         primary_field="id",
         vector_field=["embedding", BM25],
@@ -70,7 +73,7 @@ def searches(ours: HybridSearcher, client: MilvusClient, folder: str, size: int,
             AnnSearchRequest(batch, BM25, {}, WINDOW, expr=expr),
             AnnSearchRequest([QUERIES[text] for text in batch], "embedding", {}, WINDOW, expr=expr),
         ]
-        found = client.hybrid_search("docs", legs, RRFRanker(), LIMIT, output_fields=FIELDS, timeout=30)
+        found = client.hybrid_search("plain", legs, RRFRanker(), LIMIT, output_fields=FIELDS, timeout=30)
         return [[hit["id"] for hit in hits if hit["entity"]] for hits in found]
 
     for label, where, expr in (("search", None, None), ("filtered search", F("year") >= 2020, "year >= 2020")):
@@ -92,7 +95,7 @@ def searches(ours: HybridSearcher, client: MilvusClient, folder: str, size: int,
                 Contender("hybridsearcher", in_rotation(search, QUERIES)),
                 [Contender(name, in_rotation(peer, QUERIES))],
                 goal=goal,
-                agree=overlap(0.9),
+                agree=overlap(0.8),
                 seconds=seconds,
             )
 
@@ -102,7 +105,7 @@ def searches(ours: HybridSearcher, client: MilvusClient, folder: str, size: int,
         Contender("hybridsearcher", lambda: [key for hits in ours.search_many(batch) for key in hits.ids]),
         [Contender("pymilvus", lambda: list(itertools.chain(*raw(list(QUERIES)))))],
         goal=WITHIN_A_TENTH,
-        agree=overlap(0.9),
+        agree=overlap(0.8),
         seconds=seconds,
     )
 
@@ -139,6 +142,55 @@ def each_on_its_own(ours: HybridSearcher, folder: str, documents: list[dict[str,
         goal=1,
         agree=overlap(0.8),
     )
+
+
+def through_a_client(ours: HybridSearcher, client: MilvusClient, folder: str, size: int) -> Result:
+    def search(docs: HybridSearcher, text: str) -> Any:
+        return docs.search(text, vector=QUERIES[text]).ids
+
+    with HybridSearcher(f"milvus+lite://{folder}/docs", client=client) as given:
+        return race(
+            f"search through client=, {size:,} documents",
+            Contender("client=", in_rotation(partial(search, given), QUERIES)),
+            [Contender("URL", in_rotation(partial(search, ours), QUERIES))],
+            goal=1 / 1.15,
+            seconds=2,
+        )
+
+
+def updating(ours: HybridSearcher, client: MilvusClient, documents: list[dict[str, Any]]) -> Result:
+    changes = [{"id": row["id"], "year": 1999} for row in documents[:10_000]]
+
+    def raw() -> int:
+        batches = (changes[start : start + BATCH] for start in range(0, len(changes), BATCH))
+        written = sum(client.upsert("plain", batch, partial_update=True)["upsert_count"] for batch in batches)
+        client.flush("plain", timeout=300)
+        return int(written)
+
+    return race(
+        f"update {len(changes):,} of {len(documents):,} documents",
+        Contender("hybridsearcher", lambda: ours.update(changes).written, memory=_skip),
+        [Contender("pymilvus", raw, memory=_skip)],
+        goal=1,
+        rounds=3,
+    )
+
+
+def undeclared_key(folder: str, documents: list[dict[str, Any]]) -> Result:
+    with HybridSearcher(f"milvus+lite://{folder}/keys") as docs:
+        docs.create(Schema({**SCHEMA.fields, "metadata": dict}))
+        docs.upsert(row | {"metadata": {"tenant": row["tenant"]}} for row in documents)
+
+        def search(path: str, text: str) -> Any:
+            return docs.search(text, vector=QUERIES[text], where=F(path) == documents[0]["tenant"]).ids
+
+        return race(
+            f"filter on an undeclared key, {len(documents):,} documents",
+            Contender("undeclared", in_rotation(partial(search, "metadata.tenant"), QUERIES)),
+            [Contender("declared", in_rotation(partial(search, "tenant"), QUERIES))],
+            goal=1 / 1.5,
+            seconds=2,
+        )
 
 
 def plain_collection(client: MilvusClient) -> None:

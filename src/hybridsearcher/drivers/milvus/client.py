@@ -140,7 +140,7 @@ def _value(column: Column, value: Any) -> Any:
 
 
 def _row(columns: Sequence[Column], row: Mapping[str, Any]) -> dict[str, Any]:
-    given = {}
+    given: dict[str, Any] = {}
     for column in columns:
         if (value := row.get(column.name)) is None:
             continue
