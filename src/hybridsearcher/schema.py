@@ -26,6 +26,7 @@ Id: TypeAlias = str | int
 Document: TypeAlias = dict[str, Any]
 EngineOptions: TypeAlias = Mapping[str, Mapping[str, Any]]
 Metric: TypeAlias = Literal["cosine", "l2", "ip"]
+Precision: TypeAlias = Literal["float32", "int8"]
 ScalarKind: TypeAlias = Literal[
     "str", "int", "float", "bool", "date", "datetime", "list[str]", "list[int]", "list[float]"
 ]
@@ -126,7 +127,7 @@ def _as_synonyms(groups: object) -> tuple[tuple[str, ...], ...]:
     return tuple(map(tuple, groups))
 
 
-MODEL_SETTINGS = ("query_prompt", "document_prompt", "max_tokens", "base_model")
+MODEL_SETTINGS = ("query_prompt", "document_prompt", "max_tokens", "base_model", "precision")
 """What shapes a model's vectors besides its name and the text."""
 
 
@@ -139,6 +140,12 @@ class Origin(NamedTuple):
     document_prompt: str | None
     max_tokens: int | None
     base_model: str | None
+    precision: Precision | None
+
+
+def check_precision(precision: object) -> None:
+    if precision is not None and precision not in get_args(Precision):
+        raise InvalidInputError(f'precision is "float32" or "int8", not {shown(precision)}.')
 
 
 def same_model(one: str, other: str) -> bool:
@@ -158,10 +165,11 @@ class DenseField(_Field):
         source: The text fields that it is made from.
         model: A Hugging Face name or a folder; with a searcher's `embedder`, any name for what that runs.
         required: With False, a document may lack it, and is then not found by it.
-        query_prompt: Put before each query. `create` records this and the next three from the model or the embedder.
+        query_prompt: Put before each query. `create` records this and the next four from the model or the embedder.
         document_prompt: Put before each document.
         max_tokens: How much of a text the model reads.
         base_model: The model whose settings stand in for those that an export leaves out; "" for none.
+        precision: "float32", or "int8" for a model that runs faster and gives slightly different vectors.
         engine_options: Settings of the field for single engines, by engine name.
     """
 
@@ -177,6 +185,7 @@ class DenseField(_Field):
     document_prompt: str | None = field(default=None, compare=False)
     max_tokens: int | None = field(default=None, compare=False)
     base_model: str | None = field(default=None, compare=False)
+    precision: Precision | None = field(default=None, compare=False)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -190,6 +199,7 @@ class DenseField(_Field):
         for name in ("model", "query_prompt", "document_prompt", "base_model"):
             if not isinstance(value := getattr(self, name), str | None):
                 raise InvalidInputError(f"{name} must be a str, not {shown(value)}.")
+        check_precision(self.precision)
         if self.max_tokens is not None:
             check_count("max_tokens", self.max_tokens, most=10_000_000)
 
@@ -202,7 +212,7 @@ class DenseField(_Field):
 
     @property
     def model_settings(self) -> dict[str, Any]:
-        """Those of the prompts, the length and the base model that are stated."""
+        """Those of the prompts, the length, the base model and the precision that are stated."""
         return {name: value for name in MODEL_SETTINGS if (value := getattr(self, name)) is not None}
 
     def fits(self, other: DenseField) -> bool:

@@ -22,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_file(parser)
     option = parser.add_argument_group("a new index").add_argument
     option("--model", metavar="NAME", help="embed the text fields with this Hugging Face model or folder")
+    option("--precision", choices=["float32", "int8"], help="int8 embeds faster, with slightly different vectors")
     add_text_options(option)
     option("--metric", choices=["cosine", "l2", "ip"], help="of the vector fields (default: cosine)")
     option("--text", type=names, action="extend", metavar="COLUMNS", help="all the columns to search as text")
@@ -29,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    settings = IndexSettings(model=args.model, metric=args.metric, text=text_options(args))
+    settings = IndexSettings(model=args.model, precision=args.precision, metric=args.metric, text=text_options(args))
     with open_index(args) as index:
         existing = index.describe().schema if index.exists() else None
         with checked_file(args, index, existing, settings) as layout:

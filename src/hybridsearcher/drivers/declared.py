@@ -75,7 +75,7 @@ def until_upgraded(capabilities: Collection[Capability]) -> dict[Capability, str
 
 def _embedded_by_export_alone(path: str, leaf: Field) -> Field:
     """The vectors of a format 1 index were made without the settings of any base model, and new ones must match."""
-    return replace(leaf, base_model="") if isinstance(leaf, DenseField) and leaf.origin else leaf
+    return replace(leaf, base_model="", precision="float32") if isinstance(leaf, DenseField) and leaf.origin else leaf
 
 
 def reconcile(found: Schema, declared: Schema | None) -> Schema:

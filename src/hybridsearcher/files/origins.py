@@ -26,7 +26,7 @@ def check_origins(layout: Layout, schema: Schema) -> None:
             for each in layout.documents()
         )
         usable = ((vector, {" ".join(texts), *texts}) for vector, texts in rows if vector is not None and texts)
-        embedder = load_embedder(field.model, base_model=field.base_model).configured(**field.model_settings)
+        embedder = load_embedder(field.model, **field.model_settings)
         cosine = agreement(embedder, [(vector, list(texts)) for vector, texts in islice(usable, SAMPLE)])
         if cosine < _LEAST_AGREEMENT:
             raise InvalidInputError(

@@ -15,7 +15,7 @@ from hybridsearcher.files.layout import Corrections, Layout, Target
 from hybridsearcher.files.names import find_column
 from hybridsearcher.files.readings import Kind
 from hybridsearcher.models import load_embedder, stable_name
-from hybridsearcher.schema import DenseField, Metric, OpaqueField, Schema, SparseField, TextField, Tree
+from hybridsearcher.schema import DenseField, Metric, OpaqueField, Precision, Schema, SparseField, TextField, Tree
 
 PLAIN_TYPES: dict[Kind, Any] = {
     "exact": str,
@@ -38,6 +38,7 @@ class IndexSettings:
     """What a file cannot say about the index that is made for it."""
 
     model: str | None = None
+    precision: Precision | None = None
     metric: Metric | None = None
     text: Mapping[str, Any] = dataclasses.field(default_factory=dict)
     """Arguments of every `TextField`."""
@@ -58,20 +59,22 @@ def schema_of(layout: Layout, settings: IndexSettings) -> Schema:
         else:
             put_at(fields, path, PLAIN_TYPES[kind])
     if settings.model:
-        fields |= _embedded_field(layout, stable_name(settings.model), metric)
+        fields |= _embedded_field(layout, stable_name(settings.model), metric, settings.precision)
+    elif settings.precision:
+        raise InvalidInputError("--precision is a setting of --model, which was not given.")
     elif {"text", "vector", "sparse"}.isdisjoint(kinds.values()):
         raise InvalidInputError(f"{layout.file.name} has no text and no vector to search. Name a column with --text.")
     return Schema(fields, layout.target.id_type)
 
 
-def _embedded_field(layout: Layout, model: str, metric: Metric) -> dict[str, DenseField]:
+def _embedded_field(layout: Layout, model: str, metric: Metric, precision: Precision | None) -> dict[str, DenseField]:
     kinds, sizes = layout.target.kinds, layout.target.sizes
     texts = [path for path, kind in kinds.items() if kind == "text"]
     # Titles go first whatever the file's order, because a model reads only the start of a long text.
     source = sorted([path for path in texts if "." not in path] or texts, key=lambda path: path.lower() != "title")
     if not source:
         raise InvalidInputError(f"{layout.file.name} has no text for the model to embed. Name a column with --text.")
-    dim = load_embedder(model).dim
+    dim = load_embedder(model, precision=precision or "float32").dim
     if not sizes:
         name = next(name for n in count(1) if (name := "embedding" if n == 1 else f"embedding_{n}") not in kinds)
     elif list(sizes.values()) == [dim]:
@@ -84,7 +87,7 @@ def _embedded_field(layout: Layout, model: str, metric: Metric) -> dict[str, Den
             f"Leave out --model to keep them, or add --skip {','.join(sizes)} to embed the text afresh."
         )
     required = "optional_vectors" in layout.lacks  # Blank text has no vector.
-    return {name: DenseField(dim, metric, source=source, model=model, required=required)}
+    return {name: DenseField(dim, metric, source=source, model=model, required=required, precision=precision)}
 
 
 def target_of(schema: Schema, settings: IndexSettings, corrections: Corrections, keys: Sequence[str] | None) -> Target:
@@ -92,6 +95,7 @@ def target_of(schema: Schema, settings: IndexSettings, corrections: Corrections,
     vectors, kinds = schema.of_type(DenseField), kinds_of(schema)
     asked_and_held: list[tuple[str, Any, set[Any]]] = [
         ("model", settings.model and stable_name(settings.model), {field.model for field in vectors.values()}),
+        ("precision", settings.precision, {field.precision for field in vectors.values()}),
         ("metric", settings.metric, {field.metric for field in vectors.values()}),
     ]
     for name in settings.text:

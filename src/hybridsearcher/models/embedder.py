@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from hybridsearcher.errors import InvalidInputError, UnsupportedError
 from hybridsearcher.models.folder import ModelFolder, ModelName, stable_name
-from hybridsearcher.schema import MODEL_SETTINGS
+from hybridsearcher.schema import MODEL_SETTINGS, Precision, check_precision
 
 if TYPE_CHECKING:
-    from hybridsearcher.models.network import Floats, Mask
+    from hybridsearcher.models.network import Floats, Mask, Network
 
 # Named as in the pooling file of sentence-transformers. Padding is always on the right.
 _POOLINGS: dict[str, Callable[[Floats, Mask], Floats]] = {
@@ -37,6 +37,7 @@ class OnnxEmbedder:
         max_tokens: How much of a text is read. By default, the model's own length.
         base_model: Whose settings stand in for those that an export leaves out. By default, the model that it was
             exported from; "" for none.
+        precision: "float32", the default, or "int8", which is faster and gives slightly different vectors.
         threads: How many the model may use. By default, one for each core.
     """
 
@@ -48,15 +49,18 @@ class OnnxEmbedder:
         document_prompt: str | None = None,
         max_tokens: int | None = None,
         base_model: str | None = None,
+        precision: Precision | None = None,
         threads: int | None = None,
     ) -> None:
-        from hybridsearcher.models.network import Network
-
-        given = dict(zip(MODEL_SETTINGS, (query_prompt, document_prompt, max_tokens, base_model), strict=True))
+        check_precision(precision)
+        given = dict(
+            zip(MODEL_SETTINGS, (query_prompt, document_prompt, max_tokens, base_model, precision), strict=True)
+        )
         self.chosen: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
         folder = ModelFolder(name_or_folder, base_model)
         self.name = folder.name
-        self._network = Network(folder, threads)
+        self._threads = threads
+        self._networks: dict[str, Network] = {}
         self._variants: dict[tuple[Any, ...], OnnxEmbedder] = {}
         self._configure(folder, self.chosen)
         self.dim = len(self.embed_query("size"))
@@ -64,7 +68,7 @@ class OnnxEmbedder:
             raise InvalidInputError(f"The model {self.name} gives one score, not an embedding. Is it a cross-encoder?")
 
     def configured(self, **settings: Any) -> OnnxEmbedder:
-        """An embedder with these prompts, `max_tokens` or `base_model`, which shares this one's loaded model."""
+        """An embedder with other settings, named as the constructor names them. It shares what this one has loaded."""
         if settings.items() <= self.settings.items():
             return self
         if (key := tuple(settings.items())) not in self._variants:
@@ -74,7 +78,12 @@ class OnnxEmbedder:
         return self._variants[key]
 
     def _configure(self, folder: ModelFolder, chosen: dict[str, Any]) -> None:
+        from hybridsearcher.models.network import Network
+
         self.settings: dict[str, Any] = folder.embedding_settings() | chosen | {"base_model": folder.base_model}
+        if (precision := self.settings["precision"]) not in self._networks:
+            self._networks[precision] = Network(folder, self._threads, precision)
+        self._network = self._networks[precision]
         steps = {step["type"].rpartition(".")[2]: step["path"] for step in folder.settings("modules.json")}
         self._normalise = "Normalize" in steps or not steps
         if _WHOLE_TEXT_OUTPUT in self._network.outputs:
@@ -129,19 +138,24 @@ class OnnxEmbedder:
         return _POOLINGS[mode]
 
 
-_loaded: dict[tuple[str, str | None], OnnxEmbedder] = {}
+_loaded: dict[tuple[Any, ...], OnnxEmbedder] = {}
 _loading = threading.Lock()
 
 
-def load_embedder(name_or_folder: ModelName, *, base_model: str | None = None) -> OnnxEmbedder:
-    """The process's one embedder for this model, loaded on first use. The arguments are those of `OnnxEmbedder`."""
+def load_embedder(name_or_folder: ModelName, **settings: Any) -> OnnxEmbedder:
+    """The process's one embedder for this model, loaded on first use.
+
+    Args:
+        name_or_folder: A Hugging Face name, or a folder with ONNX weights.
+        **settings: The prompts, `max_tokens`, `base_model` or `precision`, as for `OnnxEmbedder`.
+    """
     name = stable_name(name_or_folder)
-    if (name, base_model) not in _loaded:
+    if (key := (name, *sorted(settings.items()))) not in _loaded:
         with _loading:
-            if loaded := next((embedder for key, embedder in _loaded.items() if key[0] == name), None):
-                base = ModelFolder(name, None).base_model if base_model is None else base_model
-                _loaded[name, base_model] = loaded.configured(base_model=base)
+            if loaded := next((embedder for other, embedder in _loaded.items() if other[0] == name), None):
+                own = ModelFolder(name, settings.get("base_model")).embedding_settings()
+                _loaded[key] = loaded.configured(**own | settings)
             else:
-                _loaded[name, base_model] = OnnxEmbedder(name, base_model=base_model)
-                _loaded[name, base_model].chosen.clear()  # It is shared, so no caller's choice binds it.
-    return _loaded[name, base_model]
+                _loaded[key] = OnnxEmbedder(name, **settings)
+                _loaded[key].chosen.clear()  # It is shared, so no caller's choice binds it.
+    return _loaded[key]

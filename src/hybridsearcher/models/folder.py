@@ -105,6 +105,7 @@ class ModelFolder:
             "document_prompt": prompt("document", "passage", "corpus"),
             "max_tokens": self.max_tokens(),
             "base_model": self.base_model,
+            "precision": "float32",
         }
 
     def max_tokens(self) -> int:

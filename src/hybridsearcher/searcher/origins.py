@@ -55,7 +55,7 @@ def embedder_for(session: Session, index: Index, path: str) -> AnyEmbedder:
         return given
     if field.model is None:
         raise InvalidInputError(f"Text cannot be embedded for {path!r}: it has no model, and there is no embedder.")
-    return load_embedder(field.model, base_model=field.base_model).configured(**field.model_settings)
+    return load_embedder(field.model, **field.model_settings)
 
 
 def _is_served_by(embedder: OnnxEmbedder, field: DenseField) -> bool:
