@@ -1,6 +1,7 @@
 """Fallbacks, ties in native lists, reranking and verify, with the engine's replies written out."""
 
 import logging
+import threading
 
 import pytest
 
@@ -164,3 +165,16 @@ def test_a_refusal_of_one_search_falls_back_and_is_not_remembered(connect):
     first, second = docs.search(HYBRID), docs.search(HYBRID)
     assert (first.plan.mode, first.plan.code, second.plan.mode) == ("client", "short", "native")
     assert first.ids == second.ids
+
+
+def test_legs_that_need_no_vector_run_while_the_callers_embedder_does(connect):
+    text_ran = threading.Event()
+
+    def embed(texts):
+        assert text_ran.wait(5)
+        return [[3, 4]]
+
+    script = Script(replies={"text": lambda leg: text_ran.set() or Ranked(["a", "b"], [2.0, 1.0])})
+    assert connect(script, embedder=embed).search("pear").ids == ["b", "a", "c"]
+    assert [request.argument.vector.tolist() for request in script.sent if request.name == "dense"] == [[3, 4]]
+    assert script.times("text") == 1

@@ -1,6 +1,8 @@
 """Uses one extra for real, in an environment that has nothing else: python use_extra.py EXTRA [URL]"""
 
 import asyncio
+import os
+import platform
 import subprocess
 import sys
 from pathlib import Path
@@ -43,6 +45,11 @@ with HybridSearcher(url) as docs:
             embedded.create(Schema({"text": TextField(), "embedding": DenseField(384, source="text", model=MODEL)}))
             embedded.upsert(docs.scan(fields=["text"]))
             assert embedded.search("cycling").ids == ["b", "a"]
+    elif extra == "openvino" and platform.machine() in ("x86_64", "AMD64"):
+        os.environ["OPENVINO_TELEMETRY_OPTOUT"] = "1"
+        import openvino
+
+        assert "CPU" in openvino.Core().available_devices
     elif extra == "parquet":
         import pyarrow.parquet
 

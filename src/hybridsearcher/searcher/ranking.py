@@ -51,6 +51,8 @@ class Search:
     """Those of the page that came with its summary."""
     snippets: Mapping[Id, Mapping[str, Sequence[Snippet]]] | None = None
     """Those that the engine made."""
+    early: dict[int, Ranked] = field(default_factory=dict)
+    """The hits of the legs that ran while the query was embedded, by each leg's `id()`."""
 
 
 def first_requests(session: Session, index: Index, searches: Sequence[Search]) -> list[Steps[None]]:
@@ -67,15 +69,30 @@ def first_requests(session: Session, index: Index, searches: Sequence[Search]) -
     return [*operations, fetch_legs(session, index, local)] if local else operations
 
 
+def fetch_early(session: Session, index: Index, searches: Sequence[Search]) -> Steps[None]:
+    """Run the legs that need no vector."""
+    legs = [
+        (search, leg)
+        for search in searches
+        for leg in search.bound.legs
+        if isinstance(leg, TextLeg | SparseLeg) and not finds_nothing(leg)
+    ]
+    if legs:
+        found = yield from filled_legs(session, index, [leg for _, leg in legs])
+        for (search, leg), ranked in zip(legs, found, strict=True):
+            search.early[id(leg)] = ranked
+
+
 def fetch_legs(session: Session, index: Index, searches: Sequence[Search]) -> Steps[None]:
     legs = [leg for search in searches for leg in search.bound.legs if search.bound.ranks or _adds_matches(leg)]
-    asked = [leg for leg in legs if not isinstance(leg, RankingLeg) and not finds_nothing(leg)]
+    found = {key: ranked for search in searches for key, ranked in search.early.items()}
+    asked = [leg for leg in legs if not isinstance(leg, RankingLeg) and not finds_nothing(leg) and id(leg) not in found]
     rankings = [leg for leg in legs if isinstance(leg, RankingLeg)]
     operations = [_existing(session, index, leg) for leg in rankings]
     if asked:
         operations.insert(0, filled_legs(session, index, asked))
     replies = yield from gather(operations)
-    found = dict(zip(map(id, [*asked, *rankings]), (leg for reply in replies for leg in reply), strict=True))
+    found |= dict(zip(map(id, [*asked, *rankings]), (leg for reply in replies for leg in reply), strict=True))
     for search in searches:
         search.legs = [_reaching(Ranked(*found.get(id(leg), _NOTHING)[:2], leg.kind), leg) for leg in search.bound.legs]
         if rankings:

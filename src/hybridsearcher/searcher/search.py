@@ -10,6 +10,7 @@ from typing import Any, TypeAlias, TypeVar
 from hybridsearcher.drivers.steps import Call, Compute, NextBatch, Request, Spawn, Steps, gather
 from hybridsearcher.filters import Filter
 from hybridsearcher.fusion import Ranked
+from hybridsearcher.models import OnnxEmbedder
 from hybridsearcher.query import Query, as_query
 from hybridsearcher.results import Hits, Translation
 from hybridsearcher.searcher.binding import RankingLeg, bind_query
@@ -17,9 +18,10 @@ from hybridsearcher.searcher.embedding import embed_queries
 from hybridsearcher.searcher.hits import pages, rerank
 from hybridsearcher.searcher.paging import arrange, cut_page
 from hybridsearcher.searcher.planner import UNFUSED, is_fallback, plan_search
-from hybridsearcher.searcher.ranking import Search, fetch_legs, first_requests, fuse_locally
+from hybridsearcher.searcher.ranking import Search, fetch_early, fetch_legs, first_requests, fuse_locally
 from hybridsearcher.searcher.session import Index, Session
 from hybridsearcher.searcher.summaries import matches_of, summarize_pages
+from hybridsearcher.values import packed
 
 T = TypeVar("T")
 BatchOperation: TypeAlias = Callable[[Session, Filter | None, Sequence[Query], Index], Steps[list[T]]]
@@ -50,9 +52,25 @@ def prepare(session: Session, scope: Filter | None, queries: Sequence[Query], in
     return [Search(query, plan_search(session, index, query)) for query in bound]
 
 
+def _prepare_and_start(
+    session: Session, scope: Filter | None, queries: Sequence[Query], index: Index
+) -> Steps[list[Search]]:
+    """The caller's embedder usually waits for a network, so the legs that need no vector run meanwhile."""
+    if session.embedder is None or isinstance(session.embedder, OnnxEmbedder):
+        return (yield from prepare(session, scope, queries, index))
+    bound = [bind_query(session, index, scope, query) for query in queries]
+    for query in bound:
+        for leg, _ in query.unembedded:
+            leg.vector = packed([1.0] * index.dense[leg.path].dim)  # Enough to plan with.
+    searches = [Search(query, plan_search(session, index, query)) for query in bound]
+    early = [one for one in searches if one.bound.unembedded and one.plan.mode == "client" and one.bound.ranks]
+    yield from gather([embed_queries(session, index, bound), *([fetch_early(session, index, early)] if early else [])])
+    return searches
+
+
 def search(session: Session, scope: Filter | None, queries: Sequence[Query], index: Index) -> Steps[list[Hits]]:
     started = perf_counter()
-    searches = yield from prepare(session, scope, queries, index)
+    searches = yield from _prepare_and_start(session, scope, queries, index)
     prepared = perf_counter()
     yield from gather(first_requests(session, index, _with_variants(searches)))
     ranked = perf_counter()
