@@ -145,7 +145,9 @@ class Pages(Suite):
         hits = docs.search(facets=ranged, sort=["-day"], limit=4)
         assert [list(counts.values()) for counts in hits.facets.values()] == [[1, 2], [3, 9], [4, 4, 3]]
         assert hits.ids == [2, 5, 8, 1]
-        assert docs.search("ring", group_by="meta.parent", window=2).ids == [0, 3, 4, 6, 7, 8, 9, 10]
+        ranked = docs.search("ring", limit=20).ids  # On several shards, this is not always the shortest first.
+        beaten = [key for group in ({0, 1, 2}, {4, 5}) for key in [key for key in ranked if key in group][1:]]
+        assert docs.search("ring", group_by="meta.parent", window=2).ids == [key for key in ranked if key not in beaten]
 
     def test_more_than_ten_thousand_matches(self, kit: Kit) -> None:
         docs, documents = kit.index("many", _MANY, _many_documents()), _many_documents()
