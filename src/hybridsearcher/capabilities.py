@@ -42,7 +42,8 @@ CAPABILITIES: dict[Capability, str] = {
     "scoped_writes": "make a write depend on a filter",
     "add_fields": "add fields to an index",
     "changes": "list the documents written since a mark",
-    "dsl": "run request bodies written for OpenSearch or Elasticsearch",
+    "dsl": "run request bodies in the Query DSL",
+    "verbatim": "give and take its own definition and stored documents, for a faithful copy",
     "nul": "store NUL in ids and values",
     "odd_names": "take any field name, such as one with quotes or spaces",
 }

@@ -10,14 +10,15 @@ from typing import Any, ClassVar, Generic, Protocol, TypeVar
 from hybridsearcher.capabilities import BASIC_CAPABILITIES, CAPABILITIES, Capability
 from hybridsearcher.changes import Change
 from hybridsearcher.documents import ONLY_IDS, Projection
+from hybridsearcher.drivers.dsl import DslRequest
 from hybridsearcher.drivers.searches import DenseLeg, EngineLeg, NativeSearch, Refusal, TextLeg
 from hybridsearcher.drivers.steps import NextBatch, Steps, done
 from hybridsearcher.drivers.summaries import MatchingLeg, MatchPage, Summary, SummaryRequest
 from hybridsearcher.errors import HybridSearchError, UnsupportedError
 from hybridsearcher.filters import Filter
 from hybridsearcher.fusion import Ranked
-from hybridsearcher.results import IndexInfo, Snippet
-from hybridsearcher.schema import Document, Id, Schema
+from hybridsearcher.results import Hits, IndexInfo, Snippet
+from hybridsearcher.schema import Document, Id, Schema, Tree
 from hybridsearcher.url import Url
 
 IndexT = TypeVar("IndexT", bound=IndexInfo)
@@ -283,6 +284,22 @@ class Driver(ABC, Generic[IndexT]):
     def scan(self, index: IndexT, where: Filter | None, fields: Projection, position: Any) -> Steps[Page]:
         """The page after `position` (None at the start), which may come from another process or be forged."""
         raise self._lacks("scan")
+
+    def change_mark(self, index: IndexT) -> Steps[Any]:
+        """With "changes": a position from which `scan` gives what is written later, or None if it may not ask."""
+        raise self._lacks("list changes")
+
+    def search_dsl(self, index: IndexT, requests: Sequence[DslRequest]) -> Steps[list[Hits | HybridSearchError]]:
+        """With "dsl": each request's hits, or the error that it alone met."""
+        raise self._lacks("run request bodies")
+
+    def resolve_dsl(self, index: IndexT, requests: Sequence[DslRequest]) -> Steps[list[DslRequest]]:
+        """With "dsl": the requests, each holding whatever it names that is stored in this cluster."""
+        return done(list(requests))
+
+    def verbatim(self, filtered: Tree) -> Any:
+        """With "verbatim": a driver of the same index for a faithful copy, as `lucene.verbatim.VerbatimDriver` is."""
+        raise self._lacks("make a faithful copy")
 
     def _lacks(self, ability: str) -> UnsupportedError:
         return UnsupportedError(f"The {self.engine} driver cannot {ability}.")

@@ -1,4 +1,4 @@
-"""A search in the request language of OpenSearch and Elasticsearch."""
+"""A search in the Query DSL."""
 
 from __future__ import annotations
 

@@ -1,9 +1,46 @@
-"""Copying between OpenSearch and Elasticsearch so that the application's own requests work on the target."""
+"""A copy that keeps the source's own definition and stored documents, so that its application's requests still work.
+
+Both ends are swapped for views whose documents are the engine's stored text. Preflight, copy, follow and audit then
+run as they always do.
+"""
 
 from __future__ import annotations
 
+from dataclasses import replace
+
+from hybridsearcher.errors import InvalidInputError
 from hybridsearcher.migration.route import Route
+from hybridsearcher.searcher import verbatim_obstacle, verbatim_views
 
 
 def faithful_route(route: Route) -> Route:
-    return route
+    """The route as it is, unless it can be made faithful and the caller has not said otherwise."""
+    if route.faithful is False:
+        return route
+    if (obstacle := _changes_documents(route) or verbatim_obstacle(route.whole_source, route.target)) is not None:
+        if route.faithful:
+            raise InvalidInputError(f"This copy cannot be faithful. {obstacle}")
+        return route
+    filters = [where for where in (route.source.scope, route.target_where) if where is not None]
+    named = {test.path for where in filters for test in where.tests()} | {route.updated_field or "id"}
+    old, new = verbatim_views(route.whole_source, route.target, named)
+    return replace(
+        route,
+        source=old if route.source.scope is None else old.scoped(route.source.scope),
+        whole_source=old,
+        target=new,
+        described=route.source,
+        same_model=frozenset(),
+        forward=route.forward and faithful_route(route.forward),
+    )
+
+
+def _changes_documents(route: Route) -> str | None:
+    options = {
+        "schema": route.schema is not None,
+        "rename": route.renames.moves,
+        "transform": route.transform,
+        "reembed": route.reembed,
+        "target_fields": route.target_fields,
+    }
+    return next((f"It is given {name}, which changes the documents." for name, given in options.items() if given), None)

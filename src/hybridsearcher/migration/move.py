@@ -64,7 +64,7 @@ class Migration:
         target_fields: Fields that the target keeps for itself. They are neither compared nor erased.
         updated_field: A datetime or a number that every write to the source raises. `follow` needs it on an engine
             without sequence numbers.
-        faithful: Between OpenSearch and Elasticsearch, whether the target gets the source's own mapping, settings,
+        faithful: Between the two Lucene engines, whether the target gets the source's own mapping, settings,
             routing and `_source`. By default it does where other software made the source, and nothing is renamed,
             transformed or given a schema.
     """

@@ -3,5 +3,6 @@
 from hybridsearcher.searcher.embedders import AnyEmbedder, Embedder
 from hybridsearcher.searcher.operations import AnySearcher
 from hybridsearcher.searcher.sync import HybridSearcher, Scan
+from hybridsearcher.searcher.verbatim import verbatim_obstacle, verbatim_views
 
-__all__ = ["AnyEmbedder", "AnySearcher", "Embedder", "HybridSearcher", "Scan"]
+__all__ = ["AnyEmbedder", "AnySearcher", "Embedder", "HybridSearcher", "Scan", "verbatim_obstacle", "verbatim_views"]

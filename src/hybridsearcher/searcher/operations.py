@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
@@ -103,10 +103,10 @@ class AnySearcher:
         view._session.embedder = embedder
         return view
 
-    def _with_driver(self, wrap: Callable[[Any], Driver[Any]]) -> Self:
-        """A view on the same connection, through what `wrap` makes of the driver."""
+    def _with_driver(self, driver: Driver[Any]) -> Self:
+        """A view on the same connection, through another driver of the same index."""
         view = copy.copy(self)
-        view._session = self._session.with_driver(wrap(self._session.driver))
+        view._session = self._session.with_driver(driver)
         return view
 
     def _change_mark(self) -> Operation[Any]:

@@ -186,7 +186,7 @@ class HybridSearcher(AnySearcher):
         return self._run(self._change_mark())
 
     def search_dsl(self, requests: Iterable[GivenRequest]) -> list[Hits | HybridSearchError]:
-        """Run search bodies that were written for OpenSearch or Elasticsearch, on either of them.
+        """Run search bodies in the Query DSL, on either of the engines that have it.
 
         Only the other engine's vector and fusion syntax is translated. A request that fails gives its error in the
         place of its hits. `.facets` has the buckets of each aggregation, by its name.

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hybridsearcher.drivers.elasticsearch.dialect import facts
-from hybridsearcher.drivers.lucene.filters import clauses, matching
+from hybridsearcher.drivers.lucene.filters import clauses
 from hybridsearcher.drivers.lucene.http import Json
 from hybridsearcher.drivers.lucene.index import LuceneIndex
 from hybridsearcher.drivers.lucene.legs import (
@@ -18,6 +18,7 @@ from hybridsearcher.drivers.lucene.legs import (
     options_of,
     summed,
 )
+from hybridsearcher.drivers.lucene.nested import holder_of, scripted
 from hybridsearcher.drivers.lucene.searching import search_all
 from hybridsearcher.drivers.lucene.sources import key_request
 from hybridsearcher.drivers.lucene.text import text_query
@@ -46,8 +47,8 @@ def leg_section(index: LuceneIndex, leg: EngineLeg) -> Json:
     if not is_exhaustive(index, leg):
         return {"knn": _knn(index, leg, filters)}
     script = {"source": _SCRIPTS[leg.metric], "params": {"field": leg.path, "vector": leg.vector}}
-    query = {"query": matching([{"exists": {"field": leg.path}}, *filters]), "script": script}
-    return {"query": {"script_score": query | ({} if (least := least_score(leg)) is None else {"min_score": least})}}
+    threshold = {} if (least := least_score(leg)) is None else {"min_score": least}
+    return {"query": scripted(index, leg.path, filters, {"script": script, **threshold})}
 
 
 def is_exhaustive(index: LuceneIndex, leg: DenseLeg) -> bool:
@@ -81,7 +82,7 @@ def _knn(index: LuceneIndex, leg: DenseLeg, filters: list[Json]) -> Json:
 
 def exact_without_scripts(index: LuceneIndex, leg: DenseLeg) -> Steps[list[Json]]:
     """Lucene compares every vector when no more pass the filter than it has candidates, so search in such slices."""
-    if not _has_graph(index, leg) or quantisation(index, leg):
+    if not _has_graph(index, leg) or quantisation(index, leg) or holder_of(index, leg.path):
         raise UnsupportedError(f"An exact search of {shown(leg.path)} needs Painless, which this cluster does not run.")
     newest = {"size": 1, "sort": [{"_seq_no": "desc"}], "_source": False}
     last = [hit["sort"][0] for hit in (yield from search_all(index, [newest]))[0]]

@@ -47,7 +47,7 @@ class Writer:
         reply = yield from self.send(index, keys, body, WriteReply())
         reply.rejected |= dict.fromkeys(reply.stale, "The engine refused it, as a conflict of versions.")
         unwritten = {*reply.busy, *reply.rejected}
-        yield from delete(index, [_address(index, hit) for hit in copies if key_of(index, hit) not in unwritten])
+        yield from delete(index, [address_of(index, hit) for hit in copies if key_of(index, hit) not in unwritten])
         return reply
 
     def encode(
@@ -93,7 +93,7 @@ def _addresses(index: LuceneIndex, keys: Sequence[Id]) -> Steps[tuple[list[Json]
     for hit in (yield from locate(index, keys, None, source_filter(index, ONLY_IDS))):
         if first.setdefault(key_of(index, hit), hit) is not hit:
             copies.append(hit)
-    return [_address(index, first[key]) if key in first else {"_id": _new_id(index, key)} for key in keys], copies
+    return [address_of(index, first[key]) if key in first else {"_id": _new_id(index, key)} for key in keys], copies
 
 
 def _new_id(index: LuceneIndex, key: Id) -> str:
@@ -101,7 +101,7 @@ def _new_id(index: LuceneIndex, key: Id) -> str:
     return str(key) if index.key is None else f"hs-{hashlib.sha256(str(key).encode()).hexdigest()[:32]}"
 
 
-def _address(index: LuceneIndex, hit: Json) -> Json:
+def address_of(index: LuceneIndex, hit: Json) -> Json:
     address = {"_id": hit["_id"]}
     if len(index.members) > 1:
         address |= {"_index": hit["_index"], "require_alias": False}
@@ -109,7 +109,7 @@ def _address(index: LuceneIndex, hit: Json) -> Json:
 
 
 def version_of(index: LuceneIndex, hit: Json) -> Json:
-    return _address(index, hit) | {"if_seq_no": hit["_seq_no"], "if_primary_term": hit["_primary_term"]}
+    return address_of(index, hit) | {"if_seq_no": hit["_seq_no"], "if_primary_term": hit["_primary_term"]}
 
 
 def _send_writes(index: LuceneIndex, body: bytes, count: int, unusable_aliases: set[str]) -> Steps[list[Json]]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar
@@ -13,9 +14,11 @@ from hybridsearcher.capabilities import BASIC_CAPABILITIES, DOCUMENT_CAPABILITIE
 from hybridsearcher.changes import Change
 from hybridsearcher.documents import Projection
 from hybridsearcher.drivers.contract import Page, Target, WriteReply
+from hybridsearcher.drivers.dsl import DslRequest
 from hybridsearcher.drivers.lucene import (
     attach,
     bulk,
+    dsl,
     fetching,
     mappings,
     sampling,
@@ -35,6 +38,7 @@ from hybridsearcher.drivers.lucene.index import Cluster, LuceneIndex, Version, p
 from hybridsearcher.drivers.lucene.legs import count_body, ranked, should_fill
 from hybridsearcher.drivers.lucene.long_text import is_long, notes_on_text, rank_in_pieces
 from hybridsearcher.drivers.lucene.matches import leg_matches
+from hybridsearcher.drivers.lucene.nested import with_nested
 from hybridsearcher.drivers.lucene.scan import scan_hits
 from hybridsearcher.drivers.lucene.sources import (
     KeylessError,
@@ -46,14 +50,22 @@ from hybridsearcher.drivers.lucene.sources import (
     to_documents,
 )
 from hybridsearcher.drivers.lucene.upgrade import add_fields, upgrade
+from hybridsearcher.drivers.lucene.verbatim import VerbatimDriver, obstacle_to_verbatim
 from hybridsearcher.drivers.searches import DenseLeg, EngineLeg, NativeSearch, Refusal, SparseLeg, TextLeg
 from hybridsearcher.drivers.steps import Steps, done
 from hybridsearcher.drivers.summaries import MatchingLeg, MatchPage, Summary, SummaryRequest
-from hybridsearcher.errors import AuthError, EngineUnavailableError, InvalidInputError, UnsupportedError, shown
+from hybridsearcher.errors import (
+    AuthError,
+    EngineUnavailableError,
+    HybridSearchError,
+    InvalidInputError,
+    UnsupportedError,
+    shown,
+)
 from hybridsearcher.filters import Filter, Test
 from hybridsearcher.fusion import Ranked
-from hybridsearcher.results import IndexInfo, Snippet
-from hybridsearcher.schema import Document, Id, Schema
+from hybridsearcher.results import Hits, IndexInfo, Snippet
+from hybridsearcher.schema import Document, Id, Schema, Tree
 
 NOT_OFFERED = (400, 401, 403, 404, 405, 410)
 """How a managed service or a login without cluster privileges is told that an endpoint is not for it."""
@@ -66,7 +78,7 @@ class LuceneDriver(HttpDriver):
         BASIC_CAPABILITIES
         | TEXT_CAPABILITIES
         | DOCUMENT_CAPABILITIES
-        | {"engine_queries", "upgrade", "matches", "engine_highlights"}
+        | {"engine_queries", "upgrade", "matches", "engine_highlights", "changes", "dsl", "verbatim"}
     )
     # As JSON a float takes about three times its four bytes, and small managed clusters stop at 10 MB a request.
     batch_bytes = 2**20
@@ -115,7 +127,8 @@ class LuceneDriver(HttpDriver):
             index = replace(index, identity=identity, created="" if identity == index.identity else identity)
         if index.settings is None:
             index = replace(index, unreadable=(yield from sampling.hidden_vectors(index)))
-        index = replace(index, lacks={**index.lacks, **index.cluster.lacks})
+        lacks = {**index.lacks, **index.cluster.lacks, **obstacle_to_verbatim(self.target, index)}
+        index = with_nested(self.dialect, replace(index, lacks=lacks))
         return sampling.with_routing(index) if seen.routed else index
 
     def search(self, index: LuceneIndex, legs: Sequence[EngineLeg]) -> Steps[list[Ranked]]:
@@ -127,7 +140,7 @@ class LuceneDriver(HttpDriver):
     def widen(self, index: LuceneIndex, leg: DenseLeg) -> DenseLeg | None:
         # Many equal vectors leave parts of a graph unreachable, and an alias filter that is hidden from this login
         # is applied after the graph search.
-        return replace(leg, exact=True) if should_fill(leg) else None
+        return replace(leg, exact=True) if should_fill(leg) and leg.path in index.schema.leaves else None
 
     def count_findable(self, index: LuceneIndex, legs: Sequence[DenseLeg]) -> Steps[list[int]]:
         replies = yield from searching.replies_to(index, [count_body(index, leg) for leg in legs])
@@ -217,6 +230,15 @@ class LuceneDriver(HttpDriver):
     def change_mark(self, index: LuceneIndex) -> Steps[Any]:
         return confirmed(index, sequence.end_position(index))
 
+    def search_dsl(self, index: LuceneIndex, requests: Sequence[DslRequest]) -> Steps[list[Hits | HybridSearchError]]:
+        return confirmed(index, dsl.search_dsl(index, requests))
+
+    def resolve_dsl(self, index: LuceneIndex, requests: Sequence[DslRequest]) -> Steps[list[DslRequest]]:
+        return dsl.resolve_dsl(index, requests)
+
+    def verbatim(self, filtered: Tree) -> VerbatimDriver:
+        return VerbatimDriver(self, filtered)
+
     def preview(self, schema: Schema, options: Mapping[str, Any]) -> Steps[IndexInfo]:
         cluster, body = yield from self._creation(schema, options)
         return attach.describe(self.dialect, Target(self.target.url), self.name, cluster, {self.name: body})
@@ -233,11 +255,13 @@ class LuceneDriver(HttpDriver):
             raise
         return True
 
-    def put_index(self, cluster: Cluster, body: Json) -> Steps[None]:
-        try:
-            yield Http("PUT", self.path, encode(mappings.with_write_alias(self.name, body)), idempotent=False)
-        except AuthError:  # The login may hold privileges on this name alone.
-            yield Http("PUT", self.path, encode(body), idempotent=False)
+    def put_index(self, cluster: Cluster, body: Json, *, guarded: bool = True) -> Steps[None]:
+        """`guarded` adds the hidden alias that writes go through."""
+        if guarded:
+            with suppress(AuthError):  # The login may hold privileges on this name alone.
+                yield Http("PUT", self.path, encode(mappings.with_write_alias(self.name, body)), idempotent=False)
+                return
+        yield Http("PUT", self.path, encode(body), idempotent=False)
 
     def _creation(self, schema: Schema, options: Mapping[str, Any]) -> Steps[tuple[Cluster, Json]]:
         cluster = yield from self.version()

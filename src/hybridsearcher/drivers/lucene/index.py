@@ -7,16 +7,14 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from hybridsearcher.drivers.declared import SCHEMA_FORMAT
 from hybridsearcher.drivers.lucene.http import Json
+from hybridsearcher.drivers.lucene.unseen import Unseen
 from hybridsearcher.drivers.searches import Refusal
 from hybridsearcher.results import IndexInfo
 from hybridsearcher.schema import RESERVED_PREFIX, Field, Schema
-
-if TYPE_CHECKING:
-    from hybridsearcher.drivers.lucene.visibility import Unseen
 
 Version: TypeAlias = tuple[int, ...]
 

@@ -52,18 +52,9 @@ def write_alias_prefix(name: str) -> str:
 
 
 def creation_body(dialect: Dialect, cluster: Cluster, name: str, schema: Schema, options: Mapping[str, Any]) -> Json:
-    if name != name.lower():
-        raise InvalidInputError(f"The index name {shown(name)} must be in lower case.")
-    if unknown := options.keys() - {*_SHORTHANDS, *_SECTIONS}:
-        raise InvalidInputError(
-            f"engine_options for create takes {', '.join([*_SHORTHANDS, *_SECTIONS])}, not {shown(min(unknown))}."
-        )
-    if not all(isinstance(options.get(section, {}), Mapping) for section in _SECTIONS):
-        raise InvalidInputError(f"In engine_options, each of {', '.join(_SECTIONS)} is a mapping.")
     settings: Json = {} if cluster.serverless else {"index.number_of_shards": 1}
     settings |= dialect.index_settings(cluster, dense=bool(schema.of_type(DenseField)))
-    settings |= _flatten(options.get("settings", {}))
-    settings |= {setting: options[option] for option, setting in _SHORTHANDS.items() if option in options}
+    settings |= chosen_settings(name, options)
 
     mappings = merged(
         {"dynamic": "strict", "properties": visible_properties(dialect, schema)}, options.get("mappings", {})
@@ -82,6 +73,20 @@ def creation_body(dialect: Dialect, cluster: Cluster, name: str, schema: Schema,
         "mappings": mappings,
         "aliases": dict(options.get("aliases", {})),
     }
+
+
+def chosen_settings(name: str, options: Mapping[str, Any]) -> Json:
+    """The settings among the `engine_options` of `create`, once those and the name are checked."""
+    if name != name.lower():
+        raise InvalidInputError(f"The index name {shown(name)} must be in lower case.")
+    if unknown := options.keys() - {*_SHORTHANDS, *_SECTIONS}:
+        raise InvalidInputError(
+            f"engine_options for create takes {', '.join([*_SHORTHANDS, *_SECTIONS])}, not {shown(min(unknown))}."
+        )
+    if not all(isinstance(options.get(section, {}), Mapping) for section in _SECTIONS):
+        raise InvalidInputError(f"In engine_options, each of {', '.join(_SECTIONS)} is a mapping.")
+    shorthands = {setting: options[option] for option, setting in _SHORTHANDS.items() if option in options}
+    return _flatten(options.get("settings", {})) | shorthands
 
 
 def visible_properties(dialect: Dialect, schema: Schema) -> Json:

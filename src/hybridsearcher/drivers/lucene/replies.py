@@ -22,14 +22,22 @@ _HIT_START = b'{"_index":'
 def read_reply(data: Any, request: Http) -> Any:
     """From a reply's body, or from what a caller's client has made of it."""
     if isinstance(data, bytes | str):
-        reply = parse(data, request.vectors)
+        reply = _with_raw_sources(data) if request.verbatim else parse(data, request.vectors)
         if isinstance(reply, dict) and "took" in reply and "hits" in reply:
             reply[REPLY_BYTES] = len(data)
         return reply
+    if request.verbatim:
+        return read_reply(_text_of(data), request)
     match data:
         case {"took": _, "hits": {"hits": [{"_source": _, "sort": _}, *_]}}:
             data[REPLY_BYTES] = len(_text_of(data))
     return data
+
+
+def _with_raw_sources(data: bytes | str) -> Any:
+    from hybridsearcher.drivers.lucene.raw_replies import parse_around_sources
+
+    return parse_around_sources(data) or parse(data)
 
 
 def _text_of(value: Any) -> bytes:

@@ -25,9 +25,13 @@ T = TypeVar("T")
 _SEARCHES_A_REQUEST = 64
 
 
-@cache
-def _preference(process: int) -> str:
+def preference() -> str:
     """Replicas differ in their statistics and graphs. A process keeps to one, so that its pages agree."""
+    return _preference_of(os.getpid())
+
+
+@cache
+def _preference_of(process: int) -> str:
     return f"hs{zlib.crc32(f'{socket.gethostname()}:{process}'.encode()):08x}"
 
 
@@ -80,13 +84,12 @@ def _completed(index: LuceneIndex, body: Json) -> Json:
 
 
 def _send_searches(index: LuceneIndex, bodies: Sequence[Json]) -> Steps[list[Json]]:
-    preference = _preference(os.getpid())
     if len(bodies) == 1:
         target = "/_search?allow_partial_search_results=false"
         if "pit" not in bodies[0]:  # A point in time knows its index and its replicas.
-            target = f"{index.path}{target}&preference={preference}"
+            target = f"{index.path}{target}&preference={preference()}"
         return [(yield Http("POST", target, encode(bodies[0]), vectors=vectors_in(index, bodies[0].get("_source"))))]
-    header = {"allow_partial_search_results": False, "preference": preference}
+    header = {"allow_partial_search_results": False, "preference": preference()}
     found = []
     for start in range(0, len(bodies), _SEARCHES_A_REQUEST):
         found += yield from multi_search(index.path, header, bodies[start : start + _SEARCHES_A_REQUEST])

@@ -45,10 +45,8 @@ def end_position(index: LuceneIndex) -> Steps[Json | None]:
     return START | {"marks": marks}
 
 
-def by_sequence(
-    index: LuceneIndex, filters: list[Json], body: Json, position: Any, *, verbatim: bool = False
-) -> Steps[tuple[Json, list[Any]]]:
-    """The next reply that has hits, and the position after each. With `verbatim`, each `_source` is JSON text."""
+def by_sequence(index: LuceneIndex, filters: list[Json], body: Json, position: Any) -> Steps[tuple[Json, list[Any]]]:
+    """The next reply that has hits, and the position after each."""
     match position:
         case {"marks": dict(marks), "shard": str(current), "after": int(after)} if all(
             type(number) is int and number + 1 in range(INT64[-1] // 2) for number in (after, *marks.values())
@@ -69,9 +67,12 @@ def by_sequence(
             search = {"track_total_hits": False, **index.search_extras, **body, "sort": ["_seq_no"]}
             vectors = vectors_in(index, body["_source"])
             request = Http("POST", target, encode(search | {"query": matching(within)}), vectors=vectors)
-            request.verbatim = verbatim
-            if hits := hits_of(reply := (yield request)):
-                return reply, [{"marks": marks, "shard": shard, "after": hit["sort"][0]} for hit in hits]
+            hits = hits_of(reply := (yield request))
+            if len(hits) == body["size"] or (hits and "lte" not in bounds):
+                positions = [{"marks": marks, "shard": shard, "after": hit["sort"][0]} for hit in hits]
+                if len(hits) < body["size"]:  # It sorts just after this shard, so that no writer is chased for ever.
+                    positions[-1]["shard"] = f"{shard} done"
+                return reply, positions
     return {}, []
 
 

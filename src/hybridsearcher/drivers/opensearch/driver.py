@@ -13,7 +13,7 @@ from hybridsearcher.drivers.lucene.http import Http, Json, encode
 from hybridsearcher.drivers.lucene.index import Cluster, LuceneIndex, parse_version
 from hybridsearcher.drivers.lucene.legs import MAX_CANDIDATES
 from hybridsearcher.drivers.lucene.sequence import NO_SEQUENCE
-from hybridsearcher.drivers.lucene.visibility import Unseen
+from hybridsearcher.drivers.lucene.unseen import Unseen
 from hybridsearcher.drivers.opensearch import fusion, serverless
 from hybridsearcher.drivers.opensearch.client import OpenSearchVendor
 from hybridsearcher.drivers.opensearch.dialect import CONCURRENCY, OpenSearchDialect
@@ -83,7 +83,7 @@ class OpenSearchDriver(LuceneDriver):
         index = yield from super().inspect()
         return replace(index, lacks={**index.lacks, **self._refused})
 
-    def put_index(self, cluster: Cluster, body: Json) -> Steps[None]:
+    def put_index(self, cluster: Cluster, body: Json, *, guarded: bool = True) -> Steps[None]:
         if cluster.serverless:
             return (yield from serverless.put_index(self.path, body))
         # index.knn cannot be set later, when add_fields may bring a vector. A server without the plugin refuses it.
@@ -91,7 +91,7 @@ class OpenSearchDriver(LuceneDriver):
         if ready != body["settings"]:
             with suppress(RefusedError):
                 return (yield from super().put_index(cluster, body | {"settings": ready}))
-        yield from super().put_index(cluster, body)
+        yield from super().put_index(cluster, body, guarded=guarded)
 
     def write(self, index: LuceneIndex, documents: Sequence[Document]) -> Steps[WriteReply]:
         try:

@@ -6,6 +6,7 @@ from hybridsearcher.drivers.lucene.filters import clauses, matching
 from hybridsearcher.drivers.lucene.http import Json
 from hybridsearcher.drivers.lucene.index import LuceneIndex
 from hybridsearcher.drivers.lucene.legs import candidates_of, least_score, options_of, summed
+from hybridsearcher.drivers.lucene.nested import by_best_object, holder_of, scripted
 from hybridsearcher.drivers.lucene.text import text_query
 from hybridsearcher.drivers.opensearch.dialect import SPACES, created_on
 from hybridsearcher.drivers.searches import DenseLeg, EngineLeg, TextLeg
@@ -34,20 +35,19 @@ def _dense_query(index: LuceneIndex, leg: DenseLeg) -> Json:
         # A threshold takes the place of k: the engine refuses both together.
         width = {"k": candidates_of(leg)} if least_score(leg) is None else {}
         knn = {"vector": leg.vector, **width, **options_of(leg)}
-        return {"knn": {leg.path: knn | ({"filter": matching(filters)} if filters else {})}}
+        query = {"knn": {leg.path: knn | ({"filter": matching(filters)} if filters else {})}}
+        return by_best_object(holder, query) if (holder := holder_of(index, leg.path)) else query
     if "exact" in index.lacks:
         raise UnsupportedError(
             f"This search of {shown(leg.path)} needs the capability 'exact', as the field's graph cannot run it. "
             + index.lacks["exact"]
         )
     parameters = {"field": leg.path, "query_value": leg.vector, "space_type": SPACES[leg.metric]}
-    query: Json = {
-        "query": matching([{"exists": {"field": leg.path}}, *filters]),
-        "script": {"lang": "knn", "source": "knn_score", "params": parameters},
-    }
+    scoring: Json = {"script": {"lang": "knn", "source": "knn_score", "params": parameters}}
     if leg.metric == "cosine" and _predates_2_19(index):  # There the script gives 1 + cos, not half of it.
-        query["boost"] = 0.5
-    return {"script_score": query | ({} if (least := least_score(leg)) is None else {"min_score": least})}
+        scoring["boost"] = 0.5
+    threshold = {} if (least := least_score(leg)) is None else {"min_score": least}
+    return scripted(index, leg.path, filters, scoring | threshold)
 
 
 def _has_graph(index: LuceneIndex, leg: DenseLeg, *, filtered: bool) -> bool:

@@ -1,0 +1,35 @@
+"""Views of two indexes through their drivers' `verbatim`, for a faithful copy from the first to the second."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+
+from hybridsearcher.schema import Schema
+from hybridsearcher.searcher.operations import Operation
+from hybridsearcher.searcher.support import Support
+from hybridsearcher.searcher.sync import HybridSearcher
+
+
+def verbatim_obstacle(source: HybridSearcher, target: HybridSearcher) -> str | None:
+    """Why the two have no such views. Neither index is read unless both drivers have them."""
+    for searcher in (source, target):
+        if not isinstance(searcher, HybridSearcher):
+            return f"A {type(searcher).__name__} has no single index."
+        if reason := Support(searcher._session.driver).lacks.get("verbatim"):
+            return reason
+    ends = {"source": source, "target": target} if target.exists() else {"source": source}
+    reasons = ((end, searcher.describe().lacks.get("verbatim")) for end, searcher in ends.items())
+    return next((f"As for the {end}: {reason}" for end, reason in reasons if reason), None)
+
+
+def verbatim_views(
+    source: HybridSearcher, target: HybridSearcher, filtered: Collection[str]
+) -> tuple[HybridSearcher, HybridSearcher]:
+    """`filtered` are the paths that filters will name. The source's view lists what the target will lack as losses."""
+    schema: Schema = source.describe().schema
+    names = {path.partition(".")[0] for path in filtered}
+    fields = {name: node for name, node in schema.tree.items() if name in names}
+    reader, writer = (searcher._session.driver.verbatim(fields) for searcher in (source, target))
+    definition = source._run(Operation("describe", reader.definition()))
+    reader.losses = target._run(Operation("preview", writer.adopt(definition)))
+    return source._with_driver(reader), target._with_driver(writer)
