@@ -27,6 +27,7 @@ COMMANDS = {
     "search": "Search an index",
     "analyze": "Show the terms that an index makes of a text",
     "info": "Show an index's engine, schema and size",
+    "optimize": "Merge an index's segments, so that searches are faster",
     "upgrade": "Bring an index that an older release made to the current format",
     "eval": "Measure each leg and the fusion against relevance judgements",
     "tune": "Find the fusion settings that score best on relevance judgements",

@@ -6,6 +6,7 @@ import argparse
 import sys
 from contextlib import nullcontext
 
+from hybridsearcher.batching import optimize_after_load
 from hybridsearcher.cli.arguments import add_index, add_text_options, names, open_index, text_options
 from hybridsearcher.cli.creating import new_index
 from hybridsearcher.cli.output import print_json, print_line, print_note, progress_bar
@@ -46,12 +47,19 @@ def run(args: argparse.Namespace) -> int:
             if not args.dry_run:
                 with new_index(index, schema) if existing is None else nullcontext(), progress_bar("Loading") as bar:
                     index.upsert(layout.documents(bar))
+        notes = list(file.notes)
+        if existing is None and not args.dry_run:
+            with progress_bar("Optimizing"):
+                unfinished = optimize_after_load(index)
+            for note in unfinished:
+                print_note(note)
+            notes += unfinished
 
     written = 0 if args.dry_run else layout.rows - layout.ids.repeats
     if args.json:
         created = existing is None and not args.dry_run
         report = {"ok": True, "rows": layout.rows, "written": written, "created": created}
-        print_json({**report, "id_column": layout.ids.column, "schema": schema.to_dict(), "notes": list(file.notes)})
+        print_json({**report, "id_column": layout.ids.column, "schema": schema.to_dict(), "notes": notes})
     elif args.dry_run:
         print_line(f"The file has {layout.rows:,} rows, and all can be read. Nothing was written.")
     else:

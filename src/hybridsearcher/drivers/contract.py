@@ -278,6 +278,14 @@ class Driver(ABC, Generic[IndexT]):
         """Make the acknowledged writes and deletes visible to the next search."""
         return done(None)
 
+    def optimize(self, index: IndexT) -> Steps[None]:
+        """Make searches as fast as the engine can, as by merging segments, and return when that is done.
+
+        It follows a `refresh`. The index must take searches and writes meanwhile and afterwards, with no lasting cost.
+        Yield `NextBatch` while waiting, since the work may take far longer than one timeout.
+        """
+        return done(None)
+
     def count(self, index: IndexT, where: Filter | None) -> Steps[int]:
         raise self._lacks("count")
 

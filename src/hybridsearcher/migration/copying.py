@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 
-from hybridsearcher.batching import Progress, batched
+from hybridsearcher.batching import Progress, batched, optimize_after_load
 from hybridsearcher.errors import InvalidInputError
 from hybridsearcher.migration.changes import can_follow, current_mark
 from hybridsearcher.migration.checkpoint import Checkpoint, document_digest, options_digest
@@ -44,7 +44,7 @@ class Copier:
         if checked.blockers or checked.schema is None:
             raise InvalidInputError(f"Nothing was copied. {' '.join([*self._notes, *checked.blockers])}")
         self.shared = (saved is not None and saved.shared) or (merge and not lies_outside_the_filter(route))
-        create_target(route, checked.schema)
+        created = create_target(route, checked.schema)
         conversion = conversion_for(route, route.source.describe().schema, route.target.describe().schema)
         state = saved if saved is not None and self._can_go_on(saved) else self._start()
         state.shared = self.shared
@@ -52,6 +52,8 @@ class Copier:
             self._notes.append("This checkpoint's copy had already finished. follow() brings over later changes.")
         transfer = Transfer(route, conversion, self._ledger, state, workers, rate)
         to_retry = state.rejected
+        # An index that others are filling or already searching is left as it is.
+        new = (created or (saved is not None and not state.finished and not self.shared)) and route.part is None
         try:
             if not state.finished:
                 self._stream(state, transfer, checked.documents, progress)
@@ -59,6 +61,8 @@ class Copier:
                 self._retry_rejected(state, transfer)
         finally:
             rejected = files.export_rejected()
+        if new:
+            self._notes += optimize_after_load(route.target)
         if not state.rejected and not (state.tracked and can_follow(route, route.source.describe())):
             self._ledger.reset(None)
         return CopyReport(
@@ -173,9 +177,11 @@ class Copier:
         self._files.save(state)
 
 
-def create_target(route: Route, schema: Schema) -> None:
-    if not route.target.exists():  # Another part may be doing the same.
+def create_target(route: Route, schema: Schema) -> bool:
+    """False if it exists already."""
+    if missing := not route.target.exists():  # Another part may be doing the same.
         route.target.create(schema, exist_ok=True, engine_options=route.engine_options)
+    return missing
 
 
 def transform_changed(route: Route, saved: Checkpoint) -> bool:

@@ -65,6 +65,9 @@ class AsyncHybridSearcher(AnySearcher):
     async def upgrade(self) -> bool:
         return await self._run(self._upgrade())
 
+    async def optimize(self) -> None:
+        await self._run(self._optimize())
+
     async def analyze(self, text: str, *, field: str | None = None) -> list[Token]:
         return await self._run(self._analyze(text, field))
 

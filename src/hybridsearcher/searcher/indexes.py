@@ -8,7 +8,7 @@ from typing import Any
 
 from hybridsearcher.capabilities import CAPABILITIES, needs_of_schema
 from hybridsearcher.drivers.registry import own_options
-from hybridsearcher.drivers.steps import Steps
+from hybridsearcher.drivers.steps import NextBatch, Steps
 from hybridsearcher.errors import IndexNotFoundError, InvalidInputError
 from hybridsearcher.fusion import EXAMPLE_FUSIONS, RRF
 from hybridsearcher.legs import Dense, Leg, Sparse, Text
@@ -88,6 +88,15 @@ def upgrade(session: Session) -> Steps[bool]:
         return (yield from session.driver.upgrade(index.info))
     finally:
         session.forget()
+
+
+def optimize(session: Session) -> Steps[None]:
+    def steps(index: Index) -> Steps[None]:
+        yield from session.driver.refresh(index.info)
+        yield NextBatch()
+        yield from session.driver.optimize(index.info)
+
+    return session.with_index(steps)
 
 
 def exists(session: Session) -> Steps[bool]:

@@ -135,6 +135,9 @@ class AnySearcher:
     def _upgrade(self) -> Operation[bool]:
         return Operation("upgrade", indexes.upgrade(self._unscoped("upgrade")))
 
+    def _optimize(self) -> Operation[None]:
+        return Operation("optimize", indexes.optimize(self._unscoped("optimize")))
+
     def _analyze(self, text: str, field: str | None) -> Operation[list[Token]]:
         return Operation("analyze", self._session.with_index(partial(analyze, as_str("The text", text), field)))
 

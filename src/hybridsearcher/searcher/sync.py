@@ -75,6 +75,13 @@ class HybridSearcher(AnySearcher):
         """
         return self._run(self._upgrade())
 
+    def optimize(self) -> None:
+        """Merge the index's segments, so that searches are faster, and wait until that is done.
+
+        Call it after a large load or many deletes. Searches and writes may go on during and after it.
+        """
+        self._run(self._optimize())
+
     def analyze(self, text: str, *, field: str | None = None) -> list[Token]:
         """The terms that a text field makes of this text, with their offsets.
 

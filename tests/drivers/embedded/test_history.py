@@ -91,6 +91,35 @@ def test_a_load_of_many_calls_builds_each_document_a_few_times_and_leaves_it_rea
     assert built == []
 
 
+def test_optimize_leaves_one_segment_of_the_living_and_ends_while_writes_go_on(make, opened, folder, monkeypatch):
+    monkeypatch.setattr(tables, "CHUNK_ROWS", 300)
+    chance = np.random.default_rng(0)
+    docs, other = make(FIELDS, [draw(chance, f"a{number}") for number in range(3_000)], url=folder), opened(folder)
+    docs.upsert([draw(chance, f"b{number}") for number in range(300)])
+    docs.delete(["a1", "b2"])
+    assert len(list(folder.glob("*.segment"))) == 2
+    expected = docs.search_many(QUERIES)
+    docs.optimize()
+    (whole,) = folder.glob("*.segment")
+    assert docs.search_many(QUERIES) == other.search_many(QUERIES) == expected
+    docs.optimize()
+    assert list(folder.glob("*.segment")) == [whole]
+
+    written, compact_some = [], Store.compact_some
+
+    def write_between_steps(*arguments):
+        written.append(draw(chance, f"a{len(written)}"))
+        assert len(written) < 100
+        other.upsert(written[-1:])
+        return compact_some(*arguments)
+
+    docs.delete(["b3"])
+    monkeypatch.setattr(Store, "compact_some", write_between_steps)
+    docs.optimize()
+    assert not whole.exists()
+    assert docs.search_many(QUERIES) == make(FIELDS, docs.scan()).search_many(QUERIES)
+
+
 def test_a_segment_file_goes_once_most_of_its_documents_have(make, folder):
     docs = make({"body": TextField()}, [{"id": f"d{number}", "body": "pear"} for number in range(300)], url=folder)
     assert len(list(folder.glob("*.segment"))) == 1

@@ -188,6 +188,11 @@ class EmbeddedDriver(Driver[EmbeddedIndex]):
         while (yield StoreCall("index", lambda store, deadline: store.index_some(index.layout, deadline))):
             yield NextBatch()
 
+    def optimize(self, index: EmbeddedIndex) -> Steps[None]:
+        start = yield from _read("head", index, Tables.head)
+        while (yield StoreCall("optimize", lambda store, deadline: store.compact_some(index.layout, start, deadline))):
+            yield NextBatch()
+
     def _new_layout(self, schema: Schema, options: Mapping[str, Any]) -> Layout:
         for given in (options, *(leaf.engine_options.get(self.engine) for leaf in schema.leaves.values())):
             if given:

@@ -5,6 +5,8 @@ Work is done a chunk of rows at a time and can stop between any two, so a short 
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -106,9 +108,21 @@ class Indexer:
 
     def merge(self, tables: Tables) -> bool:
         """Do a chunk of the work that keeps segments few and free of deleted rows. False if there was none."""
+        return self._merge(tables, self._due_for_merging)
+
+    def compact(self, tables: Tables, start: Commit) -> bool:
+        """Do a chunk of the work that leaves the rows of `start` in the fewest segments, and none of the deleted ones.
+
+        Later writes add no work, so this ends however many there are. False if there was none.
+        """
+        if self._head.last_row - self.backlog < start.last_row and self.extend(tables):
+            return True
+        return self._merge(tables, lambda: self._due_for_compacting(start))
+
+    def _merge(self, tables: Tables, choose: Callable[[], list[Part]]) -> bool:
         builder, self._merging = self._merging, None
         if builder is None:
-            if not (due := self._due_for_merging()):
+            if not (due := choose()):
                 return False
             builder = SegmentBuilder(tables, self._head, due[0].segment.after, due[-1].segment.last)
         self._merging = self._advance(tables, builder)
@@ -125,6 +139,14 @@ class Indexer:
                 start, size = start - 1, size + part.size
             if start < end - 1 or 2 * last.size < len(last.segment.rows):
                 return self.parts[start:end]
+        return []
+
+    def _due_for_compacting(self, start: Commit) -> list[Part]:
+        parts = [part for part in self.parts if part.segment.after < start.last_row]
+        for at, first in enumerate(parts):
+            count = sum(weight < segments.MAX_WEIGHT for weight in accumulate(part.weight for part in parts[at:]))
+            if count > 1 or (first.alive is not None and first.segment.commit.version < start.version):
+                return parts[at : at + max(count, 1)]
         return []
 
     def _advance(self, tables: Tables, builder: SegmentBuilder) -> SegmentBuilder | None:

@@ -20,7 +20,7 @@ from hybridsearcher.drivers.embedded.layout import Layout
 from hybridsearcher.drivers.embedded.memo import Memo
 from hybridsearcher.drivers.embedded.sifting import deepened, sifted
 from hybridsearcher.drivers.embedded.snapshot import Allowed, Snapshot
-from hybridsearcher.drivers.embedded.tables import Tables
+from hybridsearcher.drivers.embedded.tables import Commit, Tables
 from hybridsearcher.drivers.searches import EngineLeg
 from hybridsearcher.errors import DeadlineError, HybridSearchError
 from hybridsearcher.filters import Filter
@@ -134,6 +134,18 @@ class Store:
         return self._unindexed_writes >= _MANY_WRITES and self.read(
             layout, partial(self._index_some, deadline), deadline
         )
+
+    def compact_some(self, layout: Layout, start: Commit, deadline: float) -> bool:
+        """Do a chunk of the work that optimizes the rows which existed at `start`. False when there is no more."""
+
+        def work(tables: Tables) -> bool:
+            with self._indexers_turn(deadline):
+                self._indexer.follow(tables, tables.head())
+                if self._snapshot is not None:
+                    self._snapshot.settled = False  # So that the next search takes up the new segments.
+                return self._indexer.compact(tables, start)
+
+        return self.read(layout, work, deadline)
 
     def close(self) -> None:
         if self._cache and self._has_loaded:

@@ -66,6 +66,10 @@ class AsyncMirror(MirrorBase[AsyncHybridSearcher]):
     async def upgrade(self) -> bool:
         return await self.primary.upgrade()
 
+    async def optimize(self) -> None:
+        await self.primary.optimize()
+        await self.secondary.optimize()
+
     async def analyze(self, text: str, *, field: str | None = None) -> list[Token]:
         return await self.primary.analyze(text, field=field)
 

@@ -69,6 +69,11 @@ class Mirror(MirrorBase[HybridSearcher]):
         """Upgrade the primary's index."""
         return self.primary.upgrade()
 
+    def optimize(self) -> None:
+        """Optimize the primary's index and then the secondary's. Mirrored writes go on meanwhile."""
+        self.primary.optimize()
+        self.secondary.optimize()
+
     def analyze(self, text: str, *, field: str | None = None) -> list[Token]:
         return self.primary.analyze(text, field=field)
 

@@ -203,6 +203,17 @@ class Writes(Suite):
         docs.refresh()
         assert docs.search("late").ids == ["a"]
 
+    def test_an_optimized_index_has_the_same_documents_and_takes_more(self, kit: Kit) -> None:
+        docs = kit.empty()
+        docs.optimize()
+        for key in "abc":
+            docs.upsert([kit.corpus.bare(key, {"body": "early"})], wait=key != "c")
+        docs.delete(["b"], wait=False)
+        docs.optimize()
+        assert sorted(docs.search("early").ids) == ["a", "c"]
+        docs.upsert([kit.corpus.bare("a", {"body": "late"})])
+        assert (docs.search("early").ids, docs.search("late").ids, docs.count()) == (["c"], ["a"], 2)
+
     def test_a_document_that_does_not_fit_is_named(self, kit: Kit) -> None:
         faults: dict[str, Document] = {
             "colour": {"colour": "red"},
