@@ -108,13 +108,10 @@ def test_native_fusion_equals_local_fusion_on_cranfield(request, engine, cranfie
         plugins = request.getfixturevalue(engine).call("GET", "/_cat/plugins?format=json")
         native = 225 * any("neural-search" in plugin["component"] for plugin in plugins)
     assert (code, report["status"], report["checked"]) == ((0, "passed", native) if native else (1, "inconclusive", 0))
-
-
-@pytest.mark.parametrize("engine", ["opensearch2"], indirect=True)
-def test_float32_rounding_in_a_shallow_window_is_no_mismatch(cranfield, datasets):
-    queries = datasets / "cranfield" / "queries.jsonl"
-    code, report = run("verify", cranfield, queries, "--fusion", "opensearch", "--window", 10)
-    assert (code, report["checked"]) == (0, 225)
+    if engine == "opensearch2":  # A shallow window's small spread magnifies float32 rounding, which is no mismatch.
+        queries = datasets / "cranfield" / "queries.jsonl"
+        code, report = run("verify", cranfield, queries, "--fusion", "opensearch", "--window", 10)
+        assert (code, report["checked"]) == (0, 225)
 
 
 def has_cjk_filters(server):

@@ -34,7 +34,12 @@ _ZONE = re.compile(r":.*(Z|UTC|GMT|[-+][\d:]+)$", re.IGNORECASE)
 _COUNT = re.compile(r"-?\d{1,19}(\.\d+)?", re.ASCII)
 _PACKED_DATE = re.compile(r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
 # Each unit's microseconds. A count is in the first one that puts it before the year 5138.
-_UNITS = {"seconds": 10**6, "milliseconds": 10**3, "microseconds": 1, "nanoseconds": Decimal("0.001")}
+_UNITS: dict[str, int | Decimal] = {
+    "seconds": 10**6,
+    "milliseconds": 10**3,
+    "microseconds": 1,
+    "nanoseconds": Decimal("0.001"),
+}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
