@@ -16,10 +16,9 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import orjson
 from numpy.typing import NDArray
 
-from benchmarks._copy_peers import SdkIndex, upsert_to_milvus
+from benchmarks._copy_peers import SERVERS, SdkIndex, new_index, upsert_to_milvus
 from benchmarks._server_data import Corpus, usual
 from benchmarks.harness import Contender, Result, Skip, at_most, peak_memory, race
 from benchmarks.harness.data import synthetic_documents, texts, vectors
@@ -27,7 +26,6 @@ from hybridsearcher import DenseField, HybridSearcher, Schema, TextField
 from hybridsearcher.migration import Migration, Mirror
 from tests.servers.server import Server
 
-SERVERS = ("HYBRIDSEARCHER_TEST_ELASTICSEARCH", "HYBRIDSEARCHER_TEST_OPENSEARCH2")
 DIM = 384
 MEMORY_DIM = 32  # A short vector leaves least to hide any growth with the number of documents.
 
@@ -49,17 +47,9 @@ def run(quick: bool) -> Iterator[Result]:
     warm_up = 0 if quick else 45
     for corpus in usual(size), uniform:
         yield from copying(*servers, corpus, warm_up)
-    yield from copying(*servers, usual(size), 0, foreign=True)
     yield from copying(*reversed(servers), usual(size), warm_up)
     yield to_milvus_lite(servers[0], uniform)
     yield from memory(*servers, (5_000, 50_000) if quick else (20_000, 200_000))
-
-
-def _index(stack: ExitStack, server: Server) -> tuple[str, HybridSearcher]:
-    name = f"bench_{uuid.uuid4().hex[:12]}"
-    docs = stack.enter_context(HybridSearcher(server.url(name), timeout=300))
-    stack.callback(docs.drop, missing_ok=True)
-    return name, docs
 
 
 def _copy(old: HybridSearcher, new: HybridSearcher, folder: str) -> int:
@@ -71,31 +61,18 @@ def _empty(docs: HybridSearcher, schema: Schema) -> None:
     docs.create(schema)
 
 
-def _fill_as_other_software(index: SdkIndex, corpus: Corpus) -> None:
-    """With random ids, the default vector index, and floats no longer than ours, which would slow the peer more."""
-    dense = corpus.schema.of_type(DenseField)
-    properties = {path: {"type": "dense_vector", "dims": field.dim} for path, field in dense.items()}
-    properties |= {path: {"type": "text"} for path in corpus.schema.of_type(TextField)}
-    index.client.indices.create(index=index.name, mappings={"properties": properties})
-    sources = (orjson.loads(orjson.dumps(doc, option=orjson.OPT_SERIALIZE_NUMPY)) for doc in corpus.documents())
-    index.bulk({"_id": uuid.uuid5(uuid.NAMESPACE_OID, doc.pop("id")).hex, "_source": doc} for doc in sources)
-
-
-def copying(source: Server, target: Server, corpus: Corpus, warm_up: float, foreign: bool = False) -> Iterator[Result]:
+def copying(source: Server, target: Server, corpus: Corpus, warm_up: float) -> Iterator[Result]:
     """Both contenders fill an index of the same mapping, made before the clock starts, and end with a refresh."""
     with ExitStack() as stack:
-        (old_name, old), (new_name, new) = _index(stack, source), _index(stack, target)
+        (old_name, old), (new_name, new) = new_index(stack, source), new_index(stack, target)
         folder = stack.enter_context(tempfile.TemporaryDirectory())
         reader, writer, quick_reader, quick_writer = (
             stack.enter_context(SdkIndex(server, name, with_orjson=with_orjson))
             for with_orjson in (False, True)
             for server, name in ((source, old_name), (target, new_name))
         )
-        if foreign:
-            _fill_as_other_software(reader, corpus)
-        else:
-            old.create(corpus.schema)
-            old.upsert(corpus.documents())
+        old.create(corpus.schema)
+        old.upsert(corpus.documents())
         filling = partial(Contender, before=partial(_empty, new, corpus.schema), memory=_unmeasured)
         ours = filling("hybridsearcher", partial(_copy, old, new, folder))
         plain = filling("SDK scan and bulk", lambda: writer.bulk(reader.scan()))
@@ -108,15 +85,14 @@ def copying(source: Server, target: Server, corpus: Corpus, warm_up: float, fore
                 contender.before()
                 contender.run()
 
-        case = f"{corpus.label}{', indexed by the SDK' if foreign else ''}, {source.scheme} to {target.scheme}"
+        case = f"{corpus.label}, {source.scheme} to {target.scheme}"
         yield race(f"copy {case}", ours, [plain], goal=2, rounds=7)
         yield race(f"copy {case}, SDK with orjson", ours, [tuned], rounds=5)
-        if not foreign:
-            yield race(
-                f"audit {case}",
-                Contender("hybridsearcher", lambda: Migration(old, new).audit().ok, memory=_unmeasured),
-                [Contender("SDK scan and mget", lambda: writer.holds_exactly(reader.scan()), memory=_unmeasured)],
-            )
+        yield race(
+            f"audit {case}",
+            Contender("hybridsearcher", lambda: Migration(old, new).audit().ok, memory=_unmeasured),
+            [Contender("SDK scan and mget", lambda: writer.holds_exactly(reader.scan()), memory=_unmeasured)],
+        )
 
 
 def to_milvus_lite(source: Server, corpus: Corpus) -> Result:
@@ -125,7 +101,7 @@ def to_milvus_lite(source: Server, corpus: Corpus) -> Result:
     from benchmarks.milvus import plain_collection
 
     with ExitStack() as stack:
-        old_name, old = _index(stack, source)
+        old_name, old = new_index(stack, source)
         old.create(corpus.schema)
         old.upsert(corpus.documents())
         folder = stack.enter_context(tempfile.TemporaryDirectory())
@@ -161,7 +137,7 @@ def memory(source: Server, target: Server, sizes: tuple[int, int]) -> Iterator[R
     peaks: dict[str, list[float]] = {"copy": [], "audit": []}
     for size in sizes:
         with ExitStack() as stack:
-            (old_name, old), (new_name, _) = _index(stack, source), _index(stack, target)
+            (old_name, old), (new_name, _) = new_index(stack, source), new_index(stack, target)
             old.create(schema(MEMORY_DIM))
             old.upsert(synthetic_documents(size, dim=MEMORY_DIM))
             for step, measured in peaks.items():

@@ -1,6 +1,14 @@
+import tempfile
+
 import pytest
 
 from hybridsearcher.drivers.embedded import EmbeddedDriver
+
+
+@pytest.fixture(autouse=True)
+def private_temporary_folder(monkeypatch, tmp_path_factory):
+    """Reports leave their files of rejected and deleted documents behind."""
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path_factory.getbasetemp()))
 
 
 @pytest.fixture

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -238,6 +239,18 @@ def test_repair_keeps_merged_data_and_does_not_empty_a_target_by_default():
         assert "delete_extra" in report.notes[0]
     assert merged.audit(repair=True, delete_extra=True).ok
     assert new.count() == 3
+
+
+def test_a_repair_that_knows_nothing_of_the_copy_saves_what_it_deletes():
+    old, new = filled(3), filled(0)
+    new.upsert([document(99)])
+    Migration(old, new).copy(merge=True)
+    report = Migration(old, new).audit(repair=True)
+    [saved] = map(json.loads, Path(report.deleted_file).read_text().splitlines())
+    assert (new.count(), saved) == (3, document(99, seen=document(99)["seen"].isoformat()))
+    _, new, move = copied(3)
+    new.upsert([document(99)])
+    assert (move.audit(repair=True).deleted_file, new.count()) == (None, 3)
 
 
 @pytest.mark.parametrize("transform", [None, dict, lambda doc: {**doc, "id": f"x{doc['id']}"}])

@@ -6,9 +6,10 @@ import pymysql
 import pytest
 from pymilvus import MilvusClient
 
-from hybridsearcher import DenseField, F, HybridSearcher, InvalidInputError, Schema
-from hybridsearcher.migration import Migration, Mirror
-from tests.migration.samples import filled
+from hybridsearcher import DenseField, F, HybridSearcher, InvalidInputError, Query, Schema
+from hybridsearcher.drivers.embedded import EmbeddedDriver
+from hybridsearcher.migration import Migration, Mirror, compare, reading
+from tests.migration.samples import Stop, filled, stop
 
 KEYWORD = {"type": "keyword"}
 
@@ -66,6 +67,16 @@ def test_only_different_rows_of_a_doris_table_that_share_an_id_block_the_copy(do
     assert "the id 2" in blocker
 
 
+def test_a_field_named_id_that_the_key_hides_fails_the_audit(foreign, elasticsearch, index_name):
+    old = foreign({"n": {"type": "long"}})
+    elasticsearch.call("PUT", f"/{index_name}/_mapping", {"dynamic": False})
+    elasticsearch.call("PUT", f"/{index_name}/_doc/a?refresh=true", {"id": "SKU-1", "n": 1})
+    new = HybridSearcher("memory://")
+    assert Migration(old, new).copy().ok
+    assert list(Migration(old, new).audit().uncompared) == ["_source.id"]
+    assert Migration(old, new, rename={"_source.id": None}).audit().ok
+
+
 def test_a_dotted_key_that_the_target_maps_as_a_path_passes_the_audit(foreign):
     old = filled(0, schema=Schema({"meta": dict}))
     old.upsert([{"id": "a", "meta": {"file.name": "x"}}])
@@ -75,14 +86,102 @@ def test_a_dotted_key_that_the_target_maps_as_a_path_passes_the_audit(foreign):
     assert move.audit().different == ["a"]
 
 
-def test_lists_in_a_keyword_field_are_pointed_out_with_the_remedy(foreign):
-    old = foreign({"tags": KEYWORD}, [({"_id": "a"}, {"tags": ["x", "y"]}), ({"_id": "b"}, {"tags": "x"})])
-    new = HybridSearcher("memory://")
-    [loss] = Migration(old, new).preflight().losses
-    assert "lists in 'tags'" in loss and "--source-schema" in loss
-    with HybridSearcher(str(old.url), schema=Schema({"tags": list[str]})) as declared:
-        assert Migration(declared, new).copy().ok
-    assert new.count(F("tags").contains("x")) == 2
+@pytest.mark.parametrize("target", ["embedded", "lite"])
+def test_lists_and_unmapped_fields_are_inferred_from_the_documents(
+    target, foreign, elasticsearch, index_name, tmp_path
+):
+    types = {"tags": "keyword", "sizes": "integer", "days": "date", "one": "keyword", "price": "long"}
+    properties = {name: {"type": kind} for name, kind in types.items()}
+    properties |= {"offers": {"properties": {"at": {"type": "date"}}}, "v": {"type": "dense_vector", "dims": 2}}
+    properties["body"] = {"type": "text", "analyzer": "standard", "fields": {"keyword": KEYWORD}}
+    old = foreign(properties, [({"_id": "a"}, {"tags": "x", "sizes": 1, "days": "2024-01-02", "one": "y", "price": 3})])
+    elasticsearch.call("PUT", f"/{index_name}/_mapping", {"dynamic": False})
+    lists = {
+        "tags": ["x", "y"],
+        "sizes": [1, 2],
+        "days": ["2024-01-02"],
+        "offers": [{"at": "2024-01-02"}],
+        "price": 9.5,
+    }
+    unmapped = {"note": "n", "scores": [1, 2.5], "more": {"deep": 1}, "mixed": [1, "a"]}
+    elasticsearch.call(
+        "PUT", f"/{index_name}/_doc/b?refresh=true", {**lists, **unmapped, "body": "Red hat", "v": [1, 0]}
+    )
+    with HybridSearcher(f"milvus+lite://{tmp_path}/lite/docs" if target == "lite" else "memory://") as new:
+        move = Migration(old, new, keywords=["body"])
+        checked = move.preflight()
+        kinds = {path: leaf.kind for path, leaf in checked.schema.leaves.items()}
+        assert checked.ok and kinds == {
+            "tags": "list[str]",
+            "sizes": "list[int]",
+            "one": "str",
+            "price": "float",
+            "v": "dense",
+            "note": "str",
+            "days": "opaque",
+            "offers": "opaque",
+            "mixed": "opaque",
+            "scores": "list[float]",
+            "body": "text",
+            "body_keyword": "list[str]",
+        }
+        assert move.copy().ok and Migration(old, new).audit().ok
+        assert new.count(F("tags").contains("x") & F("sizes").contains(1)) == 2
+        assert new.count((F("more.deep") == 1) & (F("price") == 9.5)) == 1
+        assert new.search(
+            Query.from_dsl({"query": {"term": {"body.keyword": "Red hat"}}}, schema=checked.schema)
+        ).ids == ["b"]
+        elasticsearch.call("PUT", f"/{index_name}/_doc/b?refresh=true", {"tags": "z"})
+        assert move.audit(repair=True).ok
+        assert {name for name, value in new.get(["b"])[0].items() if value is not None} == {"id", "tags"}
+
+
+def test_lists_are_pointed_out_where_the_given_schema_has_none(foreign):
+    old = foreign({"tags": KEYWORD}, [({"_id": "a"}, {"tags": ["x", "y"]})], schema=Schema({"tags": str}))
+    [loss] = Migration(old, HybridSearcher("memory://")).preflight().losses
+    assert "lists in 'tags'" in loss
+
+
+def test_nested_vectors_become_one_document_a_chunk(foreign, elasticsearch, index_name, tmp_path, monkeypatch):
+    def parent(number, chunks):
+        parts = [{"text": f"part {at}", "vec": [number, at], "at": "2024-01-02"} for at in range(chunks)]
+        return {"title": f"book {number}", "chunks": parts}
+
+    monkeypatch.setattr(EmbeddedDriver, "batch_documents", 7)
+    monkeypatch.setattr(reading, "BATCH", 7)
+    inner = {
+        "text": {"type": "text"},
+        "at": {"type": "date"},
+        "vec": {"type": "dense_vector", "dims": 2, "similarity": "l2_norm"},
+    }
+    properties = {"title": {"type": "text"}, "chunks": {"type": "nested", "properties": inner}}
+    old = foreign(properties, [({"_id": f"p#{n}"}, parent(n, n % 4)) for n in range(20)])
+    new, checkpoint = HybridSearcher("memory://"), tmp_path / "move.json"
+    assert any("--chunks" in note for note in Migration(old, new).preflight().notes)
+    move = Migration(old, new, chunks="chunks")
+    with pytest.raises(Stop):
+        move.copy(checkpoint, progress=stop)
+    report = move.copy(checkpoint)
+    assert (report.resumed, report.written, new.count(), report.losses) == (True, 35, 35, [])
+    [hit] = new.search(vector=[7, 2], limit=1)
+    assert (hit.id, hit.fields["parent_id"], hit.fields["title"], hit.fields["chunks"]["text"]) == (
+        "p#7#2",
+        "p#7",
+        "book 7",
+        "part 2",
+    )
+    assert move.audit().ok and move.audit(sample=5).ok
+
+    knn = {"field": "chunks.vec", "query_vector": [7.2, 0.9], "k": 3, "num_candidates": 50}
+    assert compare(old, new, [{"knn": knn, "size": 3}], k=3, parent_field="parent_id").overlap == 1
+
+    elasticsearch.call("PUT", f"/{index_name}/_doc/p%237", parent(70, 1))
+    elasticsearch.call("DELETE", f"/{index_name}/_doc/p%232")
+    followed = move.follow(checkpoint)
+    assert (followed.written, followed.deleted, move.audit().ok) == (1, 4, True)
+    for call in (move.mirror, move.reverse, Migration(old, new, chunks="title").preflight):
+        with pytest.raises(InvalidInputError, match="chunks"):
+            call()
 
 
 @pytest.mark.parametrize(

@@ -51,6 +51,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     option("--source-schema", metavar="JSON", help="in the same form, what the source cannot say, such as its lists")
     option("--engine-options", metavar="JSON", help="for creating the target, by engine name")
     option("--faithful", action=argparse.BooleanOptionalAction, help="keep an OpenSearch or Elasticsearch mapping")
+    option("--chunks", metavar="FIELD", help="one document for each object of this nested field")
+    option("--keyword", action="append", default=[], metavar="FIELD", help="also keep this text as FIELD_keyword")
     option("--merge", action="store_true", help="the target also holds other data, which is kept")
     option("--target-field", action="append", default=[], metavar="FIELD", help="the target's own: leave it alone")
 
@@ -115,13 +117,15 @@ def run(args: argparse.Namespace) -> int:
             same_model=args.same_model,
             target_fields=args.target_field,
             updated_field=args.updated_field,
+            chunks=args.chunks,
+            keywords=args.keyword,
             faithful=args.faithful,
         )
         scale = {"workers": 1 if args.workers is None else args.workers, "max_rate": args.max_rate, "part": args.part}
         if args.follow:
             return _follow(move, args, scale)
         report: PreflightReport | CopyReport | AuditReport
-        with progress_bar({"check": "Checking", "copy": "Copying", "audit": "Auditing"}[mode]) as progress:
+        with progress_bar({"check": "Checking", "copy": "Copying", "audit": "Auditing"}[mode], rate=True) as progress:
             if mode == "check":
                 report = move.preflight(merge=args.merge, sample=args.sample, progress=progress)
             elif mode == "copy":
@@ -141,7 +145,7 @@ def _copy(move: Migration, args: argparse.Namespace, scale: dict[str, Any], prog
 
 def _follow(move: Migration, args: argparse.Namespace, scale: dict[str, Any]) -> int:
     if not move.is_copied(args.checkpoint, part=args.part):
-        with progress_bar("Copying") as progress:
+        with progress_bar("Copying", rate=True) as progress:
             copied = _copy(move, args, scale, progress)
         if not args.json:
             _print_copy(copied)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import re
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 import orjson
@@ -21,6 +23,7 @@ _NUMBERS_A_LINE_EACH = re.compile(r"\[\n[-+.,e\d\s]+\]")
 _SECRETS = re.compile(r"(?P<login>\w:/+[^\s:/@]*:)\S+(?=@)|(?P<option>\b(?:token|api_key|password)=)[^\s&'\"]+")
 _FORMATTED_NUMBER = re.compile(r"[-+]?\d+\.\d+%?")
 _LONGEST_ERROR = 1000
+_SECONDS_A_LINE = 30
 _PIPE_WIDTH = 160
 
 
@@ -116,10 +119,13 @@ def _console() -> Console:
 
 
 @contextmanager
-def progress_bar(description: str) -> Iterator[Callable[..., None]]:
-    """Gives `update(done, total=1)`. The bar is drawn only on a terminal, and leaves nothing behind."""
+def progress_bar(description: str, *, rate: bool = False) -> Iterator[Callable[..., None]]:
+    """Gives `update(done, total=1)`. The bar is drawn only on a terminal, and leaves nothing behind.
+
+    With `rate`, it shows how many are done a second, and a log gets that and the time left in a line now and then.
+    """
     if not sys.stderr.isatty():
-        yield lambda done, total=1: None
+        yield _logged_progress(description) if rate else lambda done, total=1: None
         return
     from rich import progress
     from rich.console import Console
@@ -128,8 +134,29 @@ def progress_bar(description: str) -> Iterator[Callable[..., None]]:
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),
         progress.TaskProgressColumn(),
+        progress.TextColumn("{task.fields[rate]}"),
         progress.TimeRemainingColumn(),
     )
     with progress.Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
-        task = bar.add_task(plain(description), total=None)
-        yield lambda done, total=1: bar.update(task, completed=done, total=total)
+        task = bar.add_task(plain(description), total=None, rate="")
+
+        def update(done: int, total: int = 1) -> None:
+            speed = bar.tasks[0].speed if rate else None
+            bar.update(task, completed=done, total=total, rate=f"{speed:,.0f} a second" if speed else "")
+
+        yield update
+
+
+def _logged_progress(description: str) -> Callable[[int, int], None]:
+    last: tuple[float, int] | None = None
+
+    def update(done: int, total: int) -> None:
+        nonlocal last
+        now = time.monotonic()
+        then, before = last = last or (now, done)  # A resumed job starts with work that took it no time.
+        if now - then >= _SECONDS_A_LINE and done > before:
+            speed, last = (done - before) / (now - then), (now, done)
+            left = timedelta(seconds=round((total - done) / speed))
+            print_note(f"{description}: {done:,} of {total:,}, {speed:,.0f} a second, {left} left.")
+
+    return update

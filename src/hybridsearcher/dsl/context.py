@@ -40,7 +40,8 @@ class Context:
         if parent in self.schema.leaves and name not in self.schema.leaves:
             if last not in ("keyword", "raw"):
                 self.refuse("subfield")
-            return parent
+            # A migration's `keywords` option keeps a text's exact value under this name.
+            return exact if (exact := f"{parent}_keyword") in self.schema.leaves else parent
         return name
 
     def kind(self, path: str) -> str | None:

@@ -16,6 +16,7 @@ from hybridsearcher.migration.faults import PAUSES, Fault, FaultFinder
 from hybridsearcher.migration.ledger import Ledger
 from hybridsearcher.migration.ownership import are_related, owned_part
 from hybridsearcher.migration.reading import RateLimit
+from hybridsearcher.migration.rejects import keep_deleted
 from hybridsearcher.migration.repeats import repeated_ids
 from hybridsearcher.migration.reports import MOST_LISTED, AuditReport
 from hybridsearcher.migration.route import Route
@@ -27,10 +28,10 @@ _REPAIR_ROUNDS = 8
 
 
 class Auditor:
-    """One audit. The target must exist."""
+    """One audit. The target must exist. Unless it is known to be `unshared`, what a repair deletes is first saved."""
 
-    def __init__(self, route: Route) -> None:
-        self._route = route
+    def __init__(self, route: Route, *, unshared: bool) -> None:
+        self._route, self._unshared = route, unshared
         self._finder = FaultFinder(route, embeds=True)
         self.conversion = self._finder.conversion
         self._as_target = Trial(self._finder.target, route.target.embedder)
@@ -99,6 +100,8 @@ class Auditor:
             yield f"{path!r} is equal only up to an engine's scaling or rounding in {count:,} documents."
         for path in sorted(self.conversion.excused):
             yield f"{path!r} is the target's own, and was left alone."
+        if report.deleted_file:
+            yield f"In case the target held other data, the documents deleted from it are in {report.deleted_file}."
         if report.stale:
             yield (
                 f"Other software changed documents of the source, such as {shown(report.stale[0])}, whose filters may "
@@ -119,6 +122,9 @@ class Auditor:
             if not pending:
                 break
             if extra := [key for key, fault in pending.items() if fault.wanted is None]:
+                if not (self._unshared or forced):
+                    doomed = self._finder.fetcher.by_id(self._finder.owned, extra).values()
+                    self._report.deleted_file = keep_deleted(doomed, self._report.deleted_file)
                 self._finder.owned.delete(extra)
                 self.deleted += len(extra)
             if documents := [fault.wanted for fault in pending.values() if fault.wanted is not None]:

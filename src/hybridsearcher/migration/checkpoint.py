@@ -24,12 +24,12 @@ _KIND = "hybridsearcher copy"
 _LARGEST_FILE = 2**22
 _TYPES = {
     int: ("read", "written", "skipped", "rejected", "batches"),
-    bool: ("finished", "rescanning", "shared", "tracked"),
+    bool: ("finished", "rescanning", "tracked"),
     list: ("samples",),
 }
 _NEW_IN_FORMAT_2 = {
-    **dict.fromkeys(("source_created", "target_created", "mark", "marked_by")),
-    **dict.fromkeys(("rescanning", "shared", "tracked"), False),
+    **dict.fromkeys(("source_created", "target_created", "mark", "marked_by", "shared")),
+    **dict.fromkeys(("rescanning", "tracked"), False),
     "batches": 0,
     "samples": [],
 }
@@ -61,8 +61,8 @@ class Checkpoint:
     """The number of the last batch that was acknowledged, with all those before it."""
     rescanning: bool = False
     """The scan had to start again, and passes over what is already copied."""
-    shared: bool = False
-    """The target also holds other data where this copy writes."""
+    shared: bool | None = False
+    """The target also holds other data where this copy writes. Format 1 does not say."""
     tracked: bool = True
     """The ledger lists every document that was sent."""
     mark: Any = None
@@ -126,7 +126,7 @@ def options_digest(route: Route) -> str:
     ]
     # Added only where they are set, so that the digests in format 1 files stay valid.
     models = {path: model if isinstance(model, str) else None for path, model in route.reembed.items()}
-    later = [models, sorted(route.same_model), sorted(route.target_fields), route.part]
+    later = [models, sorted(route.same_model), sorted(route.target_fields), route.part, route.chunks, route.keywords]
     options += later if any(later) else []
     return hashlib.sha256(json.dumps(options, sort_keys=True, default=str).encode()).hexdigest()
 

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, field
 from typing import Any
 
 from hybridsearcher.documents import HIDDEN, STALE, put_at, remove_at, value_at
 from hybridsearcher.errors import InvalidInputError, shown
+from hybridsearcher.migration.inference import keyword_path
 from hybridsearcher.migration.origins import foreign_vectors
 from hybridsearcher.migration.renames import Transform
 from hybridsearcher.migration.route import Route
-from hybridsearcher.schema import DenseField, Document, Id, Schema
-from hybridsearcher.values import as_id, wrong_type
+from hybridsearcher.schema import DenseField, Document, Id, OpaqueField, Schema, TextField
+from hybridsearcher.values import as_id, as_json, wrong_type
 
 
 @dataclass(slots=True)
@@ -33,13 +35,15 @@ class Converted:
 
 
 class Conversion:
-    """Renames, removes vectors of another origin, then transforms.
+    """Renames, removes vectors of another origin, transforms, and gives values the shapes of the target's fields.
 
     It remembers whether the transform has yet changed an id or a field of the filter. The vectors in `proven` pass
-    although the schemas do not say that their origins are the same.
+    although the schemas do not say that their origins are the same. A `schemaless` source may hold any field.
     """
 
-    def __init__(self, route: Route, source: Schema, target: Schema, proven: Collection[str] = ()) -> None:
+    def __init__(
+        self, route: Route, source: Schema, target: Schema, proven: Collection[str] = (), *, schemaless: bool = False
+    ) -> None:
         self._route, self._target = route, target
         renames, renamed = route.renames, route.renames.schema(source)
         self.ids_kept = source.id_type is target.id_type
@@ -50,6 +54,17 @@ class Conversion:
         dense = target.of_type(DenseField)
         self._derived = {path: leaf for path, leaf in dense.items() if leaf.source}
         self._no_longer_dense = [path for path in source.of_type(DenseField) if renames.path(path) not in dense]
+
+        lists = [path for path, leaf in target.leaves.items() if leaf.kind.startswith("list")]
+        kinds = {path: leaf.kind for path, leaf in renamed.leaves.items()}
+        self._listed = [path for path in lists if not kinds.get(path, "").startswith("list")]
+        self._as_json = [
+            path
+            for path in target.of_type(OpaqueField)
+            if kinds.get(path) in ("date", "datetime") or isinstance(value_at(renamed.tree, path), dict)
+        ]
+        names = {path: keyword_path(path) for path in renamed.of_type(TextField)}
+        self._keywords = {path: name for path, name in names.items() if name in lists and name not in kinds}
 
         foreign = {path: surely for path, surely in foreign_vectors(route, renamed, target) if path not in proven}
         self.withheld = list(foreign)
@@ -65,9 +80,15 @@ class Conversion:
         self.afresh = {*route.reembed, *dropped} & self.embedded.keys()
         """The vectors that the caller has asked the target to make."""
         filled = {*renamed.tree, *dropped, *(new.partition(".")[0] for new in renames.moves.values() if new)}
-        unfilled = [] if route.transform else [name for name in target.tree if name not in filled]
+        filled |= set(self._keywords.values())
+        unfilled = [] if route.transform or schemaless else [name for name in target.tree if name not in filled]
         self.target_only = {*unfilled, *self.withheld, *self.excused} - self.embedded.keys()
         """Fields that the source has nothing to put in. No write erases them."""
+
+    @property
+    def reshapes(self) -> bool:
+        """Whether the two schemas alone call for a change to documents."""
+        return bool(self.withheld or self._listed or self._as_json or self._keywords)
 
     def __call__(self, document: Document) -> Converted | None:
         """None where the transform leaves the document out. The document given is used up."""
@@ -85,9 +106,23 @@ class Conversion:
         for path in self.withheld:
             remove_at(document, path)
         item = Converted(source_id, document) if route.transform is None else self._changed(route.transform, document)
-        if item is not None and hidden:
-            item.hidden = {name: value for name, value in hidden.items() if route.renames.path(name)}
+        if item is not None:
+            self._reshape(item.document)
+            if hidden:
+                item.hidden = {name: value for name, value in hidden.items() if route.renames.path(name)}
         return item
+
+    def _reshape(self, document: Document) -> None:
+        for path, name in self._keywords.items():
+            if (text := value_at(document, path)) is not None:
+                put_at(document, name, list(text) if isinstance(text, list) else [text])
+        for path in self._listed:
+            if not isinstance(value := value_at(document, path), list | tuple | None) and not hasattr(value, "tolist"):
+                put_at(document, path, [value])
+        for path in self._as_json:
+            if (value := value_at(document, path)) is not None:
+                with suppress(InvalidInputError):  # The target rejects it, with the reason.
+                    put_at(document, path, as_json(path, value))
 
     def of(self, documents: Iterable[Document]) -> list[Converted]:
         return [item for item in map(self, documents) if item is not None]

@@ -27,8 +27,8 @@ class Copier:
     def __init__(self, route: Route, files: ProgressFiles) -> None:
         self._route, self._files, self._ledger = route, files, files.ledger
         self._notes: list[str] = []
-        self.shared = False
-        """Whether the target also holds other data where the copy writes."""
+        self.shared: bool | None = None
+        """Whether the target also holds other data where the copy writes, once that is known."""
 
     def copy(self, *, merge: bool, workers: int, rate: RateLimit, progress: Progress | None) -> CopyReport:
         started, route, files = time.monotonic(), self._route, self._files
@@ -43,7 +43,9 @@ class Copier:
         )
         if checked.blockers or checked.schema is None:
             raise InvalidInputError(f"Nothing was copied. {' '.join([*self._notes, *checked.blockers])}")
-        self.shared = (saved is not None and saved.shared) or (merge and not lies_outside_the_filter(route))
+        self.shared = saved.shared if saved is not None else False
+        if merge and not self.shared and not lies_outside_the_filter(route):
+            self.shared = True
         created = create_target(route, checked.schema)
         conversion = conversion_for(route, route.source.describe().schema, route.target.describe().schema)
         state = saved if saved is not None and self._can_go_on(saved) else self._start()

@@ -123,8 +123,8 @@ class FaultFinder:
 
     def leaves_out(self, name: str) -> None:
         self.uncompared[name] = (
-            "The source stores it outside its schema=, and the target lacks those values. Declare it there and copy "
-            f"it, or drop it with rename={{{shown(name)}: None}}."
+            "The source's documents are read without it, and the target lacks its values. Make it a source field "
+            f"(schema= or id_field) and copy it, or drop it with rename={{{shown(name)}: None}}."
         )
 
     def _outdated_vectors(self, items: Sequence[Converted], found: Mapping[Id, Document]) -> dict[Id, list[str]]:

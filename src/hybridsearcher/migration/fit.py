@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-
+from hybridsearcher.analysis.languages import LANGUAGES
 from hybridsearcher.documents import put_at, value_at
-from hybridsearcher.errors import HybridSearchError, InvalidInputError, UnsupportedError
+from hybridsearcher.errors import InvalidInputError, UnsupportedError
 from hybridsearcher.migration.conversion import Conversion
+from hybridsearcher.migration.inference import keyword_path
 from hybridsearcher.migration.renames import without_origin
 from hybridsearcher.migration.reports import PreflightReport
 from hybridsearcher.migration.route import Route
@@ -97,8 +97,8 @@ class Fit:
                 report.losses.append(f"The target does not declare {path!r}: it is kept, but not searched or filtered.")
             else:
                 self._needs_transform(
-                    f"The target has no field {path!r}. Rename it, drop it with rename={{{old_path!r}: None}}, or if "
-                    "the target takes new fields, declare it in its searcher's schema=."
+                    f"The target has no field {path!r}. Add it there with add_fields, rename it, or drop it with "
+                    f"rename={{{old_path!r}: None}}."
                 )
         for path in target.schema.required_vectors:
             if path not in filled and not self._embeds(path) and not self._repairing:
@@ -152,7 +152,9 @@ class Fit:
 
     def _check_field(self, old_path: str, old: Field, path: str, new: Field) -> None:
         source, target, losses = self._source, self._target, self._report.losses
-        if old.kind != new.kind:
+        if new.kind == f"list[{old.kind}]" or (source.schemaless and old.kind == "int" and "float" in new.kind):
+            pass  # The source's engine lets any field hold a list, and keeps a fraction in a field of integers.
+        elif old.kind != new.kind:
             change = f"{path!r} changes from {old.kind} to {new.kind}."
             if (old.kind, new.kind) not in _HARMLESS_CHANGES and "opaque" not in (old.kind, new.kind):
                 self._needs_transform(f"{change} Values are never coerced; convert them in a transform.")
@@ -198,22 +200,26 @@ class Fit:
             report.losses.append(f"The target's searcher has no embedder, so it will not embed text for {path!r}.")
 
     def _check_text(self, old_path: str, old: TextField, path: str, new: TextField) -> None:
-        source, report = self._source, self._report
-        before, after = source.analyzers.get(old_path), self._target.analyzers.get(path)
+        source, target, report = self._source, self._target, self._report
+        before, after = source.analyzers.get(old_path), target.analyzers.get(path)
         change = f"{path!r} is analysed by {before} in the source and by {after} in the target."
-        if old.language != new.language:
+        ours = "upgrade" in source.capabilities and source.engine not in old.engine_options
+        stock = before == "standard" or (new.language in LANGUAGES and before == LANGUAGES[new.language].stemmer)
+        if old.language != new.language and (ours or not stock):
             report.losses.append(f"{change} Its language changes from {old.language} to {new.language}.")
-        elif before != after:
-            usual = before
-            with suppress(HybridSearchError):  # A read-only login or driver may not preview.
-                plain = Schema({"text": TextField(old.language), "vector": DenseField(8, metric="l2")})
-                usual = self._route.whole_source.preview(plain).analyzers.get("text")
-            if before == usual:
+        elif lost := [name for name in old.analysis_options if getattr(old, name) != getattr(new, name)]:
+            report.losses.append(f"{change} These settings do not carry over: {', '.join(lost)}.")
+        elif before != after and before is not None:
+            if ours or stock:
                 report.notes.append(f"{change} compare() measures the effect.")
             else:
                 report.losses.append(f"{change} The source's own analyser does not carry over.")
-        if old_path in source.filterable_text and path not in self._target.filterable_text:
-            report.losses.append(f"The text in {path!r} can be filtered in the source, but not in the target.")
+        exact = path in target.filterable_text or keyword_path(path) in target.schema.leaves
+        if old_path in source.filterable_text and not exact:
+            report.losses.append(
+                f"The text in {path!r} can be filtered in the source, but not in the target. To keep its exact value "
+                f"too, pass keywords=[{path!r}] (--keyword)."
+            )
 
     def _check_limits(self) -> None:
         old, new, notes = self._source.limits, self._target.limits, self._report.notes

@@ -92,7 +92,7 @@ class Follower:
     def _match_ids(self, mark: object) -> None:
         """Delete what has left the source, and write what came to it without a mark."""
         route, ledger, transfer = self._route, self._ledger, self._transfer
-        by_sequence = route.updated_field is None and route.part is None
+        by_sequence = route.updated_field is None and route.part is None and route.chunks is None
         # Every insert up to the mark is in the ledger, so with no later write, equal counts mean equal sets.
         if by_sequence and route.source.count() == ledger.sent_count() and current_mark(route, self._source) == mark:
             return
@@ -121,7 +121,7 @@ class Follower:
 
     def _repair_ids(self) -> None:
         delete_extra = False if self._state.shared else None
-        auditor = Auditor(self._route)
+        auditor = Auditor(self._route, unshared=self._state.shared is False)
         auditor.audit(sample=0, repair=True, delete_extra=delete_extra, workers=1, rate=self._rate, progress=None)
         self._written += auditor.written
         self._transfer.deleted += auditor.deleted

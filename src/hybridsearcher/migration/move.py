@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import islice
@@ -17,6 +17,7 @@ from hybridsearcher.legs import check_names
 from hybridsearcher.limits import INT64, check_count
 from hybridsearcher.migration.auditing import Auditor
 from hybridsearcher.migration.checkpoint import Checkpoint
+from hybridsearcher.migration.chunks import chunked_route
 from hybridsearcher.migration.conversion import Conversion
 from hybridsearcher.migration.copying import Copier, create_target
 from hybridsearcher.migration.faithful import faithful_route
@@ -64,6 +65,8 @@ class Migration:
         target_fields: Fields that the target keeps for itself. They are neither compared nor erased.
         updated_field: A datetime or a number that every write to the source raises. `follow` needs it on an engine
             without sequence numbers.
+        chunks: A nested field of the source. The target gets one document for each of its objects.
+        keywords: Text fields whose exact value a new target also keeps, as `NAME_keyword`, for filters and facets.
         faithful: Between the two Lucene engines, whether the target gets the source's own mapping, settings,
             routing and `_source`. By default it does where other software made the source, and nothing is renamed,
             transformed or given a schema.
@@ -81,9 +84,11 @@ class Migration:
         target_where: Where | None = None,
         engine_options: EngineOptions | None = None,
         reembed: Mapping[str, str | os.PathLike[str] | AnyEmbedder] | None = None,
-        same_model: Iterable[str] = (),
-        target_fields: Iterable[str] = (),
+        same_model: Sequence[str] = (),
+        target_fields: Sequence[str] = (),
         updated_field: str | None = None,
+        chunks: str | None = None,
+        keywords: Sequence[str] = (),
         faithful: bool | None = None,
     ) -> None:
         for name, searcher in (("old", old), ("new", new)):
@@ -95,8 +100,10 @@ class Migration:
         if schema is not None and not isinstance(schema, Schema):
             raise wrong_type("schema", "a Schema", schema)
         _check_transform(transform)
-        check_names("same_model", same_model)
-        check_names("target_fields", target_fields)
+        for name, names in (("same_model", same_model), ("target_fields", target_fields), ("keywords", keywords)):
+            check_names(name, names)
+        if faithful and (chunks or keywords):
+            raise InvalidInputError("A faithful copy keeps the source's own fields, so it takes no chunks or keywords.")
         models = _models({} if reembed is None else reembed)
         if both := models.keys() & set(same_model):
             raise InvalidInputError(f"{both.pop()!r} is named in both reembed and same_model.")
@@ -115,16 +122,21 @@ class Migration:
             same_model=frozenset(same_model),
             target_fields=frozenset(target_fields),
             updated_field=None if updated_field is None else as_str("updated_field", updated_field),
+            chunks=None if chunks is None else as_str("chunks", chunks),
+            keywords=tuple(keywords),
             faithful=None if faithful is None else as_bool("faithful", faithful),
         )
-        self._keeps_extras = False
+        self._shared: bool | None = None
+        """Whether the target also holds other data, if a copy has found that out."""
         self._is_copied = False
         self._queries: tuple[Schema, Conversion] | None = None
 
     @cached_property
     def _route(self) -> Route:
         """What was asked, completed by what the two indexes say. The constructor reads neither."""
-        return faithful_route(self._asked)
+        if (route := self._asked).chunks is not None:
+            return chunked_route(route, route.chunks)
+        return route if route.keywords else faithful_route(route)
 
     @property
     def target(self) -> HybridSearcher:
@@ -137,7 +149,12 @@ class Migration:
         """List blockers, losses and notes, and try every document (or the first `sample`). Writes nothing."""
         _check_sample(sample)
         return preflight(
-            self._route, merge=as_bool("merge", merge), sample=sample, ids_sample=sample, progress=progress
+            self._route,
+            merge=as_bool("merge", merge),
+            sample=sample,
+            ids_sample=sample,
+            infer_from=sample,
+            progress=progress,
         )
 
     def copy(
@@ -168,7 +185,7 @@ class Migration:
             try:
                 report = copier.copy(merge=as_bool("merge", merge), workers=workers, rate=rate, progress=progress)
             finally:
-                self._keeps_extras |= copier.shared
+                self._shared = self._shared or copier.shared
         self._is_copied |= route.part is None
         return report
 
@@ -235,12 +252,13 @@ class Migration:
         if route.transform is None and source.schema.id_type is not target.schema.id_type:
             raise InvalidInputError("The two indexes have different id types. Pass the transform that the copy used.")
         check_dropped_names(route, source)
-        auditor = Auditor(route)
+        shared = self._shared if checkpoint is None else self._was_a_merge(checkpoint, part)
+        auditor = Auditor(route, unshared=shared is False)
         if as_bool("repair", repair):
             require_fit(route, source, target, auditor.conversion, "Nothing was repaired.")
         if delete_extra is not None:
             as_bool("delete_extra", delete_extra)
-        elif (checkpoint is not None and self._was_a_merge(checkpoint, part)) or self._keeps_extras:
+        elif shared:
             delete_extra = False
         report = auditor.audit(
             sample=sample, repair=repair, delete_extra=delete_extra, workers=workers, rate=rate, progress=progress
@@ -260,10 +278,11 @@ class Migration:
         routes = self._routes_of(checkpoint, part)
         return [load_checkpoint(route, file_for("checkpoint", checkpoint, route.part)) for route in routes]
 
-    def _was_a_merge(self, checkpoint: FileName, part: tuple[int, int] | None) -> bool:
+    def _was_a_merge(self, checkpoint: FileName, part: tuple[int, int] | None) -> bool | None:
         if not (found := [saved for saved in self._checkpoints(checkpoint, part) if saved is not None]):
             raise InvalidInputError(f"There is no checkpoint in {checkpoint}.")
-        return any(saved.shared for saved in found)
+        answers = {saved.shared for saved in found}
+        return True if True in answers else None if None in answers else False
 
     def mirror(self, shadow: float = 0.01, *, patience: float = 2.0, backlog: int = 10_000) -> Mirror:
         """A `Mirror` of the two that filters, renames, transforms and embeds for the new side as the copy does.
@@ -288,6 +307,8 @@ class Migration:
         return AsyncMirror(old, new, shadow, patience=patience, backlog=backlog, mapping=self._map())
 
     def _map(self) -> DocumentMapping:
+        if self._asked.chunks is not None:
+            raise InvalidInputError("A mirror cannot cut documents into chunks. Keep the target current with follow().")
         route = self._asked
         if route.target.exists():
             source, target = route.source.describe(), route.target.describe()
@@ -335,11 +356,13 @@ class Migration:
             transform: Undoes this migration's transform, if it has one. It gets documents under the old names.
         """
         _check_transform(transform)
+        if self._asked.chunks is not None:
+            raise InvalidInputError("There is no way back from chunks. The old index still has its own documents.")
         back = copy.copy(self)
         back._asked = replace(reversed_route(self._asked, transform), faithful=self._asked.faithful)
         back._route = faithful_route(back._asked)
         back._queries = None
-        back._keeps_extras, back._is_copied = not self._is_copied, False
+        back._shared, back._is_copied = None if self._is_copied else True, False
         return back
 
 

@@ -10,6 +10,7 @@ from hybridsearcher.documents import HIDDEN, STORED, value_at
 from hybridsearcher.errors import shown
 from hybridsearcher.migration.conversion import Conversion
 from hybridsearcher.migration.fit import Fit, preview_target
+from hybridsearcher.migration.inference import inferred_schema, with_keywords
 from hybridsearcher.migration.ledger import Ledger
 from hybridsearcher.migration.origins import with_new_models
 from hybridsearcher.migration.other_data import other_document
@@ -21,7 +22,7 @@ from hybridsearcher.migration.reports import MOST_LISTED, PreflightReport
 from hybridsearcher.migration.route import Route
 from hybridsearcher.migration.trial import Trial
 from hybridsearcher.results import Description
-from hybridsearcher.schema import DenseField, Document, Field, Schema
+from hybridsearcher.schema import DenseField, Document, Field, OpaqueField, ScalarField, Schema
 
 _HOPELESS = 100
 """When this many documents all fail to fit, the fault lies with the settings and not with them."""
@@ -33,10 +34,14 @@ def preflight(
     merge: bool,
     sample: int | None,
     ids_sample: int | None,
+    infer_from: int | None = None,
     until_one_fits: bool = False,
     progress: Progress | None = None,
 ) -> PreflightReport:
-    """`sample` is how many documents are tried, and `ids_sample` among how many a repeated id is looked for."""
+    """`sample` is how many documents are tried, and `ids_sample` among how many a repeated id is looked for.
+
+    A new target's schema is completed from the first `infer_from` documents, or from all.
+    """
     source = route.source.describe()
     report = PreflightReport(documents=route.source.count())
     check_dropped_names(route, source)
@@ -44,7 +49,8 @@ def preflight(
     if exists and route.schema is None:
         wanted = route.target.describe().schema
     else:
-        wanted = with_new_models(route, route.schema or route.renames.schema(source.schema), given=bool(route.schema))
+        wanted = route.schema or _default_schema(route, source, infer_from, report.notes)
+        wanted = with_new_models(route, wanted, given=route.schema is not None)
     target = route.target.describe() if exists else preview_target(route, wanted, report)
     report.schema = wanted if target is None else target.schema
     if target is not None and exists:
@@ -73,9 +79,17 @@ def preflight(
             "Name a unique field as the source's id_field, or leave the others out with where."
         )
     _check_documents(route, target, conversion, sample, until_one_fits, progress, report)
+    for name in sorted(source.nested.keys() & report.schema.of_type(OpaqueField).keys()):
+        if source.nested[name].vectors:
+            report.notes.append(f"To search the vectors in {name!r}, pass chunks={name!r} (--chunks).")
     if exists and not merge:
         _check_holds_nothing_else(route, report)
     return report
+
+
+def _default_schema(route: Route, source: Description, sample: int | None, notes: list[str]) -> Schema:
+    schema = inferred_schema(route, source, sample, notes) if source.schemaless else source.schema
+    return with_keywords(route.renames.schema(schema), route.keywords)
 
 
 def _describes(given: Schema, stored: Schema) -> bool:
@@ -137,8 +151,8 @@ def _check_documents(
     if report.rejected:
         key, reason = next(iter(report.rejected.items()))
         hint = (
-            f" Some documents hold lists in {shown(list(listed))[1:-1]}: declare list[str], or opaque for other items, "
-            "in the source's schema= (--source-schema)."
+            f" Some documents hold lists in {shown(list(listed))[1:-1]}: declare them so in the target's schema, "
+            "or leave schema= out to have it inferred."
         )
         # A vector that neither the source nor the transform supplies is missing from all the others too.
         hopeless = not fitting and (report.rejected_count >= _HOPELESS or route.source.describe().unreadable)
@@ -150,7 +164,7 @@ def _check_documents(
 
 def _lists_in_scalars(schema: Schema, document: Document) -> list[str]:
     """Some engines let any field hold a list, and their mappings do not say which do."""
-    single = (path for path, leaf in schema.leaves.items() if leaf.kind not in ("list[str]", "dense", "opaque"))
+    single = (path for path, leaf in schema.leaves.items() if isinstance(leaf, ScalarField) and "[" not in leaf.kind)
     return [path for path in single if isinstance(value_at(document, path), list)]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from itertools import islice
 
 from hybridsearcher.documents import value_at
@@ -16,14 +17,15 @@ _DOCUMENTS_TRIED = 100
 
 def conversion_for(route: Route, source: Schema, target: Schema) -> Conversion:
     """Vectors in doubt pass if the target is empty, or already holds one that equals the source's."""
-    conversion = Conversion(route, source, target)
+    convert = partial(Conversion, route, source, target, schemaless=route.source.describe().schemaless)
+    conversion = convert()
     if not (in_doubt := conversion.in_doubt):
         return conversion
     if route.target.exists():
         refresh(route.target)
         if route.target.count():
-            return Conversion(route, source, target, _equal_somewhere(route, source, target, in_doubt))
-    return Conversion(route, source, target, in_doubt)
+            return convert(_equal_somewhere(route, source, target, in_doubt))
+    return convert(in_doubt)
 
 
 def _equal_somewhere(route: Route, source: Schema, target: Schema, paths: list[str]) -> set[str]:

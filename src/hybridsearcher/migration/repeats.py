@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 def repeated_ids(route: Route, within: int | None = None) -> Iterator[Id]:
     """An id for each document too many, among all or the first `within`."""
-    source = route.source
+    source = route.described if route.chunks and route.described else route.source
     if source.describe().unique_ids:
         return
     with Ledger() as ledger, source.scan(fields=[]) as scan:

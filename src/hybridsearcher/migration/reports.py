@@ -100,6 +100,8 @@ class AuditReport:
     details: dict[Id, str] = field(default_factory=dict)
     """Which fields differ, or why a document cannot be written."""
     repaired: int = 0
+    deleted_file: str | None = None
+    """JSON Lines of the documents that a repair deleted, if it could not know that they came from the source."""
     approximate: dict[str, int] = field(default_factory=dict)
     """By vector field, the documents that are equal only up to an engine's scaling or rounding."""
     uncompared: dict[str, str] = field(default_factory=dict)

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from hybridsearcher.errors import InvalidInputError
+from hybridsearcher.migration.inference import keyword_path
 from hybridsearcher.migration.provenance import conversion_for
 from hybridsearcher.migration.renames import Renames, Transform
 from hybridsearcher.migration.route import Route
-from hybridsearcher.schema import DenseField
+from hybridsearcher.schema import DenseField, TextField
 
 
 def reversed_route(route: Route, transform: Transform | None) -> Route:
@@ -21,6 +22,11 @@ def reversed_route(route: Route, transform: Transform | None) -> Route:
     copied = {path for path in new.schema.of_type(DenseField) if path in renamed and path not in forward.withheld}
     copied -= set(map(route.renames.path, old.unreadable))
     new_only = {*forward.target_only, *new.schema.of_type(DenseField).keys() - copied}
+    new_only |= {
+        name
+        for path in route.renames.schema(old.schema).of_type(TextField)
+        if (name := keyword_path(path)) in new.schema.leaves and name not in renamed
+    }
     old_only = {before for before, after in route.renames.moves.items() if after is None} | old.hidden
     old_only |= {path for path in old.schema.of_type(DenseField) if route.renames.path(path) not in copied}
     scope, where = route.source.scope, route.target_where

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -50,7 +50,9 @@ class Route:
     updated_field: str | None = None
     faithful: bool | None = None
     described: HybridSearcher | None = None
-    """In a faithful copy, whose ends give each document as its stored text, the source with its fields."""
+    """The source as users see it, where `source` gives each document as its stored text, or cuts it into chunks."""
+    chunks: str | None = None
+    keywords: tuple[str, ...] = ()
     part: Part | None = None
     forward: Route | None = None
     """The migration that this one rolls back."""
@@ -67,6 +69,10 @@ class Route:
 
     def in_part(self, ids: Iterable[Id]) -> list[Id]:
         return list(ids if self.part is None else filter(self.part.holds, ids))
+
+    def counted(self, source_ids: Sequence[Id]) -> int:
+        """How many of these the source's engine counts. It knows a document's chunks as one."""
+        return len(source_ids) if self.chunks is None else sum(str(key).endswith("#0") for key in source_ids)
 
     def for_part(self, part: tuple[int, int] | None) -> Route:
         match part:

@@ -56,7 +56,9 @@ class Survey:
         asked: deque[tuple[list[Converted], Future[dict[Id, Document]]]] = deque()
         ahead = _READS_AHEAD * workers
         with ThreadPoolExecutor(ahead, thread_name_prefix="hybridsearcher-audit") as readers:
-            for items in self._to_compare(sample, total, rate or RateLimit(None), progress):
+            for items in self._to_compare(
+                sample, max(total, held) if route.chunks else total, rate or RateLimit(None), progress
+            ):
                 ids = [item.target_id for item in items]
                 asked.append((items, readers.submit(self._finder.fetch, route.target, ids)))
                 if len(asked) > ahead:
@@ -87,7 +89,7 @@ class Survey:
 
         def ids_to_read() -> Iterator[Id]:
             for batch in id_batches(route.source):
-                self._rows += len(batch)
+                self._rows += route.counted(batch)
                 ids = route.in_part(batch)
                 if route.transform is None:
                     self._ledger.claim_own(ids)
@@ -100,8 +102,8 @@ class Survey:
         def whole_scan() -> Iterator[list[Document]]:
             with read_ahead(route.source, rate.batch, fields=STORED, arrays=route.arrays) as batches:
                 for batch, _ in batches:
-                    self._rows += len(batch)
-                    picked.update(pick([document["id"] for document in batch]))
+                    self._rows += route.counted(ids := [document["id"] for document in batch])
+                    picked.update(pick(ids))
                     yield batch
 
         by_id = route.part is not None or (report.sampled and route.transform is None)
@@ -154,13 +156,15 @@ class Survey:
             return
         with Ledger() as seen:
             distinct = 0
+            in_chunks = self._route.chunks is not None and side is self._route.source
             for _ in range(_RESCANS):
                 refresh(side)
                 before, rows = side.count(), 0
                 for ids in id_batches(side):
+                    add(ids)
+                    ids = [key for key in ids if self._route.counted([key])] if in_chunks else ids
                     rows += len(ids)
                     distinct += seen.add_present(ids)
-                    add(ids)
                 if max(rows, distinct) >= (counted := min(before, side.count())):
                     return
         self._report.miscounts.append(f"The {name} counts {counted:,} documents, but a scan of it gives {rows:,}.")

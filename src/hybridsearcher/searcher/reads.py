@@ -6,9 +6,9 @@ from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar
 
-from hybridsearcher.documents import STORED, Fields, Projection
+from hybridsearcher.documents import Fields, Projection
 from hybridsearcher.drivers.steps import Compute, NextBatch, Steps
 from hybridsearcher.errors import InvalidInputError
 from hybridsearcher.filters import Filter
@@ -56,11 +56,11 @@ def count(session: Session, where: Filter | None, index: Index) -> Steps[int]:
 def _projection(index: Index, fields: Fields, arrays: bool) -> Projection:
     if fields is None:
         chosen = index.whole
-    elif fields is STORED:
-        chosen = replace(STORED, exclude=tuple(index.info.unreadable))
+    elif isinstance(fields, Projection):
+        chosen = replace(fields, exclude=(*fields.exclude, *index.info.unreadable))
     else:
         check_names("fields", fields)
-        chosen = Projection.of(index.info, cast(Sequence[str], fields))
+        chosen = Projection.of(index.info, fields)
     return replace(chosen, arrays=True) if as_bool("arrays", arrays) else chosen
 
 

@@ -65,8 +65,8 @@ class Index:
     def present(self, document: Document, fields: Projection) -> Document:
         """A driver's document as users get it: only the chosen fields, and vectors as plain float32 numbers."""
         document = fields.apply(document)
-        if fields.audit and self.declared and (names := document.keys() - {"id", STALE, *self.schema.tree}):
-            document[HIDDEN] = {name: document.pop(name) for name in sorted(names)}
+        if fields.audit and self.declared and (names := document.keys() - {"id", HIDDEN, STALE, *self.schema.tree}):
+            document.setdefault(HIDDEN, {}).update({name: document.pop(name) for name in sorted(names)})
         for parents, name, dense in self._vector_holders:
             holder: Any = document
             for parent in parents:

@@ -197,20 +197,20 @@ def test_a_window_that_ends_inside_a_tie_is_only_ties(memory):
 @pytest.mark.parametrize("qrels", [None, {"1": {"a": 1}}])
 def test_a_leg_that_went_empty_fails_even_if_the_other_leg_hides_it(memory, qrels):
     sides = [memory(), memory()]
-    for index, language in zip(sides, ("zh", None), strict=True):
+    for index, language in zip(sides, ("en", None), strict=True):
         index.create(Schema({"body": TextField(language), "embedding": DenseField(2)}))
         index.upsert(
             [
-                {"id": "a", "body": "今天仓库盘点完成", "embedding": [1, 0]},
-                {"id": "b", "body": "明天下雨", "embedding": [0, 1]},
+                {"id": "a", "body": "warehouses counted", "embedding": [1, 0]},
+                {"id": "b", "body": "rain tomorrow", "embedding": [0, 1]},
             ]
         )
-    found = compare(*sides, [Query("仓库", vector=[1, 0.1])], qrels)
+    found = compare(*sides, [Query("warehouse", vector=[1, 0.1])], qrels)
     assert found.queries[0].old == found.queries[0].new == ["a", "b"]
     assert (found.ok, found.blame, found.worst[0].empty_legs) == (False, "text", ["text"])
     assert "The text leg went empty for 1 of 1 queries" in found.verdict
 
-    alone = compare(*sides, ["仓库"], qrels)
+    alone = compare(*sides, ["warehouse"], qrels)
     assert (alone.ok, alone.blame, alone.overlap) == (False, "text", 0)
 
 

@@ -160,6 +160,7 @@ def describe(
         settings=settings,
         alias_filter=alias_filter,
         direct=plain_name and key is None and not routed and (own or one_shard),
+        schemaless=not own and target.schema is None,
         unique_ids=key is None and len(members) == 1 and (own or one_shard),
         routed=routed,
         write_alias=hidden_alias if name in members else None,

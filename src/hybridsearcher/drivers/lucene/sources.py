@@ -8,7 +8,7 @@ from typing import Any
 
 import orjson
 
-from hybridsearcher.documents import STALE, Projection, nest_dotted_keys, put_at, value_at
+from hybridsearcher.documents import HIDDEN, STALE, Projection, nest_dotted_keys, put_at, value_at
 from hybridsearcher.drivers.columns import to_microseconds
 from hybridsearcher.drivers.lucene.coercion import PLAIN_TYPES, READERS, coerced, spells_an_int, written_vector
 from hybridsearcher.drivers.lucene.hidden import derived_from, staleness
@@ -182,7 +182,7 @@ def _typed(index: LuceneIndex, key: Any) -> Id:
 
 def to_documents(index: LuceneIndex, hits: Sequence[Json], *, audit: bool = False) -> list[Document]:
     """With `audit`, a document that searches would not see as it is says so under `STALE`."""
-    audit = audit and META in index.meta and index.own and index.key is None
+    checks_helpers = audit and META in index.meta and index.own and index.key is None
     names = index.schema.tree
     readers = [(path, READERS[kind]) for kind, paths in index.by_kind.items() for path in paths]
     loose = [] if index.own else [(p, leaf.kind) for p, leaf in index.schema.leaves.items() if leaf.kind in PLAIN_TYPES]
@@ -207,8 +207,10 @@ def to_documents(index: LuceneIndex, hits: Sequence[Json], *, audit: bool = Fals
                 put_at(document, path, read(index.columns[path], value))
         if shifted := source.get(WRITTEN_VECTORS):
             _restore_vectors(index, document, shifted)
-        if audit and (reason := staleness(index, document, source)):
+        if checks_helpers and (reason := staleness(index, document, source)):
             document[STALE] = reason
+        if audit and index.hides_id and (own_id := source.get("id")) is not None and str(own_id) != str(document["id"]):
+            document[HIDDEN] = {"_source.id": own_id}  # The key has taken its name.
         documents.append(document)
     return documents
 

@@ -173,6 +173,7 @@ def describe(
             list_items=_numbers(columns, "max_capacity"),
         ),
         filterable_text=frozenset(() if definition.stored_schema else texts),
+        schemaless=definition.stored_schema is None and declared is None and definition.dynamic,
         unique_ids=key.name == definition.primary,
         notes=(*notes, *losses),
         losses=frozenset(losses),

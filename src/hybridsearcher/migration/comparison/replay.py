@@ -144,6 +144,9 @@ def replayable(
 ) -> tuple[dict[str, Query], dict[str, Query], dict[str, list[str]]]:
     """The requests that both sides take, as each is to be asked, and what stood in the way of each of the others."""
     obstacles: dict[str, list[str]] = {}
+    if isinstance(old, NativeSide):  # Only the old cluster knows the search pipelines that a request names.
+        resolved = old.searcher.resolve_dsl(requests.values())
+        requests = {name: Request(*request) for name, request in zip(requests, resolved, strict=True)}
     asked = []
     for side in (old, new):
         queries = {name: Query(_label(request.body)) for name, request in requests.items()}

@@ -17,7 +17,7 @@ from hybridsearcher.evaluation.runs import NOTHING, read_run
 from hybridsearcher.evaluation.sending import first_page, naming_query, send_batch
 from hybridsearcher.filters import F, Filter, Where, as_filter
 from hybridsearcher.fusion import Ranked, fuse
-from hybridsearcher.legs import Leg, Order
+from hybridsearcher.legs import Dense, Leg, Order
 from hybridsearcher.limits import MAX_WINDOW
 from hybridsearcher.query import Query, default_window, legs_by_name
 from hybridsearcher.schema import Id
@@ -194,7 +194,11 @@ class IndexSide:
         if (parent := self._parent_field) is None:
             return page
         # Totals and facets would count chunks.
-        return replace(page, group_by=parent, fields=[parent], total=False, facets=None)
+        # A parent's chunks can fill a leg that asks for its few nearest documents.
+        legs = page.legs and [
+            replace(leg, window=None, candidates=None) if isinstance(leg, Dense) else leg for leg in page.legs
+        ]
+        return replace(page, legs=legs, group_by=parent, fields=[parent], total=False, facets=None)
 
 
 def _is_in_fused_order(query: Query) -> bool:

@@ -82,8 +82,10 @@ class Described:
             if path in dense and dense[path].origin == field.origin
         ]
         plain = route.source.embedder is None and route.target.embedder is None and not route.renames.moves
-        self.conversion = Conversion(route, source.schema, target.schema, given if plain else ())
-        changes = route.transform or route.renames.moves or route.is_partial or self.conversion.withheld
+        self.conversion = Conversion(
+            route, source.schema, target.schema, given if plain else (), schemaless=source.schemaless
+        )
+        changes = route.transform or route.renames.moves or route.is_partial or self.conversion.reshapes
         self.reads_primary = bool(changes or any(field.source for field in dense.values()))
         """Whether a write has to be read back, because the primary may complete it, or the mapping changes it."""
         self.query = partial(query_for_target, renames=route.renames, source=source.schema, conversion=self.conversion)
