@@ -36,10 +36,11 @@ with HybridSearcher(url) as docs:
     assert [document["id"] for document in docs.scan(F("metadata.team") == "blue")] == ["b"]
 
     if extra == "none":
+        assert b"fused" in command("demo").lower()
+    elif extra == "eval":
         Path("queries.txt").write_text("pear\n")
         Path("qrels.txt").write_text("1 0 a 1\n")
         assert b"ndcg@10" in command("eval", url, "queries.txt", "qrels.txt", "--json")
-        assert b"fused" in command("demo").lower()
     elif extra == "embed":
         with HybridSearcher("memory://") as embedded:
             embedded.create(Schema({"text": TextField(), "embedding": DenseField(384, source="text", model=MODEL)}))

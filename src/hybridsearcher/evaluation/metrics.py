@@ -8,6 +8,7 @@ from itertools import islice
 
 from hybridsearcher.errors import InvalidInputError, shown
 from hybridsearcher.evaluation.qrels import Qrels, QrelsInput, as_qrels
+from hybridsearcher.extras import needs_extra
 from hybridsearcher.limits import MAX_WINDOW
 
 # Rankings are cut to k first, so the reciprocal rank needs no cut-off of its own.
@@ -36,7 +37,11 @@ class Judge:
     """
 
     def __init__(self, qrels: Qrels, k: int) -> None:
+        with needs_extra("eval"):
+            from pytrec_eval import RelevanceEvaluator
+
         check_k(k)
+        self._evaluator = RelevanceEvaluator
         self.k = k
         self._queries = list(qrels)
         self._relevant: dict[str, tuple[str, dict[str, str]]] = {}
@@ -51,8 +56,6 @@ class Judge:
     def measure(
         self, rankings: Mapping[str, Iterable[str | int]], metrics: Sequence[str] = tuple(METRICS)
     ) -> dict[str, dict[str, float]]:
-        import pytrec_eval  # It loads numpy.
-
         run = {}
         for query, (number, aliases) in self._relevant.items():
             if top := list(islice(dict.fromkeys(map(str, rankings.get(query, ()))), self.k)):
@@ -60,7 +63,7 @@ class Judge:
                 run[number] = {aliases.get(doc, unjudged): score for doc, (unjudged, score) in places}
         names = {metric: METRICS[metric].format(k=self.k) for metric in metrics}
         with _trec_eval:
-            values = pytrec_eval.RelevanceEvaluator(self._grades, set(names.values())).evaluate(run) if run else {}
+            values = self._evaluator(self._grades, set(names.values())).evaluate(run) if run else {}
         rows = [values.get(str(number)) for number in range(len(self._queries))]
         return {
             f"{metric}@{self.k}": {

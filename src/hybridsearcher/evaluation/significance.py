@@ -9,6 +9,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from hybridsearcher.errors import InvalidInputError, shown
+from hybridsearcher.extras import needs_extra
 
 _SAME = 1e-12
 
@@ -46,7 +47,8 @@ def paired_difference(before: Sequence[float], after: Sequence[float], confidenc
     count, mean = len(changes), statistics.fmean(changes)
     low = high = None
     if count > 1:
-        from scipy.special import stdtrit  # Slow to import.
+        with needs_extra("eval"):
+            from scipy.special import stdtrit
 
         reach = float(stdtrit(count - 1, (1 + confidence) / 2)) * statistics.stdev(changes) / math.sqrt(count)
         low, high = mean - reach, mean + reach
