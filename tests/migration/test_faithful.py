@@ -100,7 +100,7 @@ def test_a_filter_parts_and_the_way_back(old, opensearch2, elasticsearch, at):
 
 def test_the_source_arrives_as_the_same_text(opensearch2, elasticsearch, at):
     old, new = at(elasticsearch), at(opensearch2)
-    text = b'{"z": 1.10,\n "id": "mine", "big": 123456789012345678901234567890, "odd": "\\ud800", "a.b": "12"}'
+    text = b'{"z": 1.10,\n "id": "mine", "big": 123456789012345678901234567890, "a.b": "12"}'
     elasticsearch.call("PUT", f"/{old.name}", {"mappings": {"dynamic": False}})
 
     def exchange(server, method, path, body=None):
@@ -112,6 +112,9 @@ def test_the_source_arrives_as_the_same_text(opensearch2, elasticsearch, at):
     move = Migration(old, new)
     assert move.copy().written == 1 and move.audit().ok
     assert exchange(opensearch2, "GET", f"/{new.name}/_source/a") == text.replace(b"\n", b" ")
+    exchange(elasticsearch, "PUT", f"/{old.name}/_doc/b?refresh=true", b'{"half": "\\ud800"}')
+    move.audit(repair=True)
+    assert move.audit().ok and stored(opensearch2, new.name) == stored(elasticsearch, old.name)
 
 
 def test_what_the_target_cannot_take_is_a_listed_loss(opensearch2, elasticsearch, at):

@@ -88,7 +88,7 @@ class OpenSearchDriver(LuceneDriver):
             return (yield from serverless.put_index(self.path, body))
         # index.knn cannot be set later, when add_fields may bring a vector. A server without the plugin refuses it.
         ready = self.dialect.index_settings(cluster, dense=True) | body["settings"]
-        if ready != body["settings"]:
+        if guarded and ready != body["settings"]:
             with suppress(RefusedError):
                 return (yield from super().put_index(cluster, body | {"settings": ready}))
         yield from super().put_index(cluster, body, guarded=guarded)
