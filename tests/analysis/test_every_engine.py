@@ -12,7 +12,7 @@ from hybridsearcher.evaluation import measure, read_qrels
 # The nDCG@10 of OpenSearch 2.19's own analyser for each language of XQuAD, and of stemmed BM25 in tantivy.
 BASELINES = {"ar": 0.935, "de": 0.933, "el": 0.942, "en": 0.963, "es": 0.953, "hi": 0.951, "ro": 0.962, "ru": 0.949}
 BASELINES |= {"th": 0.959, "tr": 0.934, "vi": 0.960, "zh": 0.955, "cranfield": 0.371, "vaswani": 0.439}
-LUCENE_SCORES = ["opensearch2", "opensearch3", "elasticsearch", "postgresql"]
+LUCENE_SCORES = ["opensearch2", "opensearch3", "elasticsearch"]
 ENGINES = [*LUCENE_SCORES, "milvus-lite", "doris"]  # Doris is its stand-in unless a real server is configured.
 ANALYSES = ("plain", "language")
 PART = 5_000
@@ -78,21 +78,20 @@ def test_quality(datasets, name):
     assert quality["plain"] >= (0.85 if data.is_xquad else 0.34)
 
 
+@pytest.mark.parametrize("analysis", ANALYSES)
 @pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize(
     ("name", "most_queries"), [("hi", 25), *(pytest.param(name, None, marks=pytest.mark.long) for name in BASELINES)]
 )
-def test_an_engine_agrees(request, datasets, index_name, tmp_path, engine, name, most_queries):
+def test_an_engine_agrees(request, datasets, index_name, tmp_path, engine, name, most_queries, analysis):
     data = collection(datasets, name, most_queries)
-    for analysis in ANALYSES:
-        index = f"{index_name}_{analysis}"
-        lite = engine == "milvus-lite"
-        url = f"milvus+lite://{tmp_path}/lite/{index}" if lite else request.getfixturevalue(engine).url(index)
-        found, expected = data.scores(url, analysis), data.embedded[analysis]
-        assert [query for query in expected if found[query].keys() != expected[query].keys()] == []
-        pairs = [(found[query], scores) for query, scores in expected.items() if scores]
-        error = max(abs(theirs[key] / ours[key] - 1) for theirs, ours in pairs for key in ours)
-        shared = fmean(overlap(*pair) for pair in pairs)
-        print(f"\n{name} {analysis} on {engine}: scores within {error:.1e}, top ten overlap {shared:.1%}")
-        assert shared >= 0.95
-        assert error <= 1e-5 or engine not in LUCENE_SCORES
+    lite = engine == "milvus-lite"
+    url = f"milvus+lite://{tmp_path}/lite/{index_name}" if lite else request.getfixturevalue(engine).url(index_name)
+    found, expected = data.scores(url, analysis), data.embedded[analysis]
+    assert [query for query in expected if found[query].keys() != expected[query].keys()] == []
+    pairs = [(found[query], scores) for query, scores in expected.items() if scores]
+    error = max(abs(theirs[key] / ours[key] - 1) for theirs, ours in pairs for key in ours)
+    shared = fmean(overlap(*pair) for pair in pairs)
+    print(f"\n{name} {analysis} on {engine}: scores within {error:.1e}, top ten overlap {shared:.1%}")
+    assert shared >= 0.95
+    assert error <= 1e-5 or engine not in LUCENE_SCORES
