@@ -26,22 +26,28 @@ from tests.servers import catalog
 from tests.servers.server import Server, ServerUnavailable
 
 SERVERS = {"opensearch2": "OpenSearch 2.19", "opensearch3": "OpenSearch 3.5", "elasticsearch": "Elasticsearch"}
+LARGE = "HYBRIDSEARCHER_BENCH_LARGE"
 _USUAL_SIZE = 11_429
 
 
-def run(quick: bool) -> Iterator[Result]:
+def chosen_servers(quick: bool) -> list[str]:
     chosen = os.environ.get("HYBRIDSEARCHER_BENCH_SERVERS", "").replace(",", " ").split()
     names = chosen or list(SERVERS)[: 1 if quick else None]
     if unknown := set(names) - SERVERS.keys():
         raise ValueError(f"HYBRIDSEARCHER_BENCH_SERVERS names {sorted(unknown)}; the servers are {list(SERVERS)}")
+    return names
+
+
+def run(quick: bool) -> Iterator[Result]:
+    names = chosen_servers(quick)
     for name in names:
         with ExitStack() as stack:
-            server = _started(stack, name)
+            server = started(stack, name)
             for result in _cases(server, quick, everything=name == names[-1] and not quick):
                 yield replace(result, case=f"{SERVERS[name]}, {result.case}")
 
 
-def _started(stack: ExitStack, name: str) -> Server:
+def started(stack: ExitStack, name: str) -> Server:
     try:
         with mock.patch.dict(os.environ, HYBRIDSEARCHER_TEST_FULL_SPEED="1", HYBRIDSEARCHER_TEST_CONTAINERS="none"):
             return stack.enter_context(catalog.shared(name))

@@ -171,6 +171,10 @@ class Driver(ABC, Generic[IndexT]):
         """Why the engine's fusion of this search would not equal local fusion of its legs, or None if it would."""
         return Refusal("no_native_fusion", f"The {self.engine} engine has no fusion of its own.")
 
+    def fuses_slowly(self, index: IndexT, search: NativeSearch) -> str | None:
+        """Why fusing on the client is measurably quicker, where the engine's fusion is exact. Only `auto` asks."""
+        return None
+
     def fusion_cap(self, index: IndexT, search: NativeSearch) -> int:
         """The most fused hits that the engine can return, if that is fewer than the legs can find."""
         return search.longest

@@ -14,6 +14,7 @@ _SINGLE = Plan("single", "single_leg", "There is one leg, so there is nothing to
 UNFUSED = Plan("single", "sorted", "The matches are in order of their fields or ids, so there is nothing to fuse.")
 _REQUESTED = Plan("client", "client_requested", 'The search asked for mode="client".')
 _NATIVE = Plan("native", "native", "The engine's own fusion equals local fusion for this search.")
+_FASTER = "client_is_faster"
 
 _EXPLAIN = Refusal("explain", "Explaining needs each leg's ranks and scores, so the legs are fetched.")
 _RANKING = Refusal("ranking_leg", "A Ranking leg is the caller's own list, which the engine cannot fuse.")
@@ -23,7 +24,7 @@ _FACET_FILTER = Refusal("facet_filter", "A facet has its own filter, and its leg
 _EMPTY = Refusal("empty_leg", "A leg is blank or its filter can match nothing, so it is not sent to the engine.")
 FUSED_LIST_CUT = Refusal("fused_list_cut", "The engine cuts its fused list before this page, ties included, ends.")
 
-_ROUTINE_CODES = {"no_native_fusion", _REQUESTED.code} | {
+_ROUTINE_CODES = {"no_native_fusion", _REQUESTED.code, _FASTER} | {
     refusal.code for refusal in (_EXPLAIN, _RANKING, _ORDER, _MIN_SCORE, _FACET_FILTER, _EMPTY)
 }
 
@@ -44,10 +45,17 @@ def plan_search(session: Session, index: Index, bound: BoundQuery) -> Plan:
         plan = _REQUESTED
     elif refusal := _refusal(session, index, bound, search):
         plan = fall_back(bound, refusal)
+    elif bound.query.mode == "auto" and (reason := session.driver.fuses_slowly(index.info, search)):
+        plan = Plan("client", _FASTER, reason)
     else:
         plan = _NATIVE
     notes = (*bound.notes, *session.driver.notes(index.info, search.legs))
     return replace(plan, notes=notes) if notes else plan
+
+
+def whatever_the_speed(plan: Plan) -> Plan:
+    """The plan that is native wherever the engine's fusion is exact."""
+    return replace(_NATIVE, notes=plan.notes) if plan.code == _FASTER else plan
 
 
 def fall_back(bound: BoundQuery, refusal: Refusal, notes: tuple[str, ...] = ()) -> Plan:

@@ -12,7 +12,7 @@ LINEAR = {norm: ScoreFusion.elasticsearch(norm) for norm in ("none", "min_max", 
 
 @pytest.fixture
 def docs(elasticsearch, index_name):
-    with made(elasticsearch, index_name, shards=2) as docs:
+    with made(elasticsearch, index_name, shards=2, mappings={"properties": {"body": {"analyzer": "simple"}}}) as docs:
         yield docs
 
 
@@ -106,3 +106,8 @@ def test_9_2_is_asked_for_the_vectors_that_it_would_leave_out(stand_in, index_na
         new.create(SCHEMA)
         new.drop()
     assert stand_in.seen(f"{index_name}_new")[0].body["settings"]["index.mapping.exclude_source_vectors"] is False
+
+
+def test_our_terms_on_several_shards_are_fused_on_the_client(elasticsearch, index_name):
+    with made(elasticsearch, index_name, shards=2), ElasticsearchFusionStandIn(elasticsearch) as stand_in:
+        assert code(stand_in.url(index_name)) == "several_shards"

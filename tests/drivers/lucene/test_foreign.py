@@ -347,7 +347,7 @@ def test_values_are_read_and_copied_as_the_engine_reads_them(server, foreign, se
     mapping |= {"groups": {"type": "long"}, "day": {"type": "date", "format": "yyyy-MM-dd"}, "spot": vector}
     pairs = {
         "quoted": ({"n": "12", "x": "1.5", "ok": "true"}, {"n": 12, "x": 1.5, "ok": True}),
-        "cut": ({"n": 1.7, "x": 2, "ok": ""}, {"n": 1, "x": 2.0, "ok": False}),
+        "other": ({"n": 1.0, "x": 2, "ok": ""}, {"n": 1, "x": 2.0, "ok": False}),
         "number": ({"body": 5, "code": 7}, {"body": "5", "code": "7"}),
         "list": ({"body": ["pear", 6], "groups": [1, "2", None]}, {"body": ["pear", "6"], "groups": [1, 2]}),
         "single": ({"groups": 12, "day": "2024-05-17"}, {"groups": [12], "day": date(2024, 5, 17)}),
@@ -383,3 +383,8 @@ def test_an_update_leaves_the_rest_as_other_software_wrote_it(server, foreign, s
     docs.update([{"id": "a", "price": 2.5}, {"id": "a", "meta": {"b": 2}}, {"id": "a", "spot": None, "sizes": [3]}])
     expected = {"id": 78, "n": "12", "at": 1714557600006, "meta": {"a": 1, "b": 2}, "price": 2.5, "sizes": [3]}
     assert server.call("GET", f"/{name}/_doc/a")["_source"] == expected
+
+
+def test_a_fraction_in_an_integer_field_is_read_whole(server, foreign, searcher):
+    name = foreign({"price": {"type": "long"}}, {"a": {"price": 9.99}, "b": {"price": "9.99"}})
+    assert [document["price"] for document in searcher(server.url(name)).scan()] == [9.99, 9.99]

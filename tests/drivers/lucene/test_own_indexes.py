@@ -1,5 +1,6 @@
 """What the conformance kit cannot ask of every engine."""
 
+import time
 from datetime import UTC, datetime
 from random import Random
 
@@ -78,7 +79,7 @@ def test_undeclared_keys_are_not_indexed(server, docs, index_name):
 def test_times_are_dates_to_other_tools_and_microseconds_to_filters(server, docs, index_name):
     docs.create(Schema({"meta": {"at": datetime}}))
     times = [datetime.min, datetime(1969, 12, 31, 23, 59, 59, 999999), datetime(2024, 1, 1), datetime.max]
-    written = [{"id": str(n), "meta": {"at": time.replace(tzinfo=UTC)}} for n, time in enumerate(times)]
+    written = [{"id": str(n), "meta": {"at": when.replace(tzinfo=UTC)}} for n, when in enumerate(times)]
     docs.upsert(written)
     assert [list(docs.scan(F("meta.at") == document["meta"]["at"])) for document in written] == [[d] for d in written]
     query = {"query": {"range": {"meta.at": {"gte": "2024-01-01", "lt": "2025-01-01"}}}}
@@ -256,3 +257,18 @@ def test_a_newer_stored_format_is_refused(server, docs, searcher, index_name):
     server.call("PUT", f"/{index_name}/_mapping", {"_meta": {"hybridsearcher": '{"format": 99}'}})
     with pytest.raises(UnsupportedError, match="format 99"):
         searcher(server.url(index_name)).count()
+
+
+@pytest.mark.parametrize("slow", [False, True])
+def test_optimize_merges_and_outlasts_a_timeout(server, docs, searcher, index_name, slow):
+    filled(docs).upsert([{"id": "more", "spot": [1, 9]}])
+
+    def answer_late(request):
+        if slow and request.endpoint == "_forcemerge":
+            server.call("POST", f"/{index_name}/_forcemerge?max_num_segments=1")
+            time.sleep(2.2)
+
+    with Proxy(server) as proxy:
+        proxy.answer = answer_late
+        searcher(proxy.url(index_name), timeout=2 if slow else 30).optimize()
+    assert [row["docs.count"] for row in server.call("GET", f"/_cat/segments/{index_name}?format=json")] == ["5"]

@@ -21,10 +21,14 @@ def scores(docs, leg, depth=10, **options):
     return {hit.id: hit.score for hit in docs.search(legs=[leg], limit=depth, window=depth, fields=[], **options)}
 
 
-def test_long_texts_score_as_on_the_embedded_engine(server, searcher, index_name):
+@pytest.mark.parametrize("shards", [1, 3])
+def test_long_texts_score_as_on_the_embedded_engine(server, searcher, index_name, shards):
     docs, reference = searcher(server.url(index_name)), searcher("memory://")
     for side in (docs, reference):
-        side.create(Schema({**dict.fromkeys(FIELDS, TextField("en")), "n": int, "spot": DenseField(2)}))
+        side.create(
+            Schema({**dict.fromkeys(FIELDS, TextField("en")), "n": int, "spot": DenseField(2)}),
+            engine_options={server.scheme: {"shards": shards}},
+        )
         side.upsert(DOCUMENTS)
     try:
         for count in (5, 350, 5_000):
@@ -35,6 +39,8 @@ def test_long_texts_score_as_on_the_embedded_engine(server, searcher, index_name
                 assert found == pytest.approx({key: every[key] for key in found}, rel=1e-5)
                 assert list(found.values()) == pytest.approx(list(every.values())[:10], rel=1e-5)
             assert len(docs.search(text, vector=[1, 0])) == 10
+            cut = [Text(text, min_score=sorted(scores(reference, Text(text), 40).values())[0] * 0.9999)]
+            assert docs.search(legs=cut, total=True).total == reference.search(legs=cut, total=True).total
     finally:
         docs.drop()
 

@@ -148,3 +148,16 @@ def test_concurrency_settings_rank_as_on_the_server(opensearch3, index_name, on_
         chosen = {"search": {"concurrent_segment_search": on_cluster}}
         stand_in.edit_next("settings", lambda reply: reply.update(persistent=chosen))
         assert code(stand_in.url(index_name)) == expected
+
+
+def test_a_large_index_on_2_19_is_fused_on_the_client_unless_native_is_asked_for(
+    opensearch2, docs, index_name, monkeypatch
+):
+    monkeypatch.setattr("hybridsearcher.drivers.opensearch.fusion.LARGE_INDEX", 3)
+    assert code(docs) == "native"
+    docs.upsert([{"id": "c", "body": "plum", "spot": [0, 1], "terms": {1: 1.0}}])
+    with HybridSearcher(opensearch2.url(index_name)) as other:
+        for searcher in (docs, other):
+            auto, native = (searcher.search(legs=[TEXT, DENSE], mode=mode) for mode in ("auto", "native"))
+            assert (auto.plan.code, native.plan.code, auto.ids) == ("client_is_faster", "native", native.ids)
+            assert searcher.verify([Query(legs=[TEXT, DENSE])]).checked == 1

@@ -8,7 +8,8 @@ from hybridsearcher.drivers.lucene.http import Json
 from hybridsearcher.drivers.lucene.index import LuceneIndex, Version
 from hybridsearcher.drivers.lucene.legs import equal_weights, refuse_repeats
 from hybridsearcher.drivers.lucene.long_text import is_long
-from hybridsearcher.drivers.searches import DenseLeg, NativeSearch, Refusal
+from hybridsearcher.drivers.lucene.searching import with_global_statistics
+from hybridsearcher.drivers.searches import DenseLeg, NativeSearch, Refusal, TextLeg
 from hybridsearcher.fusion import RRF, ScoreFusion
 
 GLOBAL_RRF: Version = (8, 16)
@@ -66,6 +67,8 @@ def _refuse_legs(index: LuceneIndex, search: NativeSearch) -> Refusal | None:
     for leg in search.legs:
         if leg.window != window and not (isinstance(leg, DenseLeg) and not is_exhaustive(index, leg)):
             return Refusal("per_leg_windows", "In Elasticsearch only an approximate dense leg has a window of its own.")
+        if isinstance(leg, TextLeg) and with_global_statistics(index):
+            return Refusal("several_shards", f"A retriever weighs words within each of the {index.shards} shards.")
         if is_long(index, leg):
             return Refusal("too_many_clauses", "A text leg has so many clauses that it takes several searches.")
         if needs_missing_scripts(index, leg):

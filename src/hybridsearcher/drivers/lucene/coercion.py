@@ -79,7 +79,10 @@ def coerced(kind: str, value: Any) -> Any:
         return {"true": True, "false": False, "": False}.get(value, value) if isinstance(value, str) else value
     try:
         number = Decimal(value) if isinstance(value, str) and value else value
-        return None if value == "" else value if isinstance(value, bool) or abs(number) > 1e308 else wanted(number)
+        if value == "" or isinstance(value, bool) or abs(number) > 1e308:
+            return None if value == "" else value
+        # The engine indexes 9.99 in an integer field as 9, but a copy must not lose what the document says.
+        return wanted(number) if number == int(number) else float(number)
     except (ArithmeticError, ValueError):
         return value
 

@@ -38,6 +38,7 @@ from hybridsearcher.drivers.lucene.index import Cluster, LuceneIndex, Version, p
 from hybridsearcher.drivers.lucene.legs import count_body, ranked, should_fill
 from hybridsearcher.drivers.lucene.long_text import is_long, notes_on_text, rank_in_pieces
 from hybridsearcher.drivers.lucene.matches import leg_matches
+from hybridsearcher.drivers.lucene.merging import merge_segments
 from hybridsearcher.drivers.lucene.nested import with_nested
 from hybridsearcher.drivers.lucene.scan import scan_hits
 from hybridsearcher.drivers.lucene.sources import (
@@ -147,7 +148,8 @@ class LuceneDriver(HttpDriver):
         return list(map(searching.total_of, replies))
 
     def _leg_body(self, index: LuceneIndex, leg: EngineLeg) -> Json:
-        return {**self.leg_section(index, leg), "size": leg.window, **key_request(index)}
+        statistics = searching.with_global_statistics(index) if isinstance(leg, TextLeg) else {}
+        return {**self.leg_section(index, leg), "size": leg.window, **key_request(index), **statistics}
 
     def _run_legs(self, index: LuceneIndex, legs: Sequence[EngineLeg]) -> Steps[list[Ranked]]:
         long = {at: leg for at, leg in enumerate(legs) if isinstance(leg, TextLeg) and is_long(index, leg)}
@@ -209,7 +211,8 @@ class LuceneDriver(HttpDriver):
             )
             position = query, None, None
         query, after, size = position
-        fetch = {"_source": source_filter(index, fields)}
+        fetch: Json = {"_source": source_filter(index, fields)}
+        fetch |= {} if leg.min_score is None else searching.with_global_statistics(index)
         page = yield from confirmed(index, scan_hits(self.dialect, index, None, fetch, after, size, query))
         return MatchPage(to_documents(index, page.hits), (query, page.positions[-1], page.size) if page.more else None)
 
@@ -266,6 +269,9 @@ class LuceneDriver(HttpDriver):
     def _creation(self, schema: Schema, options: Mapping[str, Any]) -> Steps[tuple[Cluster, Json]]:
         cluster = yield from self.version()
         return cluster, mappings.creation_body(self.dialect, cluster, self.name, schema, options)
+
+    def optimize(self, index: LuceneIndex) -> Steps[None]:
+        return merge_segments(index)
 
     def upgrade(self, index: LuceneIndex) -> Steps[bool]:
         return upgrade(self.dialect, index)

@@ -12,7 +12,7 @@ from collections.abc import Iterator, Sequence
 from hybridsearcher.drivers.lucene.filters import clauses
 from hybridsearcher.drivers.lucene.http import Json
 from hybridsearcher.drivers.lucene.index import LuceneIndex
-from hybridsearcher.drivers.lucene.searching import search_all
+from hybridsearcher.drivers.lucene.searching import search_all, with_global_statistics
 from hybridsearcher.drivers.lucene.sources import key_request, ranked_keys
 from hybridsearcher.drivers.lucene.text import CLAUSE_LIMIT, Part, Side, clause_count, filter_clauses, joined, sides_of
 from hybridsearcher.drivers.searches import EngineLeg, TextLeg
@@ -42,7 +42,8 @@ def rank_in_pieces(index: LuceneIndex, leg: TextLeg) -> Steps[Ranked]:
 
     def run(size: int, extra: list[Json]) -> Steps[list[dict[Id, float]]]:
         filters = [*clauses(index, leg.where), *extra]
-        bodies = [{"query": joined(leg, *piece, filters), "size": size, **key_request(index)} for piece in pieces]
+        shared = {"size": size, **key_request(index), **with_global_statistics(index)}
+        bodies = [{"query": joined(leg, *piece, filters), **shared} for piece in pieces]
         found = yield from search_all(index, bodies)
         return [dict(zip(ranked_keys(index, hits), (hit["_score"] for hit in hits), strict=True)) for hits in found]
 

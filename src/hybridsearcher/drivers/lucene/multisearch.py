@@ -10,10 +10,10 @@ from hybridsearcher.drivers.steps import Backoff, Steps
 from hybridsearcher.errors import EngineUnavailableError, HybridSearchError, RequestTooLargeError
 
 
-def multi_search(path: str, header: Json, bodies: Sequence[Json]) -> Steps[list[Json]]:
-    """The reply to each body. If one of them fails, that is raised."""
+def multi_search(path: str, searches: Sequence[tuple[Json, Json]]) -> Steps[list[Json]]:
+    """The reply to each header and body. If one of them fails, that is raised."""
     replies = []
-    for outcome in (yield from each_reply(path, [(header, body) for body in bodies])):
+    for outcome in (yield from each_reply(path, searches)):
         if isinstance(outcome, HybridSearchError):
             raise outcome
         replies.append(outcome)

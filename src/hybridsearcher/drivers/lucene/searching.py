@@ -23,6 +23,7 @@ from hybridsearcher.filters import Filter
 T = TypeVar("T")
 
 _SEARCHES_A_REQUEST = 64
+_SEARCH_TYPE = "search_type"
 
 
 def preference() -> str:
@@ -83,16 +84,23 @@ def _completed(index: LuceneIndex, body: Json) -> Json:
     return whole
 
 
+def with_global_statistics(index: LuceneIndex) -> Json:
+    """For a body that scores our terms. Otherwise each shard would weigh a word by its own documents alone."""
+    return {_SEARCH_TYPE: "dfs_query_then_fetch"} if index.term_analyzers and (index.shards or 1) > 1 else {}
+
+
 def _send_searches(index: LuceneIndex, bodies: Sequence[Json]) -> Steps[list[Json]]:
+    types = [{_SEARCH_TYPE: body.pop(_SEARCH_TYPE)} if _SEARCH_TYPE in body else {} for body in bodies]
     if len(bodies) == 1:
-        target = "/_search?allow_partial_search_results=false"
+        target = "/_search?allow_partial_search_results=false" + "".join(f"&{k}={v}" for k, v in types[0].items())
         if "pit" not in bodies[0]:  # A point in time knows its index and its replicas.
             target = f"{index.path}{target}&preference={preference()}"
         return [(yield Http("POST", target, encode(bodies[0]), vectors=vectors_in(index, bodies[0].get("_source"))))]
     header = {"allow_partial_search_results": False, "preference": preference()}
+    searches = [(header | kind, body) for kind, body in zip(types, bodies, strict=True)]
     found = []
     for start in range(0, len(bodies), _SEARCHES_A_REQUEST):
-        found += yield from multi_search(index.path, header, bodies[start : start + _SEARCHES_A_REQUEST])
+        found += yield from multi_search(index.path, searches[start : start + _SEARCHES_A_REQUEST])
     return found
 
 

@@ -16,7 +16,7 @@ from hybridsearcher.drivers.lucene.filters import any_of, clauses, exact_field, 
 from hybridsearcher.drivers.lucene.http import Json
 from hybridsearcher.drivers.lucene.index import LuceneIndex
 from hybridsearcher.drivers.lucene.matches import Matcher, matches_query
-from hybridsearcher.drivers.lucene.searching import check_members, hits_of, replies_to, total_of
+from hybridsearcher.drivers.lucene.searching import check_members, hits_of, replies_to, total_of, with_global_statistics
 from hybridsearcher.drivers.lucene.sources import key_of, source_filter, to_documents
 from hybridsearcher.drivers.steps import Steps
 from hybridsearcher.drivers.summaries import UNDECLARED, FacetRequest, SortKey, Summary, SummaryRequest
@@ -81,6 +81,8 @@ class _Plan:
             self.bodies["page"] = {"query": matching(page), "size": len(request.page), "_source": self._source()}
         if self._doubts:
             self.bodies["doubts"] = {"query": matching([any_of(self._doubts), query]), "size": 0, "track_total_hits": 1}
+        if any(leg.min_score is not None for leg in request.matches.legs):
+            self.bodies = {part: body | with_global_statistics(index) for part, body in self.bodies.items()}
 
     def _source(self) -> Json | bool:
         return source_filter(self._index, self._request.fields or ONLY_IDS)

@@ -16,6 +16,8 @@ from hybridsearcher.drivers.searches import DenseLeg, EngineLeg, NativeSearch, R
 from hybridsearcher.fusion import RRF, ScoreFusion
 
 MAX_LEGS = 5
+LARGE_INDEX = 5_000
+"""Documents. From here on, scoring every match costs more than sending the legs' ids to the client."""
 # Each RRF term is rounded to ten decimals, which is within 1e-6 of it only while k + rank stays under this.
 _MAX_DENOMINATOR = 10_060
 # Too small to change any other float32 score.
@@ -58,6 +60,11 @@ def is_concurrent(settings: Json, cluster: Concurrency | None) -> bool | None:
     if (enabled := settings.get(f"index.{CONCURRENCY}.enabled", cluster.chosen.get("enabled"))) is not None:
         return str(enabled).lower() == "true"
     return bool(cluster.defaults.get("mode", "none") != "none" or cluster.defaults.get("enabled") == "true")
+
+
+def scores_every_match(index: LuceneIndex) -> bool:
+    """Whether the index can be fused natively by a version whose `hybrid` skips no document, as a leg alone does."""
+    return index.cluster.version < (3, 1) and not (_refuse_cluster(index) or _refuse_index(index))
 
 
 def refuse(index: LuceneIndex, search: NativeSearch) -> Refusal | None:
