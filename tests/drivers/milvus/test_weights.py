@@ -5,13 +5,13 @@ from random import Random
 
 import pytest
 
-from hybridsearcher import HybridSearcher, Schema, TextField
+from hybridsearcher import HybridSearcher, Query, Schema, Text, TextField
 from hybridsearcher.drivers.milvus import statistics, weights
 
 
 def loaded(url, documents):
     docs = HybridSearcher(url)
-    docs.create(Schema({"title": TextField(), "body": TextField()}, id_type=int))
+    docs.create(Schema({"title": TextField(), "body": TextField("en")}, id_type=int))
     for start in range(0, len(documents), 250):
         docs.upsert(documents[start : start + 250])
     return docs
@@ -27,7 +27,8 @@ def documents():
     random = Random(1)
 
     def text(length):
-        return " ".join(f"w{int(random.paretovariate(0.6))}" for _ in range(length))
+        words = [f"w{int(random.paretovariate(0.6))}" for _ in range(length)]
+        return " ".join(words + ["stemmed"] * random.randint(0, length // 3))
 
     return [{"id": key, "title": text(random.randint(0, 8)), "body": text(5 + key // 5)} for key in range(600)]
 
@@ -68,5 +69,14 @@ def test_two_terms_with_the_same_dimensions_do_not_find_each_other(tmp_path):
     for word in map("w{}".format, count()):
         if (twin := owners.setdefault(min(weights.row_weights(word)), word)) != word:
             break
-    with loaded(f"milvus+lite://{tmp_path}/docs", [{"id": 1, "title": word}]) as docs:
-        assert (docs.search(word).ids, docs.search(twin).ids) == ([1], [])
+    documents = [
+        {"id": 1, "title": f"{word} pear"},
+        {"id": 2, "title": "pear"},
+        {"id": 3, "title": twin, "body": "pear"},
+    ]
+    with loaded(f"milvus+lite://{tmp_path}/docs", documents) as lite, loaded("memory://", documents) as ours:
+        for text in (word, twin, f"{twin} pear"):
+            best, legs = Text(text, combine="best"), [Text(text), Text("pear", name="pear")]
+            for query in (Query(text), Query(legs=[best]), Query(legs=legs)):
+                found, expected = ({hit.id: hit.score for hit in docs.search(query)} for docs in (lite, ours))
+                assert found == pytest.approx(expected, rel=0.02)

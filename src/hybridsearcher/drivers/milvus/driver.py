@@ -101,7 +101,7 @@ class MilvusDriver(Driver[Collection]):
     def fusion_cap(self, index: Collection, search: NativeSearch) -> int:
         return min(search.longest, index.release.max_hits)
 
-    def search_fused(self, index: Collection, searches: Sequence[NativeSearch]) -> Steps[list[Ranked]]:
+    def search_fused(self, index: Collection, searches: Sequence[NativeSearch]) -> Steps[list[Ranked | Refusal]]:
         return searching.search_fused(self._attached, index, searches)
 
     def scan_matches(self, index: Collection, leg: MatchingLeg, fields: Projection, position: Any) -> Steps[MatchPage]:
@@ -158,6 +158,12 @@ class MilvusDriver(Driver[Collection]):
 
     def delete(self, index: Collection, ids: Sequence[Id]) -> Steps[None]:
         return self._attached.change(index, Delete(index.name, one_of(index.release, index.key.name, ids)), len(ids))
+
+    def optimize(self, index: Collection) -> Steps[None]:
+        """A server seals, merges and indexes its segments by itself."""
+        if index.release.python_lite and not index.parked:
+            self._unflushed = 0
+            yield Flush(index.name)
 
     def refresh(self, index: Collection) -> Steps[None]:
         if index.release.python_lite and self._unflushed >= _FLUSH_ROWS:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import json
-import operator
 import re
 from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from hybridsearcher.drivers.milvus import terms
-from hybridsearcher.drivers.milvus.filters import both, expression, has_value, literal, one_of
+from hybridsearcher.drivers.milvus.filters import both, expression, has_token, has_value, literal, one_of
 from hybridsearcher.drivers.milvus.layout import ALL_TEXT, MAX_HITS, METRICS, WEIGHTS, Collection, DataType
 from hybridsearcher.drivers.milvus.requests import Ann, Consistency, HybridSearch, Ranker, Search
 from hybridsearcher.drivers.milvus.schema import STANDARD_ANALYZER
@@ -34,6 +33,8 @@ class Part(NamedTuple):
     ann: Ann
     query: Any
     boost: float = 1.0
+    field: str = ""
+    """With combine="best", the parts of one field are summed first."""
 
 
 def parts(collection: Collection, leg: EngineLeg, tally: Tally | None, within: str = "") -> list[Part]:
@@ -44,10 +45,14 @@ def parts(collection: Collection, leg: EngineLeg, tally: Tally | None, within: s
     if isinstance(leg, TextLeg):
         summed = leg.combine == "sum" and count_parts(collection, leg) > 1
         ann = Ann("", DataType.VARCHAR, "BM25", _dumps(params), _field_depth(leg) if summed else leg.window, expr)
-        found = [_term_part(collection, leg, paths, ann, tally) for paths in _term_groups(collection, leg)]
+        found = [
+            one for paths in _term_groups(collection, leg) for one in _term_parts(collection, leg, paths, ann, tally)
+        ]
         for path, boost in _text_indexes(collection, leg).items():
             required = _every_word(collection, path, leg.text) if leg.match == "all" else ""
-            found.append(Part(ann._replace(column=collection.bm25[path], expr=both(expr, required)), leg.text, boost))
+            found.append(
+                Part(ann._replace(column=collection.bm25[path], expr=both(expr, required)), leg.text, boost, path)
+            )
         return found
     if (column := collection.columns.get(leg.path)) is None:
         raise UnsupportedError(f"The collection {collection.name} has no vector column {leg.path!r}.")
@@ -80,7 +85,9 @@ def count_parts(collection: Collection, leg: TextLeg) -> int:
     return len(_term_groups(collection, leg)) + len(_text_indexes(collection, leg))
 
 
-def _term_part(collection: Collection, leg: TextLeg, paths: Sequence[str], ann: Ann, tally: Tally | None) -> Part:
+def _term_parts(
+    collection: Collection, leg: TextLeg, paths: Sequence[str], ann: Ann, tally: Tally | None
+) -> list[Part]:
     assert leg.terms is not None
     counted = [
         (terms.tokens(collection.term_places[path].prefix, term), count, leg.boosts[path])
@@ -91,11 +98,15 @@ def _term_part(collection: Collection, leg: TextLeg, paths: Sequence[str], ann: 
     if tally is None:
         column = collection.definition.bm25[collection.term_places[paths[0]].column]
         text = " ".join(token for token, count, _ in counted for _ in range(count))
-        return Part(ann._replace(column=column, expr=expr), text, leg.boosts[paths[0]])
-    if any(tally.collides(token) for token, _, _ in counted):
-        expr = both(expr, terms.has_a_term(collection, leg.terms))
-    weights = tally.query_weights({token: count * boost for token, count, boost in counted})
-    return Part(ann._replace(column=WEIGHTS, data_type=DataType.SPARSE_FLOAT_VECTOR, metric="IP", expr=expr), weights)
+        return [Part(ann._replace(column=column, expr=expr), text, leg.boosts[paths[0]], paths[0])]
+    ann = ann._replace(column=WEIGHTS, data_type=DataType.SPARSE_FLOAT_VECTOR, metric="IP", expr=expr)
+    boosts = {token: count * boost for token, count, boost in counted}
+    # A term that has the dimensions of another is searched apart, among the rows that really hold it.
+    apart = {token: {token: boosts.pop(token)} for token in list(boosts) if tally.collides(token)}
+    ann, column = ann._replace(limit=MAX_HITS) if apart else ann, collection.term_places[paths[0]].column
+    searches = [(both(expr, has_token(collection.release, column, token)), own) for token, own in apart.items()]
+    searches += [(expr, boosts)] if boosts else []
+    return [Part(ann._replace(expr=where), tally.query_weights(own), field=paths[0]) for where, own in searches]
 
 
 def _dumps(params: dict[str, Any]) -> str:
@@ -228,9 +239,9 @@ def next_call(collection: Collection, part: Part, found: Sequence[Id]) -> Part:
 
 
 def fusions(
-    collection: Collection, wanted: Sequence[NativeSearch], tally: Tally | None, consistency: Consistency
+    collection: Collection, wanted: Sequence[NativeSearch], legs: Sequence[Sequence[Part]], consistency: Consistency
 ) -> list[tuple[HybridSearch, list[int]]]:
-    legs = [[parts(collection, leg, tally)[0] for leg in search.legs] for search in wanted]
+    """`legs` has the one part of each leg of each search."""
     release = collection.release
     rankers = [_ranker(search, release.max_hits) for search in wanted]
     shapes = [(ranker, tuple(part.ann for part in own)) for ranker, own in zip(rankers, legs, strict=True)]
@@ -253,12 +264,15 @@ def _ranker(search: NativeSearch, max_hits: int) -> Ranker:
 def leg_result(leg: EngineLeg, own: Sequence[Part], hits: Sequence[Ranked]) -> Ranked:
     scores = [from_milvus_score(leg.kind, found.scores or ()) for found in hits]
     if len(own) == 1:
-        boost = own[0].boost
-        return Ranked(hits[0].ids, scores[0] if boost == 1 else [boost * score for score in scores[0]])
+        boost, first = own[0].boost, scores[0][: leg.window]
+        return Ranked(hits[0].ids[: leg.window], first if boost == 1 else [boost * score for score in first])
+    by_field: dict[str, dict[Id, float]] = {}
+    for part, found, part_scores in zip(own, hits, scores, strict=True):
+        sums = by_field.setdefault(part.field if isinstance(leg, TextLeg) and leg.combine == "best" else "", {})
+        for key, score in zip(found.ids, part_scores, strict=True):
+            sums[key] = sums.get(key, 0.0) + part.boost * score
     totals: dict[Id, float] = {}
-    join = max if isinstance(leg, TextLeg) and leg.combine == "best" else operator.add
-    for part, found, field_scores in zip(own, hits, scores, strict=True):
-        for key, score in zip(found.ids, field_scores, strict=True):
-            totals[key] = join(totals.get(key, 0.0), part.boost * score)
+    for sums in by_field.values():
+        totals |= {key: score for key, score in sums.items() if score >= totals.get(key, 0.0)}
     best = sorted(totals, key=lambda key: (-totals[key], key))[: leg.window]
     return Ranked(best, [totals[key] for key in best])

@@ -16,7 +16,7 @@ from hybridsearcher.drivers.milvus.layout import Collection
 from hybridsearcher.drivers.milvus.paging import MAX_ROWS
 from hybridsearcher.drivers.milvus.requests import HybridSearch, Search
 from hybridsearcher.drivers.milvus.weights import Tally
-from hybridsearcher.drivers.searches import EngineLeg, NativeSearch, TextLeg
+from hybridsearcher.drivers.searches import EngineLeg, NativeSearch, Refusal, TextLeg
 from hybridsearcher.drivers.steps import Steps, gather
 from hybridsearcher.drivers.summaries import MatchingLeg, MatchPage
 from hybridsearcher.errors import EngineUnavailableError
@@ -24,6 +24,7 @@ from hybridsearcher.fusion import Ranked
 from hybridsearcher.schema import Id
 
 _CALLS_AT_ONCE = 8
+_COLLISION = Refusal("term_collision", "A word of the query has the hash of another, so it is searched apart.")
 
 
 def tally_for(attached: Attachment, index: Collection, legs: Iterable[EngineLeg]) -> Steps[Tally | None]:
@@ -47,9 +48,19 @@ def search(attached: Attachment, index: Collection, legs: Sequence[EngineLeg], w
     return [ranking.leg_result(leg, own, list(islice(hits, len(own)))) for leg, own in zip(legs, parts, strict=True)]
 
 
-def search_fused(attached: Attachment, index: Collection, searches: Sequence[NativeSearch]) -> Steps[list[Ranked]]:
+def search_fused(
+    attached: Attachment, index: Collection, searches: Sequence[NativeSearch]
+) -> Steps[list[Ranked | Refusal]]:
     tally = yield from tally_for(attached, index, [leg for one in searches for leg in one.legs])
-    return (yield from _hits(attached, index, ranking.fusions(index, searches, tally, attached.consistency(index))))
+    fusable = {}
+    for place, one in enumerate(searches):
+        parts = [part for leg in one.legs for part in ranking.parts(index, leg, tally)]
+        if [part.ann.limit for part in parts] == [leg.window for leg in one.legs]:
+            fusable[place] = parts
+    wanted = [searches[place] for place in fusable]
+    batches = ranking.fusions(index, wanted, list(fusable.values()), attached.consistency(index))
+    found = dict(zip(fusable, (yield from _hits(attached, index, batches)), strict=True))
+    return [found.get(place, _COLLISION) for place in range(len(searches))]
 
 
 def _search_parts(attached: Attachment, index: Collection, parts: Sequence[ranking.Part]) -> Steps[list[Ranked]]:

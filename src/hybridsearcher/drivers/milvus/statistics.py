@@ -1,6 +1,6 @@
 """Keeping a Lite collection's term statistics up to date, by reading its terms again after enough has changed.
 
-They shape scores and never decide what matches, so they may lag a little, as they do on other engines.
+They may lag a little, as they do on other engines: a term that they have not met is still found, and counts as rare.
 """
 
 from __future__ import annotations

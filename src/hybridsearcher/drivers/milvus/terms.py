@@ -29,7 +29,11 @@ def column_texts(collection: Collection, values: Mapping[str, Any]) -> dict[str,
     """What each column of terms holds for a document's values, which are by path."""
     fields: dict[str, list[str]] = {}
     for path, (column, prefix) in collection.term_places.items():
-        terms = collection.term_analyzers[path].terms(values.get(path), typos=False)
+        analyzer, value = collection.term_analyzers[path], values.get(path)
+        terms = analyzer.terms(value, typos=False)
+        if analyzer.stems:
+            # Other engines keep spellings for typos. One character for each gives the field the same length in BM25.
+            terms += " ~" * (analyzer.terms(value).count(" ") - terms.count(" "))
         fields.setdefault(column, []).append(tokens(prefix, terms))
     # The separator would count towards the length in a server's BM25.
     between = NEXT_FIELD if collection.weighted else " "
