@@ -88,6 +88,14 @@ class Test(Filter):
     def __post_init__(self) -> None:
         self._measure(1, max(1, len(self.value)) if self.op == "in" else 1)
 
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Test) and self._meaning() == other._meaning()
+
+    def _meaning(self) -> tuple[Any, ...]:
+        """In Python True equals 1, but they pass different documents."""
+        values = self.value if self.op == "in" else (self.value,)
+        return self.path, self.op, values, [value is True or value is False for value in values]
+
 
 @dataclass(frozen=True)
 class Not(Filter):

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from hybridsearcher import DenseField, F, SparseField, TextField
+from hybridsearcher import DenseField, F, Query, SparseField, TextField
 from hybridsearcher.drivers.embedded import EmbeddedDriver
 from hybridsearcher.filters import all_of, any_of
 
@@ -35,6 +35,12 @@ def test_logic_is_two_valued_and_an_empty_list_is_not_null(make):
     assert passing(docs, ~F("tags").contains("t")) == passing(docs, F("n") != 1) == ["b", "c", "d"]
     assert passing(docs, ~((F("n") > 1) | (F("s") == "z"))) == ["a", "c", "d"]
     assert passing(docs, ~(~F("n").isin([1]) & (F("n") < 5))) == ["a", "c", "d"]
+
+
+def test_a_filter_on_true_is_not_taken_for_one_on_1(make):
+    docs = make({"body": TextField(), "m": dict}, [{"id": str(k), "body": "x", "m": {"k": k}} for k in (1, True)])
+    queries = [Query("x", where=test) for k in (1, True) for test in (F("m.k") == k, F("m.k").isin([k]))]
+    assert [hits.ids for hits in docs.search_many(queries)] == [["1"], ["1"], ["True"], ["True"]]
 
 
 def test_a_replaced_document_loses_its_list_items(make):
