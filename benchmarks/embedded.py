@@ -86,7 +86,7 @@ def beside_peers(size: str, root: Path, documents: Documents, queries: Queries, 
 
         # Peers that load several times slower than another do so once, untimed, to be searched.
         timed = [engine for engine in engines if engine is engines[0] or engine.name in FAST_LOADERS]
-        yield race(f"load, {size}", loader(engines[0]), list(map(loader, timed[1:])), goal=4, rounds=2)
+        yield race(f"load, {size}", loader(engines[0]), list(map(loader, timed[1:])), goal=1, rounds=2)
         for contender in (loader(engine) for engine in engines if engine not in timed):
             contender.before()
             contender.run()

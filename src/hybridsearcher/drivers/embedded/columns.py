@@ -1,26 +1,33 @@
-"""A field's values in one segment as arrays, for facets and sorting. They are read from the rows on first use."""
+"""A field's values in one segment as arrays, for filters, facets and sorting."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import chain, count
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from hybridsearcher.drivers.embedded.segment import Segment
-from hybridsearcher.drivers.embedded.tables import Tables
-from hybridsearcher.drivers.summaries import ValueKey, value_key, value_keys, values_at
+from hybridsearcher.drivers.embedded.layout import stored_value
+from hybridsearcher.drivers.embedded.tables import Values
+from hybridsearcher.undeclared import ValueType, type_of
 
-_BYTES_A_KEY = 150
+_BYTES_A_VALUE = 80
+_TYPES_IN_ORDER: tuple[ValueType, ...] = ("bool", "number", "str")
 
 
 class Column(NamedTuple):
-    """A code is a place in `keys`, which are distinct and in order, so codes compare as their values do."""
+    """A code is a place in `values`, which are distinct and in order, so codes compare as their values do."""
 
-    keys: list[ValueKey]
-    codes: NDArray[np.intp]
-    """Each slot's value. `len(keys)` is null, and each higher code stands for one distinct list."""
+    values: list[Any]
+    """As the tables hold them, except that a bool is a bool."""
+    spans: dict[ValueType, tuple[int, int]]
+    """Where the values of each type start and end."""
+    codes: NDArray[np.unsignedinteger[Any]]
+    """Each slot's value. `len(values)` is null, and each higher code stands for one distinct list."""
     item_lists: NDArray[np.intp]
     item_codes: NDArray[np.intp]
     """The items of those lists, by list and then by code."""
@@ -28,41 +35,70 @@ class Column(NamedTuple):
     """How many slots have each code."""
 
     @classmethod
-    def of(cls, values: Sequence[Any]) -> Column:
-        held = [frozenset(value_keys(value)) if type(value) is list else value_key(value) for value in values]
-        distinct = set(held)
-        lists = [one for one in distinct if isinstance(one, frozenset)]
-        keys = sorted({one for one in distinct if isinstance(one, tuple)}.union(*lists))
-        code_of = {one: code for code, one in enumerate([*keys, None, *lists])}
-        codes = np.array([code_of[one] for one in held], np.intp)
+    def of(cls, rows: NDArray[np.int64], found: Sequence[Values]) -> Column:
+        """For a segment with these rows."""
+        values: list[Any] = []
+        spans, code_of = {}, {}
+        for kind in _TYPES_IN_ORDER:
+            distinct = sorted(set(chain.from_iterable(some.values for some in found if some.type == kind)))
+            spans[kind] = len(values), len(values) + len(distinct)
+            code_of[kind] = dict(zip(distinct, count(len(values))))
+            values += map(bool, distinct) if kind == "bool" else distinct
+        codes = np.full(len(rows), len(values), np.intp)
+        items: dict[int, list[int]] = defaultdict(list)
+        for some in found:
+            slots = np.searchsorted(rows, some.rows)
+            if some.type is None:
+                codes[slots] = len(values) + 1
+            elif some.are_items:
+                for slot, code in zip(slots.tolist(), map(code_of[some.type].__getitem__, some.values), strict=True):
+                    items[slot].append(code)
+            else:
+                codes[slots] = np.fromiter(map(code_of[some.type].__getitem__, some.values), np.intp, len(slots))
+        held = [tuple(sorted(one)) for one in items.values()]
+        lists = dict(zip(dict.fromkeys([(), *held]), count(len(values) + 1)))
+        codes[list(items)] = list(map(lists.__getitem__, held))
+        size = len(values) + 1 + len(lists)
         return cls(
-            keys,
-            codes,
-            np.array([code_of[one] for one in lists for _ in one], np.intp),
-            np.array([code_of[key] for one in lists for key in sorted(one)], np.intp),
-            np.bincount(codes, minlength=len(code_of)),
+            values,
+            spans,
+            codes.astype(np.min_scalar_type(size)),
+            np.repeat(np.arange(len(values) + 1, size), list(map(len, lists))),
+            np.fromiter(chain.from_iterable(lists), np.intp),
+            np.bincount(codes, minlength=size),
         )
 
     @property
     def size(self) -> int:
-        return _BYTES_A_KEY * len(self.keys) + self.codes.nbytes + 2 * self.item_codes.nbytes + self.counts.nbytes
+        return _BYTES_A_VALUE * len(self.values) + self.codes.nbytes + 2 * self.item_codes.nbytes + self.counts.nbytes
 
+    def around(self, value: Any) -> tuple[int, int, int, int]:
+        """Where the codes of this value's type start, where those equal to it start and end, and where all end."""
+        start, end = self.spans[type_of(value := stored_value(value))]
+        at = bisect_left(self.values, value, start, end)
+        return start, at, at + (at < end and self.values[at] == value), end
 
-def columns_of(segment: Segment, tables: Tables, paths: Collection[str]) -> dict[str, Column]:
-    """Rows never change, so a column holds for as long as its segment does. A row that has gone reads as null."""
-    found = {path: known for path in paths if (known := segment.columns.get(path)) is not None}
-    if missing := {path: [None] * len(segment.rows) for path in paths if path not in found}:
-        after, more = segment.after, True
-        while more:
-            records, more = tables.bodies_between(after, segment.last)
-            if records:
-                after = records[-1][0]
-                slots = np.searchsorted(segment.rows, [row for row, _ in records]).tolist()
-                documents = tables.layout.decode([record[1:] for record in records], ())
-                for path, values in missing.items():
-                    for slot, value in zip(slots, values_at(tables.layout.schema, documents, path), strict=True):
-                        values[slot] = value
-        for path, values in missing.items():
-            found[path] = made = Column.of(values)
-            segment.columns.keep(path, made, made.size)
-    return found
+    def codes_of(self, values: Iterable[Any]) -> list[int]:
+        """Of those of the values that it has."""
+        return [at for _, at, after, _ in map(self.around, values) if after > at]
+
+    def starting_with(self, prefix: str) -> tuple[int, int]:
+        _, start, _, end = self.around(prefix)
+        return start, bisect_right(self.values, prefix, start, end, key=lambda value: value[: len(prefix)])
+
+    def between(self, start: int, end: int) -> NDArray[np.bool_]:
+        """Which slots have a code in this range. One below it wraps round to a large number."""
+        return (self.codes - start if start else self.codes) < end - start
+
+    def among(self, scalars: Sequence[int], items: Sequence[int]) -> NDArray[np.bool_]:
+        """Which slots have one of these codes, or a list with an item that has one of those."""
+        wanted = np.zeros(len(self.counts), np.bool_)
+        if len(self.item_codes) and items:
+            wanted[items] = True
+            lists = self.item_lists[wanted.take(self.item_codes)]
+            wanted[items] = False
+            wanted[lists] = True
+        elif len(scalars) == 1:
+            return np.asarray(self.codes == scalars[0])
+        wanted[scalars] = True
+        return wanted.take(self.codes)

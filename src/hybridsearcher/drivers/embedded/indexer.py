@@ -43,7 +43,7 @@ class Part(NamedTuple):
         if self.commit == head:
             return self
         removed = tables.removed_since(self.commit)
-        if not len(removed) or not (gone := self.segment.mask(removed)).any():
+        if not len(removed) or not (gone := self.segment.fields.mask(removed)).any():
             return self._replace(commit=head)
         alive = ~gone if self.alive is None else self.alive & ~gone
         return Part(self.segment, head, alive, int(np.count_nonzero(alive)))

@@ -18,11 +18,11 @@ import orjson
 
 from hybridsearcher.analysis.analyzer import analyzers_for
 from hybridsearcher.documents import Projection, put_at, value_at
-from hybridsearcher.drivers.columns import to_microseconds
+from hybridsearcher.drivers.columns import from_microseconds, to_microseconds
 from hybridsearcher.drivers.declared import stored_schema
 from hybridsearcher.limits import past_limit
 from hybridsearcher.schema import DenseField, Document, Schema
-from hybridsearcher.undeclared import type_of, undeclared_values
+from hybridsearcher.undeclared import ValueType, type_of, undeclared_values
 
 FORMAT = 2
 APPLICATION_ID = int.from_bytes(b"hySr")
@@ -34,9 +34,15 @@ ENTRIES = (
     "PRIMARY KEY (row, path, form, value)) WITHOUT ROWID",
     "CREATE INDEX IF NOT EXISTS entries_by_value ON entries (path, form, value)",
 )
-SCALAR_FORMS = {"str": 0, "number": 1, "bool": 2}
-ITEM_FORMS = {"str": 3, "number": 4, "bool": 5}
+SCALAR_FORMS: dict[ValueType, int] = {"str": 0, "number": 1, "bool": 2}
+ITEM_FORMS: dict[ValueType, int] = {"str": 3, "number": 4, "bool": 5}
 _LIST_OR_OBJECT = 6
+FORMS: dict[int, tuple[ValueType | None, bool]] = {
+    **{form: (kind, False) for kind, form in SCALAR_FORMS.items()},
+    **{form: (kind, True) for kind, form in ITEM_FORMS.items()},
+    _LIST_OR_OBJECT: (None, False),
+}
+"""The type of each form's values, and whether they are the items of a list."""
 _TIMES: dict[str, type[date]] = {"date": date, "datetime": datetime}
 _NOT_IN_A_COLUMN = ("text", "list[str]", "list[int]", "list[float]")
 
@@ -177,6 +183,10 @@ def stored_value(value: Any) -> Any:
         if isinstance(value, date)
         else value
     )
+
+
+def restored_value(kind: str, value: Any) -> Any:
+    return from_microseconds(value) if kind == "datetime" else date.fromordinal(value) if kind == "date" else value
 
 
 def _packed_dense(vector: Any) -> bytearray:

@@ -10,12 +10,11 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
+from hybridsearcher.drivers.embedded.fields import Fields
 from hybridsearcher.drivers.embedded.layout import column
-from hybridsearcher.drivers.embedded.memo import Memo
 from hybridsearcher.drivers.embedded.postings import Postings, SparseBuilder, TextBuilder
-from hybridsearcher.drivers.embedded.tables import CHUNK_ROWS, Commit, Tables
-from hybridsearcher.drivers.embedded.vectors import VectorBuilder, Vectors
-from hybridsearcher.filters import Filter
+from hybridsearcher.drivers.embedded.tables import CHUNK_ROWS, Commit, Rows, Tables
+from hybridsearcher.drivers.embedded.vectors import Scanner, VectorBuilder, Vectors
 from hybridsearcher.schema import DenseField, Id
 
 MAX_WEIGHT = 2**27
@@ -38,26 +37,12 @@ class Segment:
     id_ranks: NDArray[np.intp]
     postings: dict[str, Postings]
     vectors: dict[str, Vectors]
-    _masks: Memo[Filter, NDArray[np.bool_]] = field(default_factory=lambda: Memo(16 * 2**20), init=False)
-    columns: Memo[str, Any] = field(default_factory=lambda: Memo(256 * 2**20), init=False)
-    """The fields that have been counted or sorted, by path."""
+    fields: Fields = field(init=False)
+    scanners: dict[str, Scanner] = field(init=False)
 
-    def mask(self, rows: NDArray[np.int64]) -> NDArray[np.bool_]:
-        """Which slots hold one of these rows."""
-        rows = rows[(rows > self.after) & (rows <= self.last)]
-        if self.last - self.after > 16 * len(self.rows):
-            return np.isin(self.rows, rows)
-        marked = np.zeros(self.last - self.after + 1, np.bool_)
-        marked[rows - self.after] = True
-        return marked[self.rows - self.after]
-
-    def passing(self, tables: Tables, where: Filter) -> NDArray[np.bool_]:
-        """Which slots pass a filter. Rows never change, so the answer holds for as long as the segment does."""
-        mask = self._masks.get(where)
-        if mask is None:
-            mask = self.mask(tables.passing(where, self.after, self.last, few=len(self.rows) <= _FEW_ROWS))
-            self._masks.keep(where, mask, mask.nbytes + 200 * where.size)
-        return mask
+    def __post_init__(self) -> None:
+        self.fields = Fields(Rows(self.after, self.last, few=len(self.rows) <= _FEW_ROWS), self.rows)
+        self.scanners = {path: Scanner(vectors) for path, vectors in self.vectors.items()}
 
     def best(self, slots: NDArray[np.intp], scores: NDArray[np.float64], window: int) -> tuple[list[Id], list[float]]:
         """The ids and scores of the best `window`, with ties in order of id."""

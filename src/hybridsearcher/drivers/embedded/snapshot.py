@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import math
 import time
-from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from operator import neg
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,10 +15,10 @@ from numpy.typing import NDArray
 from hybridsearcher.drivers.embedded.indexer import Part
 from hybridsearcher.drivers.embedded.layout import Layout
 from hybridsearcher.drivers.embedded.segment import Segment
-from hybridsearcher.drivers.embedded.selection import cutoff
+from hybridsearcher.drivers.embedded.selection import cutoff, reaching
 from hybridsearcher.drivers.embedded.tables import Commit, Tables
 from hybridsearcher.drivers.embedded.text import TextScorer
-from hybridsearcher.drivers.embedded.vectors import nearest, quantise
+from hybridsearcher.drivers.embedded.vectors import Scan, quantise
 from hybridsearcher.drivers.searches import DenseLeg, EngineLeg, SparseLeg, TextLeg
 from hybridsearcher.drivers.summaries import Matches
 from hybridsearcher.errors import DeadlineError
@@ -28,7 +27,6 @@ from hybridsearcher.fusion import Ranked
 
 Allowed: TypeAlias = Sequence[NDArray[np.bool_] | None]
 """For each part, the slots that a leg may find: None for all."""
-_SAMPLE = 64
 _SMALLEST = math.ulp(0.0)
 
 
@@ -38,7 +36,6 @@ class Snapshot:
         self.settled = False
         """Whether its segments are known to need no merging."""
         self.parts = parts
-        self.size = sum(part.size for part in parts)
         self._layout = layout
         self._filled = [part for part in parts if part.size]
         self._alive = [part.alive for part in self._filled]
@@ -47,7 +44,7 @@ class Snapshot:
     def allowed(self, tables: Tables, where: Filter | None) -> Allowed:
         if where is None:
             return self._alive
-        masks = [part.segment.passing(tables, where) for part in self._filled]
+        masks = [part.segment.fields.passing(tables, where) for part in self._filled]
         return [mask if alive is None else mask & alive for mask, alive in zip(masks, self._alive, strict=True)]
 
     def matching(self, tables: Tables, matches: Matches) -> list[tuple[Segment, NDArray[np.bool_]]]:
@@ -65,18 +62,6 @@ class Snapshot:
             if allowed is not None:
                 mask &= allowed
         return list(zip(segments, masks, strict=True))
-
-    def share_passing(self, tables: Tables, where: Filter) -> float:
-        """An estimate, from rows spread over the index."""
-        if not self.size:
-            return 0.0
-        # Steps of the golden ratio fall in step with no pattern in the order of the documents.
-        spread = np.arange(_SAMPLE) * 0.618033988749895 % 1
-        samples = [
-            part.segment.rows[(spread[: _SAMPLE * part.size // self.size] * len(part.segment.rows)).astype(np.intp)]
-            for part in self._filled
-        ]
-        return tables.count_among(np.concatenate(samples).tolist(), where) / _SAMPLE
 
     def search(
         self, legs: Sequence[EngineLeg], allowed: Mapping[Filter | None, Allowed], deadline: float
@@ -104,12 +89,15 @@ class Snapshot:
     def _dense(self, legs: Sequence[DenseLeg], allowed: Allowed) -> Iterator[Ranked]:
         path, metric, window = legs[0].path, legs[0].metric, legs[0].window
         queries = quantise(np.array([leg.vector for leg in legs]), metric)
-        searches = [
-            (part.segment, nearest(part.segment.vectors[path], queries, metric, window, mask))
+        scans = [
+            (part.segment, Scan(part.segment.scanners[path], queries, metric, window, mask))
             for part, mask in zip(self._filled, allowed, strict=True)
         ]
-        for _ in legs:
-            yield _best([(segment, *next(found)) for segment, found in searches], window)
+        for at in range(len(legs)):
+            best = _Best(window)
+            for segment, scan in scans:
+                best.add(segment, *scan.nearest(at, best.floor))
+            yield best.ranked
 
     def _sparse_scores(self, leg: SparseLeg) -> Iterator[NDArray[np.float64]]:
         for part in self._filled:
@@ -121,29 +109,33 @@ class Snapshot:
 
     def _positive(self, totals: Iterable[NDArray[np.float64]], allowed: Allowed, window: int) -> Ranked:
         """The best of the documents that score anything."""
-        found = []
+        best = _Best(window)
         for part, total, mask in zip(self._filled, totals, allowed, strict=True):
-            if mask is not None:
-                total *= mask
-            slots = (total >= max(cutoff(total, window), _SMALLEST)).nonzero()[0]
-            found.append((part.segment, slots, total[slots]))
-        return _best(found, window)
+            least = best.floor if best.floor > 0 else max(cutoff(total, window, mask), _SMALLEST)
+            slots = reaching(total, least, mask)
+            best.add(part.segment, slots, total[slots])
+        return best.ranked
 
 
-def _best(found: Iterable[tuple[Segment, NDArray[np.intp], NDArray[np.float64]]], window: int) -> Ranked:
-    """The best of each segment's slots and scores, with ties in order of id."""
-    ids: list[Any] = []
-    scores: list[float] = []
-    for segment, slots, values in found:
-        if not ids:
-            ids, scores = segment.best(slots, values, window)
-            continue
-        # The largest segment comes first, so few documents of the others get in.
-        if len(kept := (values >= (scores[-1] if len(ids) == window else -np.inf)).nonzero()[0]):
-            for key, score in zip(*segment.best(slots[kept], values[kept], window), strict=True):
-                tie = bisect_left(scores, -score, key=neg), bisect_right(scores, -score, key=neg)
-                at = bisect_left(ids, key, *tie)
-                ids.insert(at, key)
-                scores.insert(at, score)
-            del ids[window:], scores[window:]
-    return Ranked(ids, scores)
+class _Best:
+    """The best hits of the segments so far, with ties in order of id."""
+
+    def __init__(self, window: int) -> None:
+        self._window = window
+        self.ranked = Ranked([], [])
+        self.floor = -math.inf
+        """No lower score can get in. The largest segment comes first, so few documents of the others do."""
+
+    def add(self, segment: Segment, slots: NDArray[np.intp], values: NDArray[np.float64]) -> None:
+        if not self.ranked.ids:
+            ids, scores = segment.best(slots, values, self._window)
+        elif len(kept := (values >= self.floor).nonzero()[0]):
+            new_ids, new_scores = segment.best(slots[kept], values[kept], self._window)
+            costs = map(neg, [*(self.ranked.scores or ()), *new_scores])
+            hits = sorted(zip(costs, [*self.ranked.ids, *new_ids], strict=True))[: self._window]
+            ids, scores = [key for _, key in hits], [-cost for cost, _ in hits]
+        else:
+            return
+        self.ranked = Ranked(ids, scores)
+        if len(ids) == self._window:
+            self.floor = scores[-1]

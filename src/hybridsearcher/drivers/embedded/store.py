@@ -10,22 +10,18 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from hybridsearcher.documents import ONLY_IDS
 from hybridsearcher.drivers.contract import IndexChangedError
 from hybridsearcher.drivers.embedded.cache import SegmentCache
 from hybridsearcher.drivers.embedded.database import Database
 from hybridsearcher.drivers.embedded.gate import seconds_until
 from hybridsearcher.drivers.embedded.indexer import Indexer
 from hybridsearcher.drivers.embedded.layout import Layout
-from hybridsearcher.drivers.embedded.memo import Memo
-from hybridsearcher.drivers.embedded.sifting import deepened, sifted
 from hybridsearcher.drivers.embedded.snapshot import Allowed, Snapshot
 from hybridsearcher.drivers.embedded.tables import Commit, Tables
 from hybridsearcher.drivers.searches import EngineLeg
 from hybridsearcher.errors import DeadlineError, HybridSearchError
 from hybridsearcher.filters import Filter
 from hybridsearcher.fusion import Ranked
-from hybridsearcher.schema import Document
 
 T = TypeVar("T")
 
@@ -44,7 +40,6 @@ class Store:
         self._indexer = Indexer(self._cache)
         self._indexing = threading.Lock()
         self._snapshot: Snapshot | None = None
-        self._filters_met: Memo[Filter, None] = Memo(2**20)
         self._unindexed_writes = 0
         self._has_loaded = False
 
@@ -95,39 +90,12 @@ class Store:
         self._has_loaded |= self._unindexed_writes >= _MANY_WRITES
 
     def search(self, layout: Layout, legs: Sequence[EngineLeg], deadline: float) -> list[Ranked]:
-        where, *others = filters = {leg.where for leg in legs}
-        if where is not None and not others and where not in self._filters_met:
-            # One that comes again is run in full, and the segments remember what passed.
-            self._filters_met.keep(where, None, 200 * where.size)
-            if (found := self._sift(layout, legs, where, deadline)) is not None:
-                return found
-
         def prepare(tables: Tables) -> tuple[Snapshot, dict[Filter | None, Allowed]]:
             snapshot = self._current(tables, deadline)
-            return snapshot, {where: snapshot.allowed(tables, where) for where in filters}
+            return snapshot, {where: snapshot.allowed(tables, where) for where in {leg.where for leg in legs}}
 
         snapshot, allowed = self.read(layout, prepare, deadline)
         return snapshot.search(legs, allowed, deadline)
-
-    def _sift(self, layout: Layout, legs: Sequence[EngineLeg], where: Filter, deadline: float) -> list[Ranked] | None:
-        def prepare(tables: Tables) -> tuple[Snapshot, Allowed, list[EngineLeg] | None]:
-            snapshot = self._current(tables, deadline)
-            deeper = deepened(legs, snapshot.share_passing(tables, where), snapshot.size)
-            return snapshot, snapshot.allowed(tables, None), deeper
-
-        def check(tables: Tables) -> list[Document] | None:
-            ids = list({key for ranked in found for key in ranked.ids})
-            return tables.get(ids, ONLY_IDS, where) if tables.head() == snapshot.commit else None
-
-        snapshot, alive, deeper = self.read(layout, prepare, deadline)
-        if deeper is None:
-            return None
-        found = snapshot.search(deeper, {None: alive}, deadline)
-        if (documents := self.read(layout, check, deadline)) is None:
-            return None
-        passing = {document["id"] for document in documents}
-        kept = [sifted(leg, deep.window, hits, passing) for leg, deep, hits in zip(legs, deeper, found, strict=True)]
-        return None if None in kept else list(filter(None, kept))
 
     def index_some(self, layout: Layout, deadline: float) -> bool:
         """After many writes, index a chunk of them, so that the next search need not. False when there is no more."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
@@ -11,7 +10,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hybridsearcher.drivers.embedded.columns import Column, columns_of
+from hybridsearcher.drivers.embedded.columns import Column
+from hybridsearcher.drivers.embedded.layout import restored_value
 from hybridsearcher.drivers.embedded.segment import Segment
 from hybridsearcher.drivers.embedded.snapshot import Snapshot
 from hybridsearcher.drivers.embedded.tables import Tables
@@ -44,7 +44,7 @@ class _Matched:
 def summarize(snapshot: Snapshot, tables: Tables, request: SummaryRequest) -> Summary:
     paths = {facet.path for facet in request.facets} | {key.path for key in request.sort[:-1]}
     parts = [
-        _Matched(segment, mask, size, columns_of(segment, tables, paths))
+        _Matched(segment, mask, size, {path: segment.fields.column(tables, path) for path in paths})
         for segment, mask in snapshot.matching(tables, request.matches)
         if (size := int(np.count_nonzero(mask)))
     ]
@@ -61,39 +61,41 @@ def summarize(snapshot: Snapshot, tables: Tables, request: SummaryRequest) -> Su
 def _most_common(parts: Sequence[_Matched], facet: FacetRequest) -> list[tuple[Any, int]]:
     if not parts:
         return []
-    (keys, counts), *others = (_counts(part, facet.path) for part in parts)
-    totals: Counter[ValueKey] = Counter()
-    for other_keys, other_counts in others:
-        totals.update({other_keys[code]: other_counts.item(code) for code in other_counts.nonzero()[0].tolist()})
+    (column, counts), *others = (_counts(part, facet.path) for part in parts)
+    totals: Counter[Any] = Counter()
+    for other, other_counts in others:
+        codes = other_counts.nonzero()[0]
+        keys = map(value_key, map(other.values.__getitem__, codes.tolist()))
+        totals.update(dict(zip(keys, other_counts[codes].tolist(), strict=True)))
     # A value that only the first and largest segment has can win only if it is among the best there.
     for key in totals:
-        if (code := bisect_left(keys, key)) < len(keys) and keys[code] == key:
-            totals[key] += counts.item(code)
+        _, at, after, _ = column.around(key[1])
+        totals[key] += counts.item(at) if after > at else 0
     codes = counts.nonzero()[0]
     best = codes[np.argsort(-counts[codes], kind="stable")[: facet.limit]].tolist()
-    if not totals:
-        return [(keys[code][1], counts.item(code)) for code in best]
-    return most_common({**{keys[code]: counts.item(code) for code in best}, **totals}, facet.limit)
+    found = [(column.values[code], counts.item(code)) for code in best]
+    if totals:
+        found = most_common({**{value_key(value): count for value, count in found}, **totals}, facet.limit)
+    return [(restored_value(facet.kind, value), count) for value, count in found]
 
 
-def _counts(part: _Matched, path: str) -> tuple[list[ValueKey], NDArray[np.intp]]:
+def _counts(part: _Matched, path: str) -> tuple[Column, NDArray[np.intp]]:
     column = part.columns[path]
     counts = part.counts(column)
-    by_key = counts[: len(column.keys)]
+    by_key = counts[: len(column.values)]
     if len(column.item_codes):
         by_key += np.bincount(column.item_codes, counts.take(column.item_lists), len(by_key)).astype(np.intp)
-    return column.keys, by_key
+    return column, by_key
 
 
 def _ranges(parts: Sequence[_Matched], facet: FacetRequest) -> list[int]:
-    edges: list[Any] = list(map(value_key, facet.edges or ()))
-    # Values of other types lie before the first of these bounds or from the last on, and are left out.
-    bounds = [(edges[0][0],), *edges, (edges[0][0] + 1,)]
+    edges = facet.edges or ()
     totals = [0] * (len(edges) + 1)
     for part in parts:
         column = part.columns[facet.path]
         counts = part.counts(column)
-        for at, (start, end) in enumerate(pairwise(bisect_left(column.keys, bound) for bound in bounds)):
+        first, *_, last = column.around(edges[0])  # Values of other types lie outside, and are left out.
+        for at, (start, end) in enumerate(pairwise([first, *(column.around(edge)[1] for edge in edges), last])):
             totals[at] += int(counts[start:end].sum())
             if len(column.item_codes):
                 lists = column.item_lists[(column.item_codes >= start) & (column.item_codes < end)]
@@ -110,8 +112,8 @@ def _first(part: _Matched, sort: Sequence[SortKey], depth: int) -> list[list[Val
     slots = slots[np.lexsort([_places(part, key, slots) for key in reversed(sort)])[:depth]]
     values: list[list[ValueKey | None]] = []
     for key in sort[:-1]:
-        keys, codes, *_ = part.columns[key.path]
-        values.append([keys[code] if code < len(keys) else None for code in codes.take(slots).tolist()])
+        held, _, codes, *_ = part.columns[key.path]
+        values.append([value_key(held[code]) if code < len(held) else None for code in codes.take(slots).tolist()])
     values.append([value_key(part.segment.ids[slot]) for slot in slots.tolist()])
     return list(map(list, zip(*values, strict=True)))
 
@@ -121,6 +123,6 @@ def _places(part: _Matched, key: SortKey, slots: NDArray[np.intp]) -> NDArray[np
     if key.path == "id":
         ranks = part.segment.id_ranks.take(slots)
         return -ranks if key.descending else ranks
-    keys, codes, *_ = part.columns[key.path]
-    codes = codes.take(slots)
-    return np.where(codes < len(keys), -codes if key.descending else codes, len(keys))
+    column = part.columns[key.path]
+    codes, null = column.codes.take(slots).astype(np.intp), len(column.values)
+    return np.where(codes < null, -codes if key.descending else codes, null)

@@ -6,17 +6,19 @@ import os
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
-from itertools import chain, islice
+from itertools import chain, groupby, islice
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hybridsearcher.documents import Projection
-from hybridsearcher.drivers.embedded.layout import ENTRIES, FORMAT, Layout
+from hybridsearcher.drivers.embedded.layout import ENTRIES, FORMAT, FORMS, Layout
 from hybridsearcher.drivers.embedded.where import condition, marks
 from hybridsearcher.filters import Filter
 from hybridsearcher.schema import Document, Id
+from hybridsearcher.undeclared import ValueType
 
 KEPT_COMMITS = 50_000
 """Derived data that is further behind than this is built again."""
@@ -33,6 +35,28 @@ class Commit(NamedTuple):
     version: int
     token: int
     last_row: int
+
+
+class Rows(NamedTuple):
+    """The rows above `after`, up to `last`. If there are `few` they are read in turn; otherwise indexes are tried."""
+
+    after: int
+    last: int
+    few: bool
+
+    @property
+    def sql(self) -> str:
+        row = "row" if self.few else "+row"
+        return f"{row} > {self.after:d} AND {row} <= {self.last:d}"
+
+
+class Values(NamedTuple):
+    """Values of one type, each with its row. With no type, these rows hold a list or an object."""
+
+    type: ValueType | None
+    are_items: bool
+    rows: Sequence[int]
+    values: Sequence[Any]
 
 
 def new_token() -> int:
@@ -97,7 +121,7 @@ class Tables:
         chunk, more = self.bodies_between(after, self.head().last_row)
         rows = [row for row, _ in chunk]
         self._sql.execute("DELETE FROM entries WHERE row > ? AND row <= ?", (after, rows[-1] if rows else after))
-        self._insert("entries", self.layout.entries(rows, self.layout.decode([record[1:] for record in chunk], [])))
+        self._insert("entries", self._entries_of(chunk))
         if more:
             return int(rows[-1])
         self._sql.execute("DELETE FROM entries WHERE row NOT IN (SELECT row FROM documents)")
@@ -120,10 +144,6 @@ class Tables:
     def count(self, where: Filter | None) -> int:
         test, parameters = condition(self.layout, where)
         return int(self._sql.execute(f"SELECT count(*) FROM documents WHERE {test}", parameters).fetchone()[0])
-
-    def count_among(self, rows: Sequence[int], where: Filter) -> int:
-        test, parameters = condition(self.layout, where, row_by_row=True)
-        return len(self._rows(f"row IN ({marks(len(rows))}) AND {test}", [*rows, *parameters]))
 
     def get(self, ids: Sequence[Id], fields: Projection, where: Filter | None) -> list[Document]:
         test, parameters = condition(self.layout, where, row_by_row=True)
@@ -170,11 +190,46 @@ class Tables:
         joined = "documents CROSS JOIN contents USING (row)"
         return self._sql.execute(f"SELECT body{self.layout.listed(vectors)} FROM {joined} WHERE {clauses}", parameters)
 
-    def passing(self, where: Filter, after: int, last: int, *, few: bool) -> NDArray[np.int64]:
-        """The rows of a range that pass. If it has `few` rows they are read in turn; otherwise indexes are tried."""
-        test, parameters = condition(self.layout, where, row_by_row=few)
-        clauses = f"{test} AND row > ? AND row <= ?" if few else f"{test} AND +row > ? AND +row <= ?"
-        return self._rows(clauses, [*parameters, after, last])
+    def passing(self, where: Filter, rows: Rows) -> NDArray[np.int64]:
+        test, parameters = condition(self.layout, where, row_by_row=rows.few)
+        return self._rows(f"{test} AND {rows.sql}", parameters)
+
+    def values(self, path: str, rows: Rows) -> list[Values]:
+        """All that filters can see of a field, or of an undeclared key."""
+        kind = self.layout.schema.id_type.__name__ if path == "id" else self.layout.kinds.get(path)
+        if kind is None:
+            return self._entries(path, rows)
+        name, within = self.layout.columns.get(path, "id"), rows._replace(few=True).sql
+        found = self._pairs(f"SELECT row, {name} FROM documents WHERE {within} AND +{name} IS NOT NULL")
+        if kind == "list[str]":
+            items = self._pairs(f"SELECT row, value FROM items WHERE {within} AND +field = '{name}'")
+            return [Values(None, False, *found), Values("str", True, *items)]
+        if kind.startswith("list"):
+            return [Values(None, False, *found), *self._entries(path, rows)]
+        return [Values("str" if kind == "str" else "bool" if kind == "bool" else "number", False, *found)]
+
+    def _entries(self, path: str, rows: Rows) -> list[Values]:
+        if self.layout.format > 1:
+            select = f"SELECT row, form, value FROM entries WHERE {'+' * rows.few}path = ? AND {rows.sql}"
+            records = self._sql.execute(select, (path,)).fetchall()
+        else:
+            records, after, more = [], rows.after, True
+            while more:
+                chunk, more = self.bodies_between(after, rows.last)
+                records += [(row, *rest) for row, key, *rest in self._entries_of(chunk) if key == path]
+                after = chunk[-1][0] if chunk else after
+        found = []
+        for form, group in groupby(sorted(records, key=itemgetter(1)), itemgetter(1)):
+            alike = list(group)
+            found.append(Values(*FORMS[form], list(map(itemgetter(0), alike)), list(map(itemgetter(2), alike))))
+        return found
+
+    def _entries_of(self, chunk: Sequence[tuple[Any, ...]]) -> Iterator[tuple[int, str, int, Any]]:
+        return self.layout.entries([row for row, _ in chunk], self.layout.decode([one[1:] for one in chunk], []))
+
+    def _pairs(self, select: str) -> tuple[list[int], list[Any]]:
+        flat = list(chain.from_iterable(self._sql.execute(select)))
+        return flat[::2], flat[1::2]
 
     def _rows(self, clauses: str, parameters: Sequence[Any]) -> NDArray[np.int64]:
         (rows,) = self._sql.execute(f"SELECT group_concat(row) FROM documents WHERE {clauses}", parameters).fetchone()

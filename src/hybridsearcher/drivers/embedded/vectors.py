@@ -7,8 +7,8 @@ q' are the rounded forms, q.x - q'.x' = q'.e + f.x, which by Cauchy-Schwarz is a
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numkong
@@ -16,15 +16,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hybridsearcher.drivers.embedded.layout import DENSE
-from hybridsearcher.drivers.embedded.selection import cutoff
+from hybridsearcher.drivers.embedded.selection import cutoff, reaching
 from hybridsearcher.schema import DenseField, Metric
 
 _ROUNDING = 1e-5
 """Relative slack that covers all the float32 arithmetic around the bound, a dozen roundings of 6e-8 each."""
 _BLOCK_VALUES = 2**17
 _QUERIES_AT_ONCE = 16
-_FITS_IN_CACHE = 8 * 2**20
-_LOWEST = -sys.float_info.max
+_FITS_IN_CACHE = 16 * 2**20
+_SHORT = 256
+_FEWEST_PACKED = 1_000
+_PASSES_BEFORE_PACKING = 3
+"""Packing takes about as long as this many passes, so a program that searches once does without."""
+_GATHERED_BELOW = 6
+"""If under one in this many are allowed, copying those out is quicker than reading them all."""
 _SMALLEST_STEP = np.finfo(np.float32).tiny
 
 
@@ -92,57 +97,98 @@ def quantise(rows: NDArray[np.float32], metric: Metric) -> Rounded:
     return Rounded(rows, norms, rounded.astype(np.int8), scales, errors)
 
 
-def nearest(
-    vectors: Vectors, queries: Rounded, metric: Metric, window: int, allowed: NDArray[np.bool_] | None
-) -> Iterator[tuple[NDArray[np.intp], NDArray[np.float64]]]:
-    """For each query, slots and exact scores that include the best `window` and all that tie with them."""
-    total = len(vectors.norms)
-    if len(vectors.present):
-        allowed = vectors.present if allowed is None else allowed & vectors.present
-    count = total if allowed is None else np.count_nonzero(allowed)
-    slots = barred = None
-    if count <= 4 * window or count < total // 4:
-        slots = np.arange(total) if allowed is None else allowed.nonzero()[0]
-        if count <= 4 * window:
-            yield from ((slots, _exact_scores(vectors, slots, queries, at, metric)) for at in range(len(queries.norms)))
-            return
-        codes, scales, norms = (whole.take(slots, axis=0) for whole in (vectors.codes, vectors.scales, vectors.norms))
-    else:
-        codes, scales, norms = vectors.codes, vectors.scales, vectors.norms
-        barred = None if allowed is None else (~allowed).nonzero()[0]
-    largest_error, largest_norm = vectors.largest.tolist()
-    halved_squares = norms * norms / 2 if metric == "l2" else None
-    for at, products in enumerate(_products(codes, queries.codes)):
-        query_norm = 1.0 if metric == "cosine" else queries.norms.item(at)
-        query_error = queries.errors.item(at)
+class Scanner:
+    """The first pass over one segment's vectors, in the form that is quickest for their shape."""
+
+    def __init__(self, vectors: Vectors) -> None:
+        self.vectors = vectors
+        self._passes = 0
+        self._packed: Any = None
+        count, dim = vectors.codes.shape
+        # Packed vectors take a quarter to a half of the time, unless they are long and must come from main memory.
+        self._packs = count >= _FEWEST_PACKED and (dim <= _SHORT or vectors.codes.nbytes <= _FITS_IN_CACHE)
+
+    @cached_property
+    def halved_squares(self) -> NDArray[np.float64]:
+        return self.vectors.norms * self.vectors.norms / 2
+
+    @cached_property
+    def narrow_scales(self) -> NDArray[np.float32]:
+        """For cosine, where no scale is too large or too small for float32."""
+        return self.vectors.scales.astype(np.float32)
+
+    def products(self, queries: NDArray[np.int8], slots: NDArray[np.intp] | None) -> Iterator[NDArray[Any]]:
+        codes = self.vectors.codes if slots is None else self.vectors.codes.take(slots, axis=0)
+        if slots is None and self._packs and self._packed is None:
+            self._passes += len(queries)
+            if self._passes > _PASSES_BEFORE_PACKING:
+                self._packed = numkong.dots_pack(codes, dtype="int8")
+        for at in range(0, len(queries), _QUERIES_AT_ONCE):
+            some = queries[at : at + _QUERIES_AT_ONCE]
+            if slots is None and self._packed is not None:
+                yield from np.asarray(numkong.dots_packed(some, self._packed))
+            elif len(some) == 1:
+                yield np.asarray(numkong.dot(codes, some[0]))
+            else:
+                products = numkong.dots_packed(codes, numkong.dots_pack(some, dtype="int8"))
+                yield from np.ascontiguousarray(np.asarray(products).T)
+
+
+class Scan:
+    """Some queries on their way over the allowed vectors of one segment. They are answered in order."""
+
+    def __init__(
+        self, scanner: Scanner, queries: Rounded, metric: Metric, window: int, allowed: NDArray[np.bool_] | None
+    ) -> None:
+        self._vectors = vectors = scanner.vectors
+        self._queries, self._metric, self._window = queries, metric, window
+        if len(vectors.present):
+            allowed = vectors.present if allowed is None else allowed & vectors.present
+        total = len(vectors.norms)
+        count = total if allowed is None else np.count_nonzero(allowed)
+        self._slots = slots = None
+        self._scores_all = count <= 2 * window
+        if self._scores_all or count < total // _GATHERED_BELOW:
+            self._slots = slots = np.arange(total) if allowed is None else allowed.nonzero()[0]
+            allowed = None
+        self._allowed = allowed
+        self._scales = _at(scanner.narrow_scales if metric == "cosine" else vectors.scales, slots)
+        self._halved_squares = _at(scanner.halved_squares, slots) if metric == "l2" else None
+        self._products = scanner.products(queries.codes, slots)
+
+    def nearest(self, at: int, floor: float) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
+        """Slots and exact scores that include the best `window` of those that reach `floor`, and all their ties."""
+        vectors, queries, metric, window = self._vectors, self._queries, self._metric, self._window
+        if self._scores_all and self._slots is not None:
+            return self._slots, _exact_scores(vectors, self._slots, queries, at, metric)
+        largest_error, largest_norm = vectors.largest.tolist()
+        query_norm, query_error = 1.0 if metric == "cosine" else queries.norms.item(at), queries.errors.item(at)
         bound = (query_norm + query_error) * largest_error + query_error * largest_norm
-        estimates = products * scales
-        estimates *= queries.scales.item(at)
-        if halved_squares is not None:  # Nearer means a larger q.x - |x|^2 / 2, which is (|q|^2 - distance^2) / 2.
-            estimates -= halved_squares
-            bound += 1e-10 * (largest_norm + query_norm) ** 2
-        if barred is not None:
-            estimates[barred] = -np.inf
-        cut = cutoff(estimates, window)
-        found = (estimates >= max(cut - 2 * bound, _LOWEST)).nonzero()[0]
-        estimates, found = estimates[found], found if slots is None else slots[found]
+        estimates = np.multiply(next(self._products), self._scales, dtype=self._scales.dtype)
+        unit = queries.scales.item(at)  # What an estimate of 1 stands for.
+        if self._halved_squares is not None:  # Nearer means a larger q.x - |x|^2 / 2, or (|q|^2 - distance^2) / 2.
+            estimates *= unit
+            estimates -= self._halved_squares
+            bound, unit = bound + 1e-10 * (largest_norm + query_norm) ** 2, 1.0
+
+        def lowest_estimate(score: float) -> float:
+            return (((query_norm**2 - score**2) / 2 if metric == "l2" else score) - bound) / unit
+
+        cut = cutoff(estimates, window, self._allowed)
+        found = reaching(estimates, max(cut - 2 * bound / unit, lowest_estimate(floor)), self._allowed)
+        estimates, found = estimates.take(found), found if self._slots is None else self._slots.take(found)
         # The true scores of the likeliest give a higher floor than their bounds did, which halves the rest.
         likeliest = found[estimates >= cut]
         scores = _exact_scores(vectors, likeliest, queries, at, metric)
-        least = np.partition(scores, -window).item(-window)
-        least = (query_norm**2 - least**2) / 2 if metric == "l2" else least
-        others = found[(estimates < cut) & (estimates >= least - bound)]
+        if len(scores) >= window:
+            floor = max(floor, np.partition(scores, -window).item(-window))
+        others = found[(estimates < cut) & (estimates >= lowest_estimate(floor))]
         other_scores = _exact_scores(vectors, others, queries, at, metric)
-        yield np.concatenate([likeliest, others]), np.concatenate([scores, other_scores])
+        return np.concatenate([likeliest, others]), np.concatenate([scores, other_scores])
 
 
-def _products(codes: NDArray[Any], queries: NDArray[np.int8]) -> Iterator[NDArray[Any]]:
-    if len(queries) == 1 and codes.nbytes > _FITS_IN_CACHE:  # This kernel streams from memory twice as fast.
-        yield np.asarray(numkong.dot(codes, queries[0]))
-        return
-    for at in range(0, len(queries), _QUERIES_AT_ONCE):
-        packed = numkong.dots_pack(queries[at : at + _QUERIES_AT_ONCE], dtype="int8")
-        yield from np.ascontiguousarray(np.asarray(numkong.dots_packed(codes, packed)).T)
+def _at(values: NDArray[Any], slots: NDArray[np.intp] | None) -> NDArray[Any]:
+    return values if slots is None else values.take(slots)
 
 
 def _exact_scores(
