@@ -4,8 +4,9 @@ from itertools import islice
 
 import pytest
 
-from hybridsearcher import F, Text
-from hybridsearcher.migration import Migration
+from hybridsearcher import F, Query, Text
+from hybridsearcher.migration import Migration, compare
+from hybridsearcher.url import Url
 
 COUNT = 150
 PROPERTIES = {"title": {"type": "text"}, "body": {"type": "text"}, "team": {"type": "keyword"}, "n": {"type": "long"}}
@@ -59,3 +60,19 @@ def test_it_is_copied_and_audited(old, searcher):
     assert move.copy().written == COUNT
     assert move.audit().ok
     assert new.search(legs=LEGS).ids == ["d007", "d008"]
+
+
+@pytest.mark.parametrize("target", ["opensearch3", "elasticsearch"])
+def test_it_is_copied_faithfully_followed_and_compared(old, server, target, searcher, request, index_name, tmp_path):
+    source, new = searcher(old), searcher(request.getfixturevalue(target).url(index_name))
+    request.addfinalizer(lambda: new.drop(missing_ok=True))
+    move, path = Migration(source, new, faithful=True), Url.parse(old).path
+    report = move.copy(tmp_path / "move.json")
+    assert (report.written, report.losses) == (COUNT, [])
+    server.call("PUT", f"{path}/_doc/d001", SOURCES["d007"] | {"n": -1})
+    server.call("DELETE", f"{path}/_doc/d002")
+    followed = move.follow(tmp_path / "move.json")
+    assert (followed.written, followed.deleted) == (1, 1) and move.audit().ok
+    body = {"query": {"match": {"body": "jam"}}, "sort": ["n"]}
+    assert [docs.search_dsl([body])[0].ids for docs in (source, new)] == [["d001", "d007", "d008"]] * 2
+    assert compare(source, new, [Query(legs=LEGS)]).ok
