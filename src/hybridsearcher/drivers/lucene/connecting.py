@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from dataclasses import replace
 from typing import ClassVar
 
 from hybridsearcher.drivers.contract import AsyncTransport, Driver, Target, Transport
 from hybridsearcher.drivers.lucene import transport
+from hybridsearcher.drivers.lucene.dialect import Dialect
 from hybridsearcher.drivers.lucene.hosts import authorization, split_path
-from hybridsearcher.drivers.lucene.http import index_path
-from hybridsearcher.drivers.lucene.index import LuceneIndex
+from hybridsearcher.drivers.lucene.http import Json, index_path
+from hybridsearcher.drivers.lucene.index import Cluster, LuceneIndex
 from hybridsearcher.drivers.lucene.vendor import Vendor
+from hybridsearcher.drivers.steps import Steps
 from hybridsearcher.errors import InvalidInputError
 
 
 class HttpDriver(Driver[LuceneIndex]):
+    dialect: ClassVar[Dialect]
     vendor: ClassVar[type[Vendor]]
     several_hosts = True
 
@@ -27,6 +31,14 @@ class HttpDriver(Driver[LuceneIndex]):
             raise InvalidInputError("With client=, the URL names only the index. Give a path prefix to the client.")
         self.path = index_path(self.name)
         authorization(url)
+
+    @abstractmethod
+    def version(self) -> Steps[Cluster]:
+        """The cluster's version alone, which needs no index."""
+
+    @abstractmethod
+    def put_index(self, cluster: Cluster, body: Json, *, guarded: bool = True) -> Steps[None]:
+        """Create the index. `guarded` adds the hidden alias that writes go through."""
 
     def connect(self) -> Transport:
         if self.target.client is None:

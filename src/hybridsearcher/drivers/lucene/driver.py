@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any
 
 from hybridsearcher.capabilities import BASIC_CAPABILITIES, DOCUMENT_CAPABILITIES, TEXT_CAPABILITIES
 from hybridsearcher.changes import Change
@@ -29,7 +29,6 @@ from hybridsearcher.drivers.lucene import (
     visibility,
 )
 from hybridsearcher.drivers.lucene.connecting import HttpDriver
-from hybridsearcher.drivers.lucene.dialect import Dialect
 from hybridsearcher.drivers.lucene.failures import IndexExistsError
 from hybridsearcher.drivers.lucene.freshness import confirmed
 from hybridsearcher.drivers.lucene.highlights import highlight
@@ -74,7 +73,6 @@ _CLUSTER_LIFETIME = 300.0
 
 
 class LuceneDriver(HttpDriver):
-    dialect: ClassVar[Dialect]
     capabilities = (
         BASIC_CAPABILITIES
         | TEXT_CAPABILITIES
@@ -94,10 +92,6 @@ class LuceneDriver(HttpDriver):
     @abstractmethod
     def survey(self) -> Steps[Cluster]:
         """What the cluster can do, as far as this login may ask. The index exists."""
-
-    @abstractmethod
-    def version(self) -> Steps[Cluster]:
-        """The cluster's version alone, which needs no index."""
 
     @abstractmethod
     def leg_section(self, index: LuceneIndex, leg: EngineLeg) -> Json:
@@ -259,7 +253,6 @@ class LuceneDriver(HttpDriver):
         return True
 
     def put_index(self, cluster: Cluster, body: Json, *, guarded: bool = True) -> Steps[None]:
-        """`guarded` adds the hidden alias that writes go through."""
         if guarded:
             with suppress(AuthError):  # The login may hold privileges on this name alone.
                 yield Http("PUT", self.path, encode(mappings.with_write_alias(self.name, body)), idempotent=False)

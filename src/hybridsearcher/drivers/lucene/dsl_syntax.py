@@ -204,7 +204,7 @@ def _knn_leg(knn: Json, rewritten: Callable[[Any], Any], to_opensearch: bool) ->
 
 
 def _window(given: Json, body: Json) -> int:
-    return int(given.get("rank_window_size", given.get("window_size", max(10, int(body.get("size", 10))))))
+    return int(given.get("rank_window_size") or given.get("window_size") or max(10, int(body.get("size", 10))))
 
 
 def _fused(
@@ -219,6 +219,6 @@ def _fused(
     fetch = {name: body[name] for name in ("_source",) if name in body} | {"track_total_hits": False}
     bodies = [leg | fetch | {"size": min(depth, leg.get("size", depth))} for leg in legs]
     matches = [leg["query"] if "query" in leg else {"knn": leg["knn"]} for leg in legs]
-    summary = {name: body[name] for name in ("aggs", "aggregations", "track_total_hits") if name in body}
+    summary: Json = {name: body[name] for name in ("aggs", "aggregations", "track_total_hits") if name in body}
     bodies.append({"query": {"bool": {"should": matches}}, "size": 0, **summary})
     return Fused(bodies, fusion, weights or [1.0] * len(legs), slice(start, min(end, depth) if cut else end))

@@ -63,7 +63,7 @@ def by_sequence(index: LuceneIndex, filters: list[Json], body: Json, position: A
         preference = f"_shards:{number}{'%7C_primary' if lags else ''}"
         target = f"{index.path}/_search?allow_partial_search_results=false&preference={preference}"
         for bounds in ({"gt": last, "lte": last + _SPAN * body["size"]}, {"gt": last}):
-            within = [{"term": {"_index": index.members[member]}}, {"range": {"_seq_no": bounds}}, *filters]
+            within: list[Json] = [{"term": {"_index": index.members[member]}}, {"range": {"_seq_no": bounds}}, *filters]
             search = {"track_total_hits": False, **index.search_extras, **body, "sort": ["_seq_no"]}
             vectors = vectors_in(index, body["_source"])
             request = Http("POST", target, encode(search | {"query": matching(within)}), vectors=vectors)

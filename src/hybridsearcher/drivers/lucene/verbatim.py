@@ -15,6 +15,7 @@ from hybridsearcher.capabilities import BASIC_CAPABILITIES
 from hybridsearcher.documents import Projection
 from hybridsearcher.drivers.contract import Driver, Page, Target, Transport, WriteReply
 from hybridsearcher.drivers.lucene import attach, bulk, fetching, mappings, searching, sequence
+from hybridsearcher.drivers.lucene.connecting import HttpDriver
 from hybridsearcher.drivers.lucene.failures import IndexExistsError
 from hybridsearcher.drivers.lucene.fitting import fit
 from hybridsearcher.drivers.lucene.freshness import confirmed
@@ -78,8 +79,7 @@ class VerbatimDriver(Driver[VerbatimIndex]):
     batch_bytes = 3 * 2**20
     writes_in_flight = 3
 
-    def __init__(self, real: Any, filtered: Tree) -> None:
-        """`real` is the `LuceneDriver` of the same index."""
+    def __init__(self, real: HttpDriver, filtered: Tree) -> None:
         self.target, self._real = real.target, real
         self.engine = real.engine  # type: ignore[misc]
         self._schema = Schema({SOURCE: str, ROUTING: str, **filtered})
@@ -211,7 +211,7 @@ def _lays_out(setting: str) -> bool:
 
 
 def _types(mapping: Json, prefix: str = "") -> dict[str, str]:
-    types = {}
+    types: dict[str, str] = {}
     for name, entry in (mapping.get("properties", {}) | mapping.get("fields", {})).items():
         types |= {prefix + name: entry.get("type", "object"), **_types(entry, f"{prefix}{name}.")}
     return types
