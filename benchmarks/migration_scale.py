@@ -20,7 +20,7 @@ from typing import Any
 from benchmarks._copy_peers import SERVERS, SdkIndex, new_index
 from benchmarks.harness import Contender, Result, Skip, at_most, peak_memory, race
 from benchmarks.harness.data import synthetic_documents, texts
-from hybridsearcher import HybridSearcher, Schema, TextField
+from hybridsearcher import F, HybridSearcher, Schema, TextField
 from hybridsearcher.migration import Migration
 from tests.servers.server import Server
 
@@ -45,7 +45,7 @@ def _fill(index: SdkIndex, size: int) -> None:
 
 
 def copying(source: Server, target: Server, size: int) -> Iterator[Result]:
-    """Each contender makes the target, with the same fields and vector index, and ends with a refresh."""
+    """Both contenders fill an index of the same mapping, made before the clock starts, and end with a refresh."""
     with ExitStack() as stack:
         (old_name, old), (new_name, new) = new_index(stack, source), new_index(stack, target)
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -55,18 +55,15 @@ def copying(source: Server, target: Server, size: int) -> Iterator[Result]:
 
         def start_afresh() -> None:
             new.drop(missing_ok=True)
+            Migration(old, new, where=F("year") < 0).copy()
             for file in folder.iterdir():
                 file.unlink()
 
         def copy(workers: int) -> int:
             return Migration(old, new).copy(folder / "move.json", workers=workers).written
 
-        def scan_and_bulk() -> int:
-            writer.create(DIM)
-            return writer.bulk(reader.scan())
-
         filling = partial(Contender, before=start_afresh, memory=lambda: None)
-        peer = filling("SDK scan and bulk, with orjson", scan_and_bulk)
+        peer = filling("SDK scan and bulk, with orjson", lambda: writer.bulk(reader.scan()))
         case = f"copy {size:,} documents that the SDK indexed, {source.scheme} to {target.scheme}"
         yield race(case, filling("hybridsearcher", partial(copy, 1)), [peer], goal=2)
         yield race(f"{case}, 4 workers", filling("hybridsearcher", partial(copy, 4)), [peer], rounds=1)
@@ -95,6 +92,7 @@ def catching_up(source: Server, target: Server, size: int) -> Iterator[Result]:
             sdk.load({**document, "id": str(key)} for key, document in zip(keys, documents, strict=True))
             sdk.delete(map(str, islice(ids, third)))
 
+        Migration(old, new, where=F("year") < 0).copy()  # A target that the copy makes would also be optimized.
         copy = _seconds(lambda: move.copy(checkpoint))
         kept = sum(file.stat().st_size for file in checkpoint.parent.iterdir()) / size
         yield Result(
@@ -106,20 +104,20 @@ def catching_up(source: Server, target: Server, size: int) -> Iterator[Result]:
         )
         change_one_in_a_hundred(0)
         follow = _seconds(lambda: move.follow(checkpoint))
-        full, sampled = _seconds(move.audit), _seconds(lambda: move.audit(sample=size // 200))
+        full = _seconds(move.audit)
+        sampled = {
+            "with": _seconds(lambda: move.audit(sample=size // 200, checkpoint=checkpoint)),
+            "without": _seconds(lambda: move.audit(sample=size // 200)),
+        }
         change_one_in_a_hundred(1)
         repair = _seconds(lambda: move.audit(repair=True))
     case = f"{size:,} documents"
     yield Result(
         f"follow, 1% of {case} changed", repair / follow, 10, "a full repair", note=f"{follow:.1f} s and {repair:.1f} s"
     )
-    yield Result(
-        f"audit a sample of {size // 200:,} of {case}",
-        full / sampled,
-        5,
-        "a full audit",
-        note=f"{sampled:.1f} s and {full:.1f} s",
-    )
+    for how, seconds in sampled.items():
+        label = f"audit a sample of {size // 200:,} of {case}, {how} the checkpoint"
+        yield Result(label, full / seconds, 5, "a full audit", note=f"{seconds:.1f} s and {full:.1f} s")
 
 
 def migrate(step: str, source: str, target: str) -> None:

@@ -115,6 +115,26 @@ def test_follow_reads_only_what_changed(tmp_path):
     assert move.follow(tmp_path / "move.json").to_dict()["deleted"] == 0
 
 
+def test_a_sample_takes_the_ids_from_the_checkpoint_only_while_they_are_the_sources(tmp_path):
+    old, new, checkpoint = filled(60), HybridSearcher("memory://"), tmp_path / "move.json"
+    move, scans = Migration(old, new, updated_field="seen"), []
+    move.copy(checkpoint)
+    for side in (old, new):
+        before(side, "scan", lambda: scans.append(None), times=99)
+    assert move.audit(sample=5, checkpoint=checkpoint).ok and not scans
+    old.upsert([document(70)])
+    old.delete(["d00001"])
+    report = move.audit(sample=5, checkpoint=checkpoint)
+    assert (report.missing, report.extra) == (["d00070"], ["d00001"])
+
+
+@pytest.mark.parametrize("unique_ids", [True, False])
+def test_counting_finds_exactly_the_absent_ids(unique_ids):
+    docs, ids = filled(700), [document(number)["id"] for number in range(703)]
+    docs.delete(gone := sorted(Random(0).sample(ids[:700], 9)))
+    assert reading.absent(docs, ids, unique_ids=unique_ids) == gone + ids[700:]
+
+
 def test_follow_deletes_only_what_the_copy_wrote(tmp_path):
     old, new = filled(6), filled(0)
     new.upsert([document(99)])

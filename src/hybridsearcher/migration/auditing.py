@@ -48,13 +48,13 @@ class Auditor:
         workers: int,
         rate: RateLimit,
         progress: Progress | None,
+        copied: Ledger | None = None,
     ) -> AuditReport:
         route, report, finder = self._route, self._report, self._finder
         with Ledger() as ledger:
-            Survey(route, finder, ledger, report, self._record).run(
-                sample, workers=workers, rate=rate, progress=progress
-            )
-            for key in islice(repeated_ids(route), MOST_LISTED):
+            survey = Survey(route, finder, ledger, report, self._record)
+            survey.run(sample, copied=copied, workers=workers, rate=rate, progress=progress)
+            for key in islice(repeated_ids(route) if survey.may_repeat_ids else (), MOST_LISTED):
                 self._record(key, Fault("missing", key, detail="Several of the source's documents have this id."))
             report.approximate = dict(finder.equality.approximate)
             # With no document to try it on, nothing is known of what the transform does to the filter's fields.

@@ -21,6 +21,7 @@ from hybridsearcher.migration.provenance import conversion_for
 from hybridsearcher.migration.reading import RateLimit, id_batches, refresh
 from hybridsearcher.migration.reports import FollowReport
 from hybridsearcher.migration.route import Route
+from hybridsearcher.migration.survey import absent_from_source
 from hybridsearcher.migration.transfer import Batch, Transfer
 
 
@@ -63,9 +64,11 @@ class Follower:
 
         try:
             if state.rejected:
-                self._transfer.send((key for key, _, _ in ledger.rejected()), settled)
+                self._transfer.send((key for key, _, _ in ledger.rejected()), self._count)
             self._transfer.scan(settled, **changes)
-            self._match_ids(mark)
+            self._delete_what_is_gone(mark)
+            if route.updated_field is not None:
+                self._write_what_has_no_mark()
             refresh(route.target)
             if untracked or self._has_strays():
                 self._repair_ids()
@@ -89,26 +92,29 @@ class Follower:
             raise InvalidInputError(f"The transform has changed since the copy in {path}. Repair the target with it.")
         return saved
 
-    def _match_ids(self, mark: object) -> None:
-        """Delete what has left the source, and write what came to it without a mark."""
+    def _delete_what_is_gone(self, mark: object) -> None:
         route, ledger, transfer = self._route, self._ledger, self._transfer
-        by_sequence = route.updated_field is None and route.part is None and route.chunks is None
+        counts_agree = route.part is None and route.chunks is None and route.source.count() == ledger.sent_count()
         # Every insert up to the mark is in the ledger, so with no later write, equal counts mean equal sets.
-        if by_sequence and route.source.count() == ledger.sent_count() and current_mark(route, self._source) == mark:
+        if counts_agree and route.updated_field is None and current_mark(route, self._source) == mark:
             return
         keeps = route.transform is None and self._conversion.watched_kept
         transfer.owned = owned_part(route, self._target, keeps_filter_fields=keeps) or route.target
         refresh(route.target)
-        for ids in batched(ledger.unmatched(map(route.in_part, id_batches(route.source)))):
-            # Asked for again by id, so that a scan which ended early deletes nothing.
-            present = {document["id"] for document in route.source.get(ids, fields=[])}
-            sent = ledger.sent(ids)
-            gone = {key: target for key, target in sent.items() if key not in present}
-            self._rate.wait(len(gone))
-            transfer.delete(gone)
-            ledger.forget(list(gone))
-            if unsent := present - sent.keys():
-                transfer.send(unsent, self._count)
+        gone = (key for ids in ledger.sent_ids() for key in absent_from_source(route, self._source, ids))
+        for ids in batched(gone):
+            self._rate.wait(len(ids))
+            transfer.delete(ledger.sent(ids))
+            ledger.forget(ids)
+
+    def _write_what_has_no_mark(self) -> None:
+        """A writer may have left `updated_field` out of a new document, or given it an old value."""
+        route, ledger = self._route, self._ledger
+        if route.part is None and route.chunks is None and route.source.count() <= ledger.sent_count():
+            return
+        for ids in map(route.in_part, id_batches(route.source)):
+            if unsent := set(ids) - ledger.sent(ids).keys():
+                self._transfer.send(unsent, self._count)
 
     def _count(self, batch: Batch) -> None:
         self._written += batch.written

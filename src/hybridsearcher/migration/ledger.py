@@ -14,6 +14,7 @@ from hybridsearcher.migration.conversion import Converted
 from hybridsearcher.schema import Id
 
 _FORMAT = 2
+_PAGE = 2_048
 # The columns have no type, so 7 and "7" stay apart.
 _TABLES = """
 CREATE TABLE IF NOT EXISTS claims (target PRIMARY KEY, source) WITHOUT ROWID;
@@ -141,19 +142,25 @@ class Ledger:
     def written_count(self) -> int:
         return int(self._one("SELECT count(target) FROM sent WHERE source NOT IN (SELECT source FROM rejected)"))
 
-    def unmatched(self, source_ids: Iterable[Sequence[Id]]) -> Iterator[Id]:
-        """Given all the source's ids, those that were never sent, and those that were sent and are not among them."""
-        self._db.executescript("DROP TABLE IF EXISTS temp.unmatched; CREATE TEMP TABLE seen (source)")
-        for batch in source_ids:
-            self._db.executemany("INSERT INTO seen VALUES (?)", zip(batch))
-        self._db.executescript(
-            """CREATE TEMP TABLE unmatched AS SELECT source FROM
-            (SELECT source, 1 AS side FROM seen UNION ALL SELECT source, 2 FROM sent)
-            GROUP BY source HAVING min(side) = max(side); DROP TABLE seen"""
-        )
-        for start in range(0, self._one("SELECT count(*) FROM unmatched"), 1_000):
-            page = self._db.execute("SELECT source FROM unmatched WHERE rowid > ? LIMIT 1000", (start,)).fetchall()
-            yield from (key for (key,) in page)
+    def sent_ids(self) -> Iterator[list[Id]]:
+        return self._pages("source", "sent")
+
+    def claimed_ids(self) -> Iterator[list[Id]]:
+        return self._pages("target", "claims")
+
+    def _pages(self, key: str, table: str) -> Iterator[list[Id]]:
+        """Rows may be changed between pages."""
+        page = f"SELECT {key} FROM {table} {{}} ORDER BY {key} LIMIT {_PAGE}"
+        rows = self._db.execute(page.format("")).fetchall()
+        while rows:
+            yield [row[0] for row in rows]
+            rows = self._db.execute(page.format(f"WHERE {key} > ?"), rows[-1]).fetchall()
+
+    def claimed_count(self) -> int:
+        return int(self._one("SELECT count(*) FROM claims"))
+
+    def present_count(self) -> int:
+        return int(self._one("SELECT count(*) FROM present"))
 
     def forget(self, source_ids: Sequence[Id]) -> None:
         """These documents are gone from both sides."""

@@ -27,7 +27,14 @@ from hybridsearcher.migration.mirror import AsyncMirror, Mirror
 from hybridsearcher.migration.mirror.mapping import DocumentMapping
 from hybridsearcher.migration.ownership import SAME_INDEX, same_index
 from hybridsearcher.migration.preflight import check_dropped_names, preflight
-from hybridsearcher.migration.progress_files import FileName, file_for, load_checkpoint, open_files, saved_parts
+from hybridsearcher.migration.progress_files import (
+    FileName,
+    copied_ids,
+    file_for,
+    load_checkpoint,
+    open_files,
+    saved_parts,
+)
 from hybridsearcher.migration.provenance import conversion_for
 from hybridsearcher.migration.queries import query_for_target
 from hybridsearcher.migration.reading import RateLimit
@@ -238,7 +245,7 @@ class Migration:
             repair: Rewrite and delete in the target, within `where`.
             delete_extra: Whether a repair removes documents that the source lacks. By default it does, but keeps those
                 that may not have come from the source, as after a merge or where the indexes look unrelated.
-            checkpoint: The copy's, which is only read. It says whether the copy was a merge.
+            checkpoint: The copy's. It says whether the copy was a merge, and its ids can spare a sample a scan.
             workers: How many reads of the target are on their way at once.
             max_rate: The most documents a second.
             part: Only one share of the documents, as for `copy`.
@@ -260,9 +267,16 @@ class Migration:
             as_bool("delete_extra", delete_extra)
         elif shared:
             delete_extra = False
-        report = auditor.audit(
-            sample=sample, repair=repair, delete_extra=delete_extra, workers=workers, rate=rate, progress=progress
-        )
+        with copied_ids(None if sample is None else checkpoint) as copied:
+            report = auditor.audit(
+                sample=sample,
+                repair=repair,
+                delete_extra=delete_extra,
+                workers=workers,
+                rate=rate,
+                progress=progress,
+                copied=copied,
+            )
         self._is_copied |= report.ok and route.part is None
         return report
 

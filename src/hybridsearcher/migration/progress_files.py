@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -52,8 +52,23 @@ def open_files(route: Route, checkpoint: FileName, rejected_file: FileName) -> I
         raise InvalidInputError("checkpoint and rejected_file must be different files.")
     rejected = rejected or (path and path.with_name(f"{path.name}.rejected.jsonl"))
     check_replaceable(rejected)
-    with Ledger(path and path.with_name(f"{path.name}.ids")) as ledger:
+    with Ledger(path and _ledger_path(path)) as ledger:
         yield ProgressFiles(path, ledger, rejected)
+
+
+@contextmanager
+def copied_ids(checkpoint: FileName) -> Iterator[Ledger | None]:
+    """The ledger beside this checkpoint, if there is one and no copy or catch-up is using it."""
+    with ExitStack() as stack:
+        ledger = None
+        if (path := file_for("checkpoint", checkpoint, None)) is not None and _ledger_path(path).exists():
+            with suppress(InvalidInputError):
+                ledger = stack.enter_context(Ledger(_ledger_path(path)))
+        yield ledger
+
+
+def _ledger_path(checkpoint: Path) -> Path:
+    return checkpoint.with_name(f"{checkpoint.name}.ids")
 
 
 def file_for(what: str, name: FileName, part: Part | None) -> Path | None:

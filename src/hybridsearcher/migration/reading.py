@@ -10,9 +10,10 @@ from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
-from hybridsearcher.batching import BATCH
+from hybridsearcher.batching import BATCH, batched
 from hybridsearcher.documents import Fields, size_of
 from hybridsearcher.errors import AuthError, InvalidInputError, UnsupportedError, shown
+from hybridsearcher.filters import F
 from hybridsearcher.schema import Document, Id
 from hybridsearcher.values import as_float
 
@@ -26,6 +27,7 @@ Batches: TypeAlias = Iterator[tuple[list[Document], Any]]
 _BATCH_BYTES = 4 * 2**20
 _BATCHES_AHEAD = 4
 _FIRST_REQUEST = 16
+_SMALL_GROUP = 32
 
 
 def refresh(searcher: HybridSearcher) -> None:
@@ -85,6 +87,21 @@ def id_batches(searcher: HybridSearcher) -> Iterator[list[Id]]:
     with read_ahead(searcher, 4 * BATCH, fields=[]) as batches:
         for batch, _ in batches:
             yield [document["id"] for document in batch]
+
+
+def absent(searcher: HybridSearcher, ids: list[Id], *, unique_ids: bool) -> list[Id]:
+    """Those of these distinct ids that the index does not hold, as of its last refresh.
+
+    An engine may have to unpack a whole document to tell its id, and counts by id some thirty times as fast. Where ids
+    can repeat, `get` is as slow, so it is kept for the small groups that come up short.
+    """
+    if not ids or searcher.count(F("id").isin(ids)) == len(ids):
+        return []
+    if unique_ids or len(ids) <= _SMALL_GROUP:
+        found = {document["id"] for document in searcher.get(ids, fields=[])}
+        return [key for key in ids if key not in found]
+    size = max(_SMALL_GROUP, len(ids) // 8)
+    return [key for group in batched(ids, size) for key in absent(searcher, group, unique_ids=False)]
 
 
 class Fetcher:

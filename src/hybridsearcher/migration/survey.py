@@ -6,16 +6,18 @@ import random
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import TYPE_CHECKING
 
-from hybridsearcher.batching import Progress
+from hybridsearcher.batching import Progress, batched
 from hybridsearcher.documents import STALE, STORED
 from hybridsearcher.migration.conversion import Converted
 from hybridsearcher.migration.faults import Fault, FaultFinder
 from hybridsearcher.migration.ledger import Ledger
-from hybridsearcher.migration.reading import RateLimit, id_batches, read_ahead, refresh
+from hybridsearcher.migration.reading import RateLimit, absent, id_batches, read_ahead, refresh
 from hybridsearcher.migration.reports import MOST_LISTED, AuditReport
 from hybridsearcher.migration.route import Route
+from hybridsearcher.results import Description
 from hybridsearcher.schema import Document, Id
 
 if TYPE_CHECKING:
@@ -23,6 +25,15 @@ if TYPE_CHECKING:
 
 _READS_AHEAD = 2
 _RESCANS = 3
+
+
+def absent_from_source(route: Route, source: Description, ids: list[Id]) -> list[Id]:
+    if route.chunks is None:
+        return absent(route.source, ids, unique_ids=source.unique_ids)
+    found = {
+        chunk["id"] for part in batched(ids) for chunk in route.source.get(part, fields=[])
+    }  # No engine counts them.
+    return [key for key in ids if key not in found]
 
 
 class Survey:
@@ -38,21 +49,24 @@ class Survey:
     ) -> None:
         self._route, self._finder, self._ledger, self._report, self._record = route, finder, ledger, report, record
         self._rows = 0
+        self._source_ids: Callable[[], Iterator[list[Id]]] = partial(id_batches, route.source)
 
     def run(
-        self, sample: int | None, *, workers: int = 1, rate: RateLimit | None = None, progress: Progress | None = None
+        self,
+        sample: int | None,
+        *,
+        copied: Ledger | None = None,
+        workers: int = 1,
+        rate: RateLimit | None = None,
+        progress: Progress | None = None,
     ) -> None:
+        """`copied` is the ledger of a copy, whose ids may spare a sampled audit its scan of the source."""
         route, ledger = self._route, self._ledger
-        # The target goes first: whatever a mirror had put there by then, the source's scan will see too.
         refresh(route.target)
-        held, rows = route.target.count(), 0
-        for ids in id_batches(route.target):
-            rows += len(ids)
-            self._add_present(ids)
-        self._check_count("target", route.target, rows, held, self._add_present)
-
         refresh(route.source)
-        total = route.source.count()
+        total, held = route.source.count(), route.target.count()
+        if copied is not None and sample is not None and self._lists_the_source(copied, total):
+            self._source_ids = copied.sent_ids
         asked: deque[tuple[list[Converted], Future[dict[Id, Document]]]] = deque()
         ahead = _READS_AHEAD * workers
         with ThreadPoolExecutor(ahead, thread_name_prefix="hybridsearcher-audit") as readers:
@@ -66,11 +80,41 @@ class Survey:
             while asked:
                 self._compare(*asked.popleft())
         self._check_count("source", route.source, self._rows, total, self._claim_late)
+        self._find_present()
         if not self._finder.conversion.ids_kept and ledger.has_unclaimed():
             # No source id leads to these, so the only way to reread them is to read everything.
             refresh(route.source)
             for ids in id_batches(route.source):
                 self._claim_late(ids)
+
+    @property
+    def may_repeat_ids(self) -> bool:
+        """Whether the scan left it open that several of the source's documents share an id."""
+        route = self._route
+        return bool(route.part or route.chunks or route.transform) or self._rows != self._ledger.claimed_count()
+
+    def _lists_the_source(self, copied: Ledger, total: int) -> bool:
+        route, source = self._route, self._finder.source
+        if route.part or route.chunks or copied.sent_count() != total:
+            return False
+        return not any(absent_from_source(route, source, ids) for ids in copied.sent_ids())
+
+    def _find_present(self) -> None:
+        """The target's ids are scanned only if it counts more documents than those of the source that it holds."""
+        route, ledger = self._route, self._ledger
+        refresh(route.target)
+        held = route.target.count()
+        if route.part is None:
+            for ids in ledger.claimed_ids():
+                lacking = absent(route.target, ids, unique_ids=self._finder.target.unique_ids)
+                ledger.add_present(set(ids).difference(lacking) if lacking else ids)
+            if held == ledger.present_count() == route.target.count():
+                return
+        rows = 0
+        for ids in id_batches(route.target):
+            rows += len(ids)
+            self._add_present(ids)
+        self._check_count("target", route.target, rows, held, self._add_present)
 
     def _to_compare(
         self, sample: int | None, total: int, rate: RateLimit, progress: Progress | None
@@ -88,7 +132,7 @@ class Survey:
             return ids if chosen is None else [key for at, key in enumerate(ids, first) if at in chosen]
 
         def ids_to_read() -> Iterator[Id]:
-            for batch in id_batches(route.source):
+            for batch in self._source_ids():
                 self._rows += route.counted(batch)
                 ids = route.in_part(batch)
                 if route.transform is None:
