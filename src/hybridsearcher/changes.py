@@ -12,7 +12,11 @@ from hybridsearcher.schema import Document, Id, Schema
 
 @dataclass(slots=True)
 class Change:
-    """An update of one document."""
+    """An update of one document.
+
+    Attributes:
+        id: The document's id.
+    """
 
     id: Id
     fields: Document
@@ -21,11 +25,22 @@ class Change:
     """The stored values, by dotted path, from which the searcher worked out `fields`. Usually there are none."""
 
     def holds_for(self, stored: Document) -> bool:
+        """Whether a document still has the values that this change `expects`.
+
+        Args:
+            stored: The document as it is stored.
+        """
         return all(same_value(value_at(stored, path), value) for path, value in self.expects.items())
 
 
 def merged(schema: Schema, stored: Document, fields: Document) -> Document:
-    """A document after an update: objects are merged at every depth, and any other value, None too, replaces."""
+    """Return a document after an update. Objects are merged at every depth; any other value, None too, replaces.
+
+    Args:
+        schema: The index's fields.
+        stored: The document as it is stored.
+        fields: The new values.
+    """
     return _merged(schema.tree, stored, fields)
 
 

@@ -29,7 +29,13 @@ _ABSENT = object()
 
 
 def value_at(document: Mapping[str, Any], path: str, default: Any = None) -> Any:
-    """The value at a dotted path, or `default` where the path ends early."""
+    """Return the value at a dotted path.
+
+    Args:
+        document: Any document.
+        path: A dotted path.
+        default: What to return if the path ends early.
+    """
     value: Any = document
     for name in path.split("."):
         if not isinstance(value, Mapping) or name not in value:
@@ -45,6 +51,13 @@ def sets(fields: Mapping[str, Any], path: str) -> bool:
 
 
 def put_at(document: Document, path: str, value: Any) -> None:
+    """Set the value at a dotted path, and make any objects on the way.
+
+    Args:
+        document: The document to change.
+        path: A dotted path.
+        value: The new value.
+    """
     *parents, name = path.split(".")
     for parent in parents:
         if not isinstance(document.get(parent), dict):
@@ -178,9 +191,13 @@ def _as_object(path: str, checks: Mapping[str, _Check], value: object) -> Docume
 
 @dataclass(frozen=True, slots=True)
 class Projection:
-    """Which fields to return, as dotted paths: those in `include` (None is all) less those in `exclude`.
+    """Which fields to return. The id always comes too.
 
-    A path may name a whole object, or an undeclared key inside one. The id always comes too.
+    A dotted path may name a whole object, or an undeclared key inside one.
+
+    Attributes:
+        include: The paths to return, or None for all.
+        exclude: The paths to leave out of those.
     """
 
     include: tuple[str, ...] | None = None
@@ -192,7 +209,12 @@ class Projection:
 
     @classmethod
     def of(cls, index: IndexInfo, fields: Sequence[str]) -> Projection:
-        """The caller's own choice, checked against the index."""
+        """Check the caller's choice of fields against the index, and return it as a projection.
+
+        Args:
+            index: What `inspect` found.
+            fields: The paths that the caller asked for.
+        """
         for path in fields:
             node: Field | Tree | None = index.schema.tree
             for depth, name in enumerate(path.split(".")):
@@ -205,7 +227,11 @@ class Projection:
         return cls(tuple(dict.fromkeys(path for path in fields if path != "id")))
 
     def wants(self, path: str) -> bool:
-        """Whether anything at or below `path` is returned."""
+        """Whether anything at or below `path` is returned.
+
+        Args:
+            path: A dotted path.
+        """
         return path not in self.exclude and (
             self.include is None
             or any(
@@ -215,7 +241,11 @@ class Projection:
         )
 
     def apply(self, document: Document) -> Document:
-        """Cut a document that may hold more. The result can share parts with it, and it may be changed."""
+        """Cut a document down to these fields.
+
+        Args:
+            document: A document that may hold more. It may be changed, and the result can share parts with it.
+        """
         if self.include is not None:
             whole, document = document, {"id": document["id"]}
             for path in self.include:

@@ -10,7 +10,11 @@ _brief.maxstring = _brief.maxother = 80
 
 
 def shown(value: object) -> str:
-    """A user's value as it may appear in a message: short, with control characters escaped."""
+    """Return a user's value as it may appear in a message: short, with control characters escaped.
+
+    Args:
+        value: Any value.
+    """
     if isinstance(value, int) and value.bit_length() > 256:
         return f"an integer of {value.bit_length()} bits"
     return _brief.repr(value)
@@ -37,7 +41,11 @@ class UnsupportedError(HybridSearchError):
 
 
 class UntranslatableError(UnsupportedError):
-    """A request in an engine's own language has no equivalent here. `constructs` names each part that has none."""
+    """A request in an engine's own language has no equivalent here.
+
+    Args:
+        constructs: The name of each part that has none. It is also an attribute.
+    """
 
     def __init__(self, constructs: list[str]) -> None:
         super().__init__(constructs)
@@ -58,8 +66,13 @@ class AuthError(HybridSearchError):
 class EngineUnavailableError(HybridSearchError):
     """The engine cannot be reached, is overloaded, or failed part of a request.
 
-    `transient` says that the same request may succeed shortly; `retry_after` is the wait that the engine asked for.
-    `throttled`, which implies `transient`, says that the engine is up and turned the request away for its load.
+    The last three arguments are also attributes.
+
+    Args:
+        message: What went wrong.
+        transient: Whether the same request may succeed shortly.
+        throttled: Whether the engine is up, and turned the request away because of its load. It implies `transient`.
+        retry_after: The seconds that the engine asked the caller to wait.
     """
 
     def __init__(
@@ -76,7 +89,13 @@ class DeadlineError(HybridSearchError, TimeoutError):
 
 
 class WriteError(HybridSearchError):
-    """Some documents were refused. `written` counts the stored ones; `rejected` maps each refused id to the reason."""
+    """Some documents were refused. The last two arguments are also attributes.
+
+    Args:
+        message: What went wrong.
+        written: How many documents were stored.
+        rejected: The reason for each refused document, by id.
+    """
 
     def __init__(self, message: str, *, written: int = 0, rejected: Mapping[str | int, str] | None = None) -> None:
         super().__init__(message)

@@ -10,7 +10,11 @@ from hybridsearcher.errors import UnsupportedError
 
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
-    """Wrap the imports that `extra` provides."""
+    """Wrap imports so that a missing package raises an `UnsupportedError` which says what to install.
+
+    Args:
+        extra: The extra that provides the packages.
+    """
     try:
         yield
     except ImportError as error:

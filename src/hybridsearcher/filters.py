@@ -51,6 +51,7 @@ class Filter:
         object.__setattr__(self, "size", size)
 
     def tests(self) -> Iterator[Test]:
+        """Each test of a single field that the filter holds, at any depth."""
         if isinstance(self, Test):
             yield self
         elif isinstance(self, Not):
@@ -60,6 +61,7 @@ class Filter:
                 yield from part.tests()
 
     def to_dict(self) -> dict[str, Any]:
+        """The JSON form, such as `{"year": {"$gte": 2020}}`."""
         if isinstance(self, Test):
             value = [_json_value(item) for item in self.value] if self.op == "in" else _json_value(self.value)
             return {self.path: {f"${self.op}": value}}
@@ -70,6 +72,11 @@ class Filter:
 
     @staticmethod
     def from_dict(data: Mapping[str, Any]) -> Filter:
+        """Read a filter from its JSON form.
+
+        Args:
+            data: A mapping such as `{"year": {"$gte": 2020}}`.
+        """
         return _required(data)
 
 
@@ -78,7 +85,13 @@ Where: TypeAlias = Filter | Mapping[str, Any]
 
 @dataclass(frozen=True)
 class Test(Filter):
-    """One test of one field. `value` is a tuple for "in", and True for "null"."""
+    """One test of one field.
+
+    Args:
+        path: The field's dotted path.
+        op: The comparison, such as "eq" or "in".
+        value: What to compare with. It is a tuple for "in", and True for "null".
+    """
 
     __test__ = False  # Not a pytest class.
     path: str
@@ -99,6 +112,12 @@ class Test(Filter):
 
 @dataclass(frozen=True)
 class Not(Filter):
+    """True exactly when its part is false.
+
+    Args:
+        part: The filter to negate.
+    """
+
     part: Filter
 
     def __post_init__(self) -> None:
@@ -119,11 +138,19 @@ class _Group(Filter):
 
 
 class And(_Group):
-    """True when every part is, so also with no parts."""
+    """True when every part is, so also with no parts.
+
+    Args:
+        parts: The filters to combine.
+    """
 
 
 class Or(_Group):
-    """True when any part is, so never with no parts."""
+    """True when any part is, so never with no parts.
+
+    Args:
+        parts: The filters to combine.
+    """
 
 
 def all_of(parts: Iterable[Filter]) -> Filter:
@@ -151,7 +178,11 @@ def _group(cls: type[And] | type[Or], parts: Iterable[Filter], apart: bool = Fal
 
 
 class F:
-    """A field in a filter: `F("year") >= 2020`. A dotted path reaches into an object."""
+    """A field in a filter, as in `F("year") >= 2020`. Compare it with `==`, `!=`, `<`, `<=`, `>` or `>=`.
+
+    Args:
+        path: The field's name. A dotted path reaches into an object, and "id" is the document's id.
+    """
 
     __slots__ = ("path",)
 
@@ -177,6 +208,11 @@ class F:
         return self._test("gte", value)
 
     def isin(self, values: Iterable[object]) -> Filter:
+        """The field, or any item of a list field, is one of these values.
+
+        Args:
+            values: The values to accept.
+        """
         if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
             raise wrong_type(f"The values for {shown(self.path)}", "a list", values)
         listed = list(islice(values, MAX_FILTER_VALUES + 1))
@@ -186,10 +222,19 @@ class F:
         return Test(self.path, "in", tuple(_literal(what, value) for value in listed))
 
     def contains(self, item: object) -> Filter:
-        """A list field has this item."""
+        """A list field has this item.
+
+        Args:
+            item: The value to look for.
+        """
         return self._test("contains", item)
 
     def startswith(self, prefix: str) -> Filter:
+        """The field is a string that starts in this way.
+
+        Args:
+            prefix: The start, with its exact case.
+        """
         return self._test("startswith", prefix)
 
     def is_null(self) -> Filter:

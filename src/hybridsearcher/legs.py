@@ -122,7 +122,16 @@ class Text(Leg):
 
 @dataclass(frozen=True)
 class Dense(Leg):
-    """The nearest vectors. Text in place of the vector is embedded with the field's model or the embedder."""
+    """A leg that finds the nearest vectors. Its score is the cosine, the inner product or minus the Euclidean distance.
+
+    It also takes the arguments of `Leg`.
+
+    Args:
+        vector: The vector to search for. Text in its place is embedded with the field's model or the embedder.
+        field: The dense field to search. It may be left out if the index has only one.
+        candidates: How many neighbours an approximate search considers. More is slower, and misses fewer.
+        exact: Compare with every vector, instead of using an approximate index.
+    """
 
     kind: ClassVar[str] = "dense"
     vector: Vector | str
@@ -140,7 +149,14 @@ class Dense(Leg):
 
 @dataclass(frozen=True)
 class Sparse(Leg):
-    """The largest inner products with a sparse vector."""
+    """A leg that finds documents which share a dimension with a sparse vector. Its score is the inner product.
+
+    It also takes the arguments of `Leg`.
+
+    Args:
+        weights: The vector, as `{dimension: weight}`.
+        field: The sparse field to search. It may be left out if the index has only one.
+    """
 
     kind: ClassVar[str] = "sparse"
     weights: Mapping[int, float]
@@ -153,7 +169,15 @@ class Sparse(Leg):
 
 @dataclass(frozen=True)
 class Ranking(Leg):
-    """The caller's own order. Ids that are absent or filtered out are dropped before it is ranked."""
+    """A leg that is your own order of ids, such as promoted products.
+
+    It has no scores, so it is fused by `RRF` or `Condorcet`; alone, it scores 1 / rank. It also takes the arguments of
+    `Leg`.
+
+    Args:
+        ids: The ids, best first. Those that are absent or filtered out are dropped before it is ranked.
+        only_found: Also drop the ids that no other leg found.
+    """
 
     kind: ClassVar[str] = "ranking"
     ids: Sequence[Id]

@@ -26,7 +26,13 @@ SPARSE_DIMENSIONS = range(2**32 - 1)
 
 @dataclass(frozen=True, slots=True)
 class Limits:
-    """What one index can hold. `None` and an absent path mean that the engine sets no limit."""
+    """What one index can hold. `None` and an absent path mean that the engine sets no limit.
+
+    Attributes:
+        window: The deepest that a leg can go.
+        id_bytes: The most UTF-8 bytes of an id.
+        list_items: The most items of each list, by field path.
+    """
 
     window: int = MAX_WINDOW
     id_bytes: int = MAX_ID_BYTES

@@ -91,32 +91,9 @@ def check_timeout(timeout: object) -> None:
 
 @dataclass(frozen=True, eq=False)
 class Query:
-    """One search. With no legs it browses: every document that passes `where` is a match.
+    """One search as a value, which can be saved, changed and run again.
 
-    Args:
-        text: Stands for a text leg. With no `vector` or dense leg it is also embedded, where the index knows how.
-        vector: Stands for a dense leg.
-        sparse: Stands for a sparse leg.
-        legs: Further ranked lists to fuse, after those three.
-        where: The filter that every hit passes.
-        fusion: How the legs become one order.
-        window: How deep each leg goes. With none, it is 100 or `limit`, and pages go on past it to offset 10,000.
-        limit: How many hits the page has.
-        offset: How many hits come before it.
-        fields: The fields to return; by default all but the vectors.
-        explain: Whether each hit has its rank and score in each leg.
-        mode: Where to fuse: "native" on the engine, "client" here, or "auto" for native wherever it is exact.
-        timeout: Seconds for the whole search, in place of the searcher's.
-        rerank: A function of the text and the hits, whose scores reorder the first `rerank_depth` of them.
-        rerank_depth: By default as many as the window.
-        min_similarity: The `min_score` of the dense leg that `text` or `vector` makes.
-        total: Whether to count all the matches.
-        facets: The fields, or `Facet` values, whose values to count over all the matches.
-        sort: Orders all the matches by these fields, each after "-" for descending. Nulls are last and ties go by id.
-        highlight: The text fields to give snippets of.
-        group_by: Keeps only the best hits of each value of this field. A null is a group by itself.
-        per_group: How many hits a group keeps.
-        diversity: From 0 (off) to 1, how far to prefer hits that are unlike those before them.
+    It takes the arguments of `search`, and `text` is always text here. See `HybridSearcher.search`.
     """
 
     text: str | None = None
@@ -204,6 +181,7 @@ class Query:
 
     @property
     def facet_list(self) -> list[Facet]:
+        """The facets, each as a `Facet`."""
         return [facet if isinstance(facet, Facet) else Facet(facet) for facet in self.facets or ()]
 
     @property
@@ -254,6 +232,11 @@ class Query:
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Query:
+        """Read a query from its JSON form.
+
+        Args:
+            data: What `to_dict` gave.
+        """
         settings = _known_settings(cls, data)
         if "fusion" in settings:
             settings["fusion"] = fusion_from_dict(settings["fusion"])

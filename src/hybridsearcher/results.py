@@ -17,7 +17,12 @@ from hybridsearcher.schema import Document, Id, Schema
 
 @dataclass(frozen=True, slots=True)
 class Snippet:
-    """A stretch of a field's text. `spans` holds the (start, end) of each match in it, in order and apart."""
+    """A stretch of a field's text, with the words that matched.
+
+    Attributes:
+        text: The plain text.
+        spans: The (start, end) of each match in it, counted in code points. They are in order and do not overlap.
+    """
 
     text: str
     spans: tuple[tuple[int, int], ...] = ()
@@ -32,15 +37,21 @@ class Snippet:
         return "".join(f"<mark>{escape(text)}</mark>" if marked else escape(text) for text, marked in self.parts())
 
     def to_dict(self) -> dict[str, Any]:
+        """The same data in a form that JSON can hold."""
         return {"text": self.text, "spans": [list(span) for span in self.spans]}
 
 
 @dataclass(slots=True)
 class Hit:
-    """One document of a result.
+    """One document that a search found.
 
-    `ranks` and `leg_scores`, by leg name, are None unless the search was explained. `highlights` is None unless the
-    search asked for some, and then has the snippets of each of those fields: none where no word matched.
+    Attributes:
+        id: The document's id.
+        score: Its score; higher is better.
+        fields: The fields that the search asked for.
+        ranks: With `explain`, its rank in each leg by name, or None for a leg that missed it.
+        leg_scores: With `explain`, its score in each leg by name.
+        highlights: With `highlight`, the snippets of each of those fields; an empty list where no word matched.
     """
 
     id: Id
@@ -69,7 +80,14 @@ def with_times_as_text(value: Any) -> Any:
 
 @dataclass(frozen=True, slots=True)
 class Plan:
-    """Where a search is fused. `code` is stable, for programs; `reason` is prose."""
+    """Where a search is fused, and why.
+
+    Attributes:
+        mode: "native" on the engine, "client" in this process, or "single" if there is nothing to fuse.
+        code: The reason as a stable name, for programs.
+        reason: The reason as a sentence.
+        notes: Where the engine only comes near to what a leg asked for.
+    """
 
     mode: Literal["native", "client", "single"]
     code: str
@@ -77,15 +95,21 @@ class Plan:
     notes: tuple[str, ...] = ()
 
     def to_dict(self) -> dict[str, Any]:
+        """The same data in a form that JSON can hold."""
         return {"mode": self.mode, "code": self.code, "reason": self.reason, "notes": list(self.notes)}
 
 
 class Hits(list[Hit]):
-    """One page of hits, best first.
+    """One page of hits, as a list with the best first. Each argument but the first is also an attribute.
 
-    `window_full` says that a deeper window could find more. `timings` has the seconds that each stage took; the
-    queries of one `search_many` share them. `total` is the number of matches, or None unless the search asked for it.
-    `facets` has each facet's counts by its field, and then by value or by the (low, high) ends of a range.
+    Args:
+        hits: The hits of the page.
+        plan: Where the search was fused, and why.
+        window_full: Whether a deeper window could find more. Native fusion does not show its legs, so there it is true
+            whenever one may be full.
+        timings: The seconds that each stage took. The queries of one `search_many` share them.
+        total: The number of matches, or None unless the search asked for it.
+        facets: Each facet's counts by its field, and then by value or by the (low, high) ends of a range.
     """
 
     def __init__(
@@ -106,6 +130,7 @@ class Hits(list[Hit]):
 
     @property
     def ids(self) -> list[Id]:
+        """The ids of the hits, in order."""
         return [hit.id for hit in self]
 
     def to_dict(self) -> dict[str, Any]:
@@ -125,28 +150,41 @@ def _bucket(key: Any, count: int) -> Any:
 
 @dataclass(slots=True)
 class WriteResult:
-    """How many documents were stored, and why each of the others was not."""
+    """What a write did.
+
+    Attributes:
+        written: How many documents were stored.
+        rejected: Why each of the others was not, by id.
+    """
 
     written: int = 0
     rejected: dict[Id, str] = field(default_factory=dict)
 
     @property
     def ok(self) -> bool:
+        """Whether no document was rejected."""
         return not self.rejected
 
     def to_dict(self) -> dict[str, Any]:
+        """The same data in a form that JSON can hold."""
         rejected = {str(key): reason for key, reason in self.rejected.items()}
         return {"ok": self.ok, "written": self.written, "rejected": rejected}
 
 
 @dataclass(slots=True)
 class ReplaceResult(WriteResult):
-    """Also how many of the given documents were already stored as they are, and how many old ones were deleted."""
+    """What `replace` did. It also has the attributes of `WriteResult`.
+
+    Attributes:
+        unchanged: How many of the given documents were already stored as they are.
+        deleted: How many old documents were deleted.
+    """
 
     unchanged: int = 0
     deleted: int = 0
 
     def to_dict(self) -> dict[str, Any]:
+        """The same data in a form that JSON can hold."""
         return WriteResult.to_dict(self) | {"unchanged": self.unchanged, "deleted": self.deleted}
 
 
@@ -159,18 +197,31 @@ Progress: TypeAlias = Callable[[int, WriteResult], object]
 
 @dataclass(frozen=True, slots=True)
 class Translation:
-    """The plan of a search and the requests that rank its legs, in the engine's own language."""
+    """What a search would send.
+
+    Attributes:
+        plan: Where it would be fused, and why.
+        requests: The requests that would rank its legs, in the engine's own language.
+    """
 
     plan: Plan
     requests: Sequence[Any]
 
     def to_dict(self) -> dict[str, Any]:
+        """The same data in a form that JSON can hold."""
         return {"plan": self.plan.to_dict(), "requests": list(self.requests)}
 
 
 @dataclass(frozen=True, kw_only=True)
 class IndexInfo:
-    """What a driver knows of one index. A driver subclasses it to keep what its requests need."""
+    """What a driver knows of one index. A driver subclasses it to keep what its requests need.
+
+    Attributes:
+        engine: The engine's name.
+        version: The engine's version.
+        schema: The index's fields.
+        limits: What the index can hold.
+    """
 
     engine: str
     version: str
@@ -208,7 +259,11 @@ class IndexInfo:
 
 @dataclass(frozen=True, kw_only=True)
 class Description(IndexInfo):
-    """An index as users see it. `fusions` has the plan that each kind of fusion would get."""
+    """An index as `describe` and `preview` report it.
+
+    Attributes:
+        fusions: The plan that each kind of fusion would get.
+    """
 
     capabilities: frozenset[Capability] = frozenset()
     """What this index can do. `lacks` has every other capability."""
@@ -217,6 +272,7 @@ class Description(IndexInfo):
     """Raises `InvalidInputError` for a document that fits the schema and `limits`, and that a write would reject."""
 
     def to_dict(self) -> dict[str, Any]:
+        """The same data in a form that JSON can hold."""
         return {
             "engine": self.engine,
             "version": self.version,
@@ -244,7 +300,13 @@ class Mismatch:
 
 @dataclass(frozen=True, slots=True)
 class Verification:
-    """Native against local fusion. `checked` counts the queries that ran natively; `skipped` explains the rest."""
+    """The result of checking native fusion against local fusion.
+
+    Attributes:
+        checked: How many queries ran natively.
+        mismatches: The queries whose two results differ.
+        skipped: The plan of each query that was not checked, by its place in the list.
+    """
 
     checked: int
     mismatches: Sequence[Mismatch]
@@ -252,15 +314,18 @@ class Verification:
 
     @property
     def status(self) -> Literal["passed", "failed", "inconclusive"]:
+        """ "passed", "failed", or "inconclusive" if nothing ran natively or a leg changed during the check."""
         if any(mismatch.blame == "fusion" for mismatch in self.mismatches):
             return "failed"
         return "passed" if self.checked and not self.mismatches else "inconclusive"
 
     @property
     def ok(self) -> bool:
+        """Whether the status is "passed"."""
         return self.status == "passed"
 
     def to_dict(self) -> dict[str, Any]:
+        """The same data in a form that JSON can hold."""
         return {
             "ok": self.ok,
             "status": self.status,

@@ -216,7 +216,11 @@ class DenseField(_Field):
         return {name: value for name in MODEL_SETTINGS if (value := getattr(self, name)) is not None}
 
     def fits(self, other: DenseField) -> bool:
-        """Whether the two have one shape, and agree in all that both state about their origin."""
+        """Whether two fields have the same shape, and do not contradict each other about their origin.
+
+        Args:
+            other: The field to compare with.
+        """
         ours, theirs = self.model_settings, other.model_settings
         return (
             (self.dim, self.metric) == (other.dim, other.metric)
@@ -226,13 +230,22 @@ class DenseField(_Field):
         )
 
     def is_embedded(self, embedder: object) -> bool:
-        """Whether a searcher with this embedder, or with None, makes the vector from text."""
+        """Whether a searcher makes this vector from text.
+
+        Args:
+            embedder: The searcher's embedder, or None if it has none.
+        """
         return bool(self.source and (self.model or embedder))
 
 
 @dataclass(frozen=True, repr=False)
 class SparseField(_Field):
-    """A sparse vector, `{int: positive float}`. With `required=False`, a document may lack it."""
+    """A sparse vector, written as `{dimension: weight}` with int dimensions and positive weights.
+
+    Args:
+        required: With False, a document may lack it.
+        engine_options: Settings of the field for single engines, by engine name.
+    """
 
     kind: ClassVar[Literal["sparse"]] = "sparse"
     _: KW_ONLY
@@ -241,7 +254,12 @@ class SparseField(_Field):
 
 @dataclass(frozen=True, repr=False)
 class ScalarField(_Field):
-    """A value that can be filtered. A schema writes it as the plain type unless it needs `engine_options`."""
+    """A value that can be filtered. A schema writes it as the plain type unless it needs `engine_options`.
+
+    Args:
+        kind: The type's name, such as "str", "int" or "list[str]".
+        engine_options: Settings of the field for single engines, by engine name.
+    """
 
     kind: ScalarKind
 
@@ -253,7 +271,12 @@ class ScalarField(_Field):
 
 @dataclass(frozen=True, repr=False)
 class OpaqueField(_Field):
-    """A value of a type that this library does not know: stored and returned as JSON, never searched or filtered."""
+    """A value of a type that this library does not know: stored and returned as JSON, never searched or filtered.
+
+    Args:
+        engine_type: The engine's own name for the type.
+        engine_options: Settings of the field for single engines, by engine name.
+    """
 
     kind: ClassVar[Literal["opaque"]] = "opaque"
     engine_type: str = ""
@@ -267,9 +290,18 @@ _CLASSES: dict[str, Any] = {cls.kind: cls for cls in (TextField, DenseField, Spa
 
 
 class Schema:
-    """The fields of an index. A nested mapping declares an object; `dict` is an object with nothing declared.
+    """The fields of an index.
 
-    `fields` is the declaration, `tree` the same with every type as a `Field`, and `leaves` those by dotted path.
+    A name has no dot, and does not start with `$` or `_hs`.
+
+    Args:
+        fields: The type of each field by name: a `TextField`, `DenseField` or `SparseField`, or a plain type such as
+            `int` or `list[str]`. A nested mapping declares an object, and `dict` is an object with nothing declared.
+        id_type: The type of the ids, `str` or `int`.
+
+    Attributes:
+        tree: The declaration, with every type as a field object.
+        leaves: Those field objects by dotted path.
     """
 
     def __init__(self, fields: Mapping[str, Any], id_type: type[str] | type[int] = str) -> None:
@@ -289,6 +321,11 @@ class Schema:
                     raise InvalidInputError(f"The source of {path!r} names {shown(name)}, which is not a text field.")
 
     def of_type(self, cls: type[FieldT]) -> dict[str, FieldT]:
+        """The fields of one class, by dotted path.
+
+        Args:
+            cls: A class such as `TextField`.
+        """
         return {path: leaf for path, leaf in self.leaves.items() if isinstance(leaf, cls)}
 
     @cached_property
@@ -298,10 +335,15 @@ class Schema:
 
     @cached_property
     def required_vectors(self) -> tuple[str, ...]:
+        """The paths of the vectors that every document must have."""
         return tuple(path for path in self.vectors if getattr(self.leaves[path], "required", True))
 
     def is_undeclared(self, path: str) -> bool:
-        """Whether the path names a key inside an object that the schema does not declare."""
+        """Whether the path names a key inside an object that the schema does not declare.
+
+        Args:
+            path: A dotted path.
+        """
         node: Field | Tree = self.tree
         for name in path.split(".", MAX_OBJECT_DEPTH + 1):
             if not isinstance(node, dict):
@@ -312,7 +354,11 @@ class Schema:
         return False
 
     def extended(self, fields: Mapping[str, Any]) -> Schema:
-        """The schema with further top-level fields at its end. One that it already has must be the same."""
+        """Return the schema with further top-level fields at its end.
+
+        Args:
+            fields: Their types by name. A field that the schema already has must have the same type.
+        """
         for name, node in _parse_object(fields, "").items():
             if isinstance(self.tree.get(name), dict) and self.tree[name] != node:
                 raise InvalidInputError(
@@ -324,7 +370,11 @@ class Schema:
         return Schema({**self.tree, **added}, self.id_type)
 
     def with_leaves(self, change: Callable[[str, Field], Field]) -> Schema:
-        """The schema with `change(path, field)` in the place of each field."""
+        """Return the schema with each field replaced.
+
+        Args:
+            change: Called as `change(path, field)`, and returns the new field.
+        """
 
         def changed(tree: Tree, prefix: str) -> Tree:
             return {
@@ -335,12 +385,22 @@ class Schema:
         return Schema(changed(self.tree, ""), self.id_type)
 
     def leaf(self, path: str) -> Field:
+        """The field at a path. An unknown one raises `InvalidInputError`.
+
+        Args:
+            path: A dotted path.
+        """
         try:
             return self.leaves[path]
         except KeyError:
             raise self.unknown_field(path) from None
 
     def unknown_field(self, path: object) -> InvalidInputError:
+        """The error to raise for a field that the schema does not have.
+
+        Args:
+            path: The path that was asked for.
+        """
         *parents, name = str(path).split(".", MAX_OBJECT_DEPTH)
         holder: Any = self.tree
         for parent in parents:
@@ -354,10 +414,16 @@ class Schema:
         return UnknownFieldError(f"Unknown field {shown(path)}. {hint}")
 
     def to_dict(self) -> dict[str, Any]:
+        """The same data in a form that JSON can hold."""
         return {"id_type": self.id_type.__name__, "fields": _object_to_dict(self.tree)}
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> Schema:
+        """Read a schema from its JSON form.
+
+        Args:
+            data: What `to_dict` gave.
+        """
         try:
             return cls(_object_from_dict(data["fields"]), int if data["id_type"] == "int" else str)
         except (KeyError, TypeError, AttributeError, RecursionError) as error:

@@ -16,6 +16,10 @@ def undeclared_values(schema: Schema, document: Mapping[str, Any]) -> dict[str, 
 
     A value is a scalar, a list of scalars, or {} for an object. A number that is whole is an int. A key that holds a
     dot has the path that it spells, unless nested keys have that path too.
+
+    Args:
+        schema: The index's fields.
+        document: A checked document.
     """
     found: dict[str, Any] = {}
     for name, node in schema.tree.items():
@@ -45,5 +49,9 @@ def comparable(value: Any) -> Any:
 
 
 def type_of(value: str | float | bool) -> ValueType:
-    """A test matches only values of its own type."""
+    """Return the type under which an undeclared value is indexed. A test matches only values of its own type.
+
+    Args:
+        value: A text, a number or a bool.
+    """
     return "str" if isinstance(value, str) else "bool" if isinstance(value, bool) else "number"

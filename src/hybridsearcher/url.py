@@ -25,7 +25,17 @@ _ESCAPE_HINT = "Percent-encode any of @ : / ? # [ ] in a user name, password or 
 
 @dataclass(frozen=True, repr=False)
 class Url:
-    """A parsed URL. A plain path has the scheme "file". Every part is percent-decoded."""
+    """A parsed URL. A plain path has the scheme "file". Every part is percent-decoded.
+
+    Attributes:
+        scheme: What chooses the driver.
+        host: The first host.
+        port: Its port.
+        path: What follows the hosts.
+        user: The login's name.
+        password: The login's password.
+        options: The options after "?".
+    """
 
     scheme: str
     host: str | None = None
@@ -39,6 +49,11 @@ class Url:
 
     @classmethod
     def parse(cls, url: str | os.PathLike[str]) -> Url:
+        """Parse a URL, or a folder's path.
+
+        Args:
+            url: What the searcher was given.
+        """
         if isinstance(url, os.PathLike):
             return cls(FILE_SCHEME, path=os.fspath(url))
         if not isinstance(url, str) or not url.strip() or "\0" in url:
@@ -53,7 +68,11 @@ class Url:
         return cls(FILE_SCHEME, path=url)
 
     def segments(self, *names: str) -> list[str]:
-        """The path's parts, which must be as many as `names`: `segments("database", "table")`."""
+        """Return the parts of the path, or raise if there are too few or too many.
+
+        Args:
+            *names: What each part is, for the error message, as in `segments("database", "table")`.
+        """
         parts = self.path.strip("/").split("/")
         if len(parts) != len(names) or not all(parts) or not self.host:
             form = "/".join(name.upper() for name in names)
@@ -62,9 +81,15 @@ class Url:
 
     @property
     def hosts(self) -> tuple[tuple[str, int | None], ...]:
+        """Every host with its port."""
         return () if self.host is None else ((self.host, self.port), *self.other_hosts)
 
     def check_options(self, known: Collection[str]) -> None:
+        """Raise `InvalidInputError` for an option that is unknown or has a wrong value.
+
+        Args:
+            known: The options that the driver takes.
+        """
         for name in self.options:
             if name not in known:
                 offered = ", ".join(sorted(known)) or "none"
@@ -76,6 +101,7 @@ class Url:
 
     @property
     def ca(self) -> str | None:
+        """The file of certificate authorities to trust, if the URL names one."""
         return self.options.get("ca")
 
     @property
@@ -87,6 +113,7 @@ class Url:
 
     @property
     def secrets(self) -> list[str]:
+        """The values that must never be shown."""
         private = [value for name, value in self.options.items() if name not in _PUBLIC_OPTIONS]
         return [secret for secret in (self.password, *private) if secret]
 

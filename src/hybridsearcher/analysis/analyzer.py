@@ -40,10 +40,14 @@ TokenKind: TypeAlias = Literal["word", "pair", "synonym", "spelling", "prefix"]
 
 @dataclass(frozen=True, slots=True)
 class Token:
-    """A term, made from `text[start:end]`.
+    """One term that the analyser made of a text.
 
-    A "word" is a word's stem, or one character of a script without spaces; a phrase is a row of these. A "pair" is two
-    such characters, or two neighbouring parts of an identifier. A "synonym" stands for a whole group.
+    Attributes:
+        term: The term, as the index stores it.
+        start: Where it starts in the text.
+        end: Where it ends, so that it was made from `text[start:end]`.
+        kind: A "word" is a word's stem, or one character of a script without spaces. A "pair" is two such characters,
+            or two neighbouring parts of an identifier. A "synonym" stands for a whole group.
     """
 
     term: str
@@ -52,6 +56,7 @@ class Token:
     kind: TokenKind = "word"
 
     def to_dict(self) -> dict[str, Any]:
+        """The same data in a form that JSON can hold."""
         return asdict(self)
 
 
@@ -89,7 +94,10 @@ _WORDS, _EXTRAS, _LEAN_EXTRAS, _SCORED = map(itemgetter, range(4))
 
 
 class Analyzer:
-    """Makes the terms of one kind of text field. Get it from `analyzer_for`; threads may share it."""
+    """Makes the terms of one kind of text field. Get it from `analyzers_for`; threads may share it.
+
+    Its arguments are the field's settings. See `TextField`.
+    """
 
     def __init__(
         self, language: str | None, fold_accents: bool | None, synonyms: Sequence[Sequence[str]], prefixes: bool
@@ -128,10 +136,14 @@ class Analyzer:
         return Speller(self._language, self._fold_accents)
 
     def terms(self, value: TextValue, *, typos: bool = True) -> str:
-        """What an engine stores for a field's value: the terms of its words in order, then the extra terms.
+        """Return what an engine stores for a field's value: the terms of its words in order, then the extra terms.
 
         One space separates terms. A term has at most 255 bytes, and no space or control character. All of them count
-        towards the field's length in BM25. An engine with no typos passes `typos=False`, to halve a stemmed field.
+        towards the field's length in BM25.
+
+        Args:
+            value: A text, or a list of texts.
+            typos: An engine that cannot match typos passes False, which halves a stemmed field.
         """
         chunks = list(map(self._chunks.__getitem__, self.spaced(value).split()))
         words = "".join(map(_WORDS, chunks))
@@ -141,21 +153,38 @@ class Analyzer:
         return (words + extras)[:-1]
 
     def spaced(self, value: TextValue) -> bytes:
-        """The value with spaces wherever ASCII ends a word. `chunk` has the terms of what lies between them."""
+        """Return a value in UTF-8, with a space wherever an ASCII character ends a word. `chunk` analyses each piece.
+
+        Args:
+            value: A text, or a list of texts.
+        """
         if isinstance(value, str):
             return value.encode().translate(self._spacing)
         return f" {GAP} ".encode().join(map(self.spaced, value or ()))
 
     def chunk(self, text: bytes) -> Chunk:
-        """All but the synonyms, which may span chunks."""
+        """Return the terms of one piece of a value, except synonyms, which may span several pieces.
+
+        Args:
+            text: What lies between two spaces of `spaced`.
+        """
         return self._chunks[text]
 
     def scored(self, text: str) -> list[str]:
-        """The terms of a plain query on a field without synonyms."""
+        """The terms of a plain query on a field without synonyms.
+
+        Args:
+            text: The query's text.
+        """
         return "".join(map(_SCORED, map(self._chunks.__getitem__, self.spaced(text).split()))).split()
 
     def words(self, text: str, most: int | None = None) -> list[Word]:
-        """The first `most` words, where each character of a script without spaces is one."""
+        """Split a text into words. Each character of a script without spaces is one word.
+
+        Args:
+            text: Any text.
+            most: Stop after this many words.
+        """
         return list(islice(self._words(text), most))
 
     def _words(self, text: str) -> Iterator[Word]:
@@ -170,7 +199,11 @@ class Analyzer:
                     before = spelling
 
     def tokens(self, text: str) -> list[Token]:
-        """The same terms as `terms` gives, with their offsets, in the order of the text."""
+        """The same terms as `terms` gives, with their offsets, in the order of the text.
+
+        Args:
+            text: Any text.
+        """
         words = self.words(text)
         tokens = []
         for at, word in enumerate(words):
@@ -186,7 +219,11 @@ class Analyzer:
         return sorted(tokens, key=lambda token: (token.start, token.end))
 
     def synonyms(self, terms: list[str]) -> list[Synonym]:
-        """The members of groups in this row of terms: of those of one group that start together, the longest."""
+        """Find the synonyms in a text. Where several of one group start at the same word, the longest counts.
+
+        Args:
+            terms: The terms of the text's words, in order.
+        """
         found = {}
         for first in [at for at, term in enumerate(terms) if term in self._members]:
             for member, group in self._members[terms[first]]:
@@ -258,7 +295,12 @@ def analyzer_for(field: TextField) -> Analyzer:
 
 
 def analyzers_for(schema: Schema, engine_analyzed: Collection[str] = ()) -> dict[str, Analyzer]:
-    """The analysers of a new index's text fields by path, but for those to which `engine_options` give the engine's."""
+    """Return the analyser of each text field of a new index, by path.
+
+    Args:
+        schema: The index's fields.
+        engine_analyzed: The paths to leave out, because their `engine_options` choose the engine's own analyser.
+    """
     fields = schema.of_type(TextField)
     for path in engine_analyzed:
         if options := fields[path].analysis_options:
@@ -277,9 +319,12 @@ _ASCII_TERMS = Cache(_ascii_term)
 
 
 def in_ascii(terms: str) -> str:
-    """These space-separated terms in lower-case ASCII letters and digits, for an engine that splits at all else.
+    """Spell terms in lower-case ASCII letters and digits, for an engine that splits text at any other character.
 
     Each term stays one term, and distinct terms stay distinct, but edit distances are lost.
+
+    Args:
+        terms: The terms, separated by spaces.
     """
     return " ".join(map(_ASCII_TERMS.__getitem__, terms.split()))
 

@@ -8,19 +8,31 @@ from typing import Any, NamedTuple, TypeAlias
 
 
 class Phrase(NamedTuple):
-    """Matches where the field has these terms in a row. Most often it is one term."""
+    """Matches where the field has these terms in a row. Most often it is one term.
+
+    Attributes:
+        path: The field to search.
+        terms: The terms, in order.
+    """
 
     path: str
     terms: tuple[str, ...]
 
     def to_dict(self) -> dict[str, Any]:
+        """The same data in a form that JSON can hold."""
         return {"field": self.path, "terms": list(self.terms)}
 
 
 class Fuzzy(NamedTuple):
-    """Matches where the field has a term within `edits` of this one, that has the same first `fixed` characters.
+    """Matches where the field has a term that is nearly this one.
 
     An edit inserts, deletes or replaces a code point, or swaps two neighbours (optimal string alignment).
+
+    Attributes:
+        path: The field to search.
+        term: The term as it was typed.
+        edits: The most edits.
+        fixed: How many characters at the start must be the same.
     """
 
     path: str
@@ -29,7 +41,11 @@ class Fuzzy(NamedTuple):
     fixed: int
 
     def among(self, terms: Sequence[str]) -> list[int]:
-        """The places of those terms that match."""
+        """Return the places of the terms that match.
+
+        Args:
+            terms: The terms to try.
+        """
         from rapidfuzz.distance import OSA
         from rapidfuzz.process import extract
 
@@ -37,6 +53,7 @@ class Fuzzy(NamedTuple):
         return [at for term, _, at in close if term.startswith(self.term[: self.fixed])]
 
     def to_dict(self) -> dict[str, Any]:
+        """The same data in a form that JSON can hold."""
         return {"field": self.path, "term": self.term, "edits": self.edits, "fixed": self.fixed}
 
 
@@ -44,7 +61,12 @@ Clause: TypeAlias = Phrase | Fuzzy
 
 
 class Bonus(NamedTuple):
-    """Adds `score` to its field's score, once, if any of the clauses matches."""
+    """A constant that joins its field's score, once, if any of the clauses matches.
+
+    Attributes:
+        score: The constant.
+        any_of: The clauses.
+    """
 
     score: float
     any_of: tuple[Clause, ...]
@@ -57,6 +79,10 @@ class TermQuery:
     The leg's `combine` joins the fields' scores. A document is found if it scores anything, matches a clause of each
     entry of `required`, and matches none of `excluded`. Those two never add to a score. Only `typos=True` makes
     `Fuzzy` clauses and bonuses.
+
+    Attributes:
+        required: Groups of clauses. A document must match one clause of each group.
+        excluded: Phrases that it must not match.
     """
 
     counts: Mapping[str, Mapping[str, int]]
@@ -69,6 +95,7 @@ class TermQuery:
     """Whether the end of the query was left out, to stay within the limits."""
 
     def to_dict(self) -> dict[str, Any]:
+        """The same data in a form that JSON can hold."""
         parts = {
             "counts": {path: dict(counts) for path, counts in self.counts.items()},
             "bonuses": [

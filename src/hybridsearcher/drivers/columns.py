@@ -14,9 +14,14 @@ _MICROSECOND = timedelta(microseconds=1)
 
 
 def split(schema: Schema, document: Document) -> tuple[dict[str, Any], Document]:
-    """The declared values that are not null, by path, and the rest as JSON-safe data. Neither holds the id.
+    """Take a document apart into its declared values that are not null, by path, and the rest as JSON-safe data.
 
-    The rest has undeclared keys, opaque fields, explicit Nones and empty objects, so that `join` restores the document.
+    Neither holds the id. The rest has undeclared keys, opaque fields, explicit Nones and empty objects, so that `join`
+    restores the document.
+
+    Args:
+        schema: The index's fields.
+        document: A checked document.
     """
     columns: dict[str, Any] = {}
     rest = _take_columns(schema.tree, document, "", columns)
@@ -25,7 +30,13 @@ def split(schema: Schema, document: Document) -> tuple[dict[str, Any], Document]
 
 
 def join(key: str | int, columns: Mapping[str, Any], rest: Document) -> Document:
-    """The document that `split` took apart. A column that is None is left out."""
+    """Restore the document that `split` took apart.
+
+    Args:
+        key: Its id.
+        columns: Its declared values by path. One that is None is left out.
+        rest: All the other values.
+    """
     document = {"id": key, **rest}
     for path, value in columns.items():
         if value is not None:
@@ -48,8 +59,18 @@ def _take_columns(tree: Tree, values: Document, prefix: str, columns: dict[str, 
 
 
 def to_microseconds(moment: datetime) -> int:
+    """Convert a time to microseconds since 1970.
+
+    Args:
+        moment: A datetime with a time zone.
+    """
     return (moment - _EPOCH) // _MICROSECOND
 
 
 def from_microseconds(count: int) -> datetime:
+    """Convert microseconds since 1970 to a datetime in UTC.
+
+    Args:
+        count: The microseconds.
+    """
     return _EPOCH + count * _MICROSECOND

@@ -27,9 +27,13 @@ class Stored(NamedTuple):
 
 
 def stored_schema(schema: Schema, term_fields: Collection[str] = ()) -> str:
-    """The schema as ASCII JSON with its format version, to keep in the engine. A string keeps the order of fields.
+    """Return the schema as ASCII JSON with its format version, to keep in the engine.
 
-    `term_fields` are the paths whose terms the index stores. They are recorded with the analyser's version.
+    It is a string so that the engine keeps the order of the fields.
+
+    Args:
+        schema: The index's fields.
+        term_fields: The paths whose terms the index stores. They are recorded with the analyser's version.
     """
     data = {"format": SCHEMA_FORMAT, **schema.to_dict()}
     if term_fields:
@@ -41,10 +45,20 @@ def stored_schema(schema: Schema, term_fields: Collection[str] = ()) -> str:
 
 
 def read_stored_schema(stored: str) -> Schema:
+    """Read only the schema that was kept with an index.
+
+    Args:
+        stored: What `stored_schema` gave.
+    """
     return read_stored(stored).schema
 
 
 def read_stored(stored: str) -> Stored:
+    """Read the schema, format and analysers that were kept with an index. A newer format is refused.
+
+    Args:
+        stored: What `stored_schema` gave.
+    """
     try:
         data: dict[str, Any] = json.loads(stored)
         version = data["format"]
@@ -68,7 +82,11 @@ def read_stored(stored: str) -> Stored:
 
 
 def until_upgraded(capabilities: Collection[Capability]) -> dict[Capability, str]:
-    """For `IndexInfo.lacks`: what an index in an older format can do only once it is upgraded."""
+    """Return the `IndexInfo.lacks` of an index in an older format.
+
+    Args:
+        capabilities: What it can do only once it is upgraded.
+    """
     reason = "The index has the format of an older release. Run `hybridsearcher upgrade URL`, or call upgrade()."
     return dict.fromkeys(sorted(capabilities), reason)
 
@@ -79,9 +97,13 @@ def _embedded_by_export_alone(path: str, leaf: Field) -> Field:
 
 
 def reconcile(found: Schema, declared: Schema | None) -> Schema:
-    """The caller's schema if there is one, unless it contradicts what the engine reports.
+    """Return the caller's schema if there is one, or raise if it contradicts what the engine reports.
 
-    A field that the engine does not list passes: a dynamic mapping may not have met it yet.
+    A field that the engine does not list passes, since a dynamic mapping may not have met it yet.
+
+    Args:
+        found: The schema that the engine reports.
+        declared: The caller's `schema=`.
     """
     if declared is None:
         return found
@@ -100,7 +122,12 @@ def reconcile(found: Schema, declared: Schema | None) -> Schema:
 
 
 def left_out(found: Schema, declared: Schema) -> list[str]:
-    """A note, for `IndexInfo.losses`, if the caller's schema hides fields that the engine has."""
+    """A note, for `IndexInfo.losses`, if the caller's schema hides fields that the engine has.
+
+    Args:
+        found: The schema that the engine reports.
+        declared: The caller's `schema=`.
+    """
     hidden = [name for name in found.tree if name not in declared.tree]
     return [f"schema= leaves out {', '.join(map(repr, hidden))}, which documents are read without."] if hidden else []
 

@@ -46,9 +46,11 @@ CURRENT: ContextVar[Cancellation | None] = ContextVar("hybridsearcher_cancellati
 
 
 class interruptible:
-    """Have `interrupt` called if the operation is cancelled inside the block, and never after it.
+    """A context manager that ends a blocking wait when its operation is cancelled.
 
-    It runs on another thread, and must neither block nor raise: shut a socket down, or cancel a future.
+    Args:
+        interrupt: Called on another thread if the operation is cancelled inside the block, and never after it. It must
+            neither block nor raise: shut a socket down, or cancel a future.
     """
 
     __slots__ = ("_cancellation", "_interrupt")

@@ -22,6 +22,14 @@ _NO_TEXT = ParsedText("")
 
 @dataclass(slots=True, kw_only=True)
 class BoundLeg:
+    """A leg as a driver gets it: checked against the index, with every default filled in.
+
+    Attributes:
+        name: Its name in explanations.
+        weight: Its weight in fusion.
+        window: The most hits to return.
+    """
+
     name: str
     weight: float
     window: int
@@ -40,6 +48,12 @@ class TextLeg(BoundLeg):
     """Each field of `boosts` is searched either by `terms` or, if it is one of `engine_fields`, by the engine.
 
     A document is found if either side finds it, and `combine` joins the scores of all the fields.
+
+    Attributes:
+        boosts: The boost of each field to search, by path.
+        combine: Whether the fields' scores are summed, or the best one counts.
+        prefix: Whether the last word may be unfinished.
+        typos: Whether words may have typos.
     """
 
     text: str
@@ -62,6 +76,15 @@ class TextLeg(BoundLeg):
 
 @dataclass(slots=True, kw_only=True)
 class DenseLeg(BoundLeg):
+    """A search for the nearest vectors.
+
+    Attributes:
+        path: The field to search.
+        vector: The query's vector.
+        metric: How the field compares vectors.
+        exact: Whether every vector must be compared.
+    """
+
     path: str
     vector: NDArray[np.float32]
     metric: Metric
@@ -71,11 +94,18 @@ class DenseLeg(BoundLeg):
 
     @property
     def kind(self) -> ScoreKind:
+        """What the leg's scores measure."""
         return self.metric
 
 
 @dataclass(slots=True, kw_only=True)
 class SparseLeg(BoundLeg):
+    """A search for the largest inner products with a sparse vector.
+
+    Attributes:
+        path: The field to search.
+    """
+
     path: str
     weights: Mapping[int, float]
     """Never empty. Documents that share no dimension with it are not found."""
@@ -87,7 +117,12 @@ EngineLeg: TypeAlias = TextLeg | DenseLeg | SparseLeg
 
 @dataclass(slots=True)
 class NativeSearch:
-    """Two or more legs for the engine to fuse."""
+    """Two or more legs for the engine to fuse.
+
+    Attributes:
+        legs: The legs to fuse.
+        fusion: The fusion method.
+    """
 
     legs: Sequence[EngineLeg]
     fusion: Fusion
@@ -106,7 +141,12 @@ class NativeSearch:
 
 
 class Refusal(NamedTuple):
-    """Why native fusion would not equal local fusion: a stable snake_case code, and a sentence."""
+    """Why native fusion would not equal local fusion.
+
+    Attributes:
+        code: The reason as a stable snake_case name, for `plan.code`.
+        reason: The reason as a sentence.
+    """
 
     code: str
     reason: str
@@ -116,6 +156,9 @@ class FusionRefusedError(UnsupportedError):
     """The engine answered that it cannot do this fusion at all (a licence, a missing module).
 
     It is the only error that leads to a fallback, and the searcher does not ask again for a while.
+
+    Args:
+        refusal: The reason, for the search's plan.
     """
 
     def __init__(self, refusal: Refusal) -> None:

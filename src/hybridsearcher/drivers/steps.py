@@ -44,7 +44,11 @@ class Join:
 
 @dataclass(slots=True)
 class Compute:
-    """Run slow code of our own, such as encoding a batch, off the event loop. Gives its result."""
+    """Run slow code of our own, such as encoding a batch, off the event loop. Gives its result.
+
+    Args:
+        function: The code to run, which takes no argument.
+    """
 
     function: Callable[[], Any]
 
@@ -74,7 +78,11 @@ Steps: TypeAlias = Generator[Step, Any, T]
 
 
 def gather(operations: Sequence[Steps[T]]) -> Steps[list[T]]:
-    """Run operations at the same time. Results keep their order, and one failure stops them all."""
+    """Run operations at the same time. Results keep their order, and one failure stops them all.
+
+    Args:
+        operations: The generators to run.
+    """
     handles = []
     for steps in operations[1:]:
         handles.append((yield Spawn(steps)))
@@ -85,6 +93,10 @@ def gather(operations: Sequence[Steps[T]]) -> Steps[list[T]]:
 
 
 def done(result: T) -> Steps[T]:
-    """An operation that needs no request."""
+    """An operation that needs no request.
+
+    Args:
+        result: What the operation returns.
+    """
     yield from ()
     return result

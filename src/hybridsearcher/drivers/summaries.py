@@ -23,7 +23,12 @@ UNDECLARED = "undeclared"
 
 
 class MatchPage(NamedTuple):
-    """Some of a leg's matches. `position` is given back to get the next ones, and is None after the last."""
+    """Some of a leg's matches.
+
+    Attributes:
+        documents: The matches, with the fields that were asked for.
+        position: What to give back for the next ones, or None after the last.
+    """
 
     documents: list[Document]
     position: Any
@@ -31,7 +36,12 @@ class MatchPage(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Matches:
-    """The documents that pass `where` and, unless `everything` is set, match one of `legs` or have one of `ids`."""
+    """The documents that pass `where` and, unless `everything` is set, match one of `legs` or have one of `ids`.
+
+    Attributes:
+        legs: The text and sparse legs.
+        everything: Whether the search browses, so that the filter alone decides.
+    """
 
     where: Filter | None
     """Each leg's own `where` includes it."""
@@ -42,7 +52,12 @@ class Matches:
 
 
 class SortKey(NamedTuple):
-    """One field to order by; the path "id" is the key. Nulls come last either way, and text compares by code point."""
+    """One field to order by. Nulls come last either way, and text compares by code point.
+
+    Attributes:
+        path: The field's dotted path, or "id" for the key.
+        descending: Whether the largest value comes first.
+    """
 
     path: str
     kind: str
@@ -51,7 +66,11 @@ class SortKey(NamedTuple):
 
 
 class FacetRequest(NamedTuple):
-    """Count documents by value, or by range. A document counts once for each, and nulls are left out."""
+    """Count documents by value, or by range. A document counts once for each, and nulls are left out.
+
+    Attributes:
+        path: The field's dotted path.
+    """
 
     path: str
     kind: str
@@ -64,7 +83,15 @@ class FacetRequest(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class SummaryRequest:
-    """What to work out over all the matches of one search, exactly."""
+    """What to work out over all the matches of one search, exactly.
+
+    Attributes:
+        matches: The documents to cover.
+        total: Whether to count them.
+        facets: The facets to count.
+        offset: How many matches come before the sorted page.
+        limit: How many that page has.
+    """
 
     matches: Matches
     total: bool = False
@@ -81,7 +108,11 @@ class SummaryRequest:
 
 @dataclass(frozen=True, slots=True)
 class Summary:
-    """The answer to a `SummaryRequest`. What was not asked for is not read."""
+    """The answer to a `SummaryRequest`. What was not asked for is not read.
+
+    Attributes:
+        total: The number of matches.
+    """
 
     total: int = 0
     facets: Sequence[Sequence[Any]] = ()

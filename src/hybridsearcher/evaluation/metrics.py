@@ -18,9 +18,12 @@ _trec_eval = threading.Lock()  # It keeps each measure's cut-offs in global vari
 
 
 def measure(rankings: Mapping[str, Iterable[str | int]], qrels: QrelsInput, k: int = 10) -> dict[str, dict[str, float]]:
-    """`{"ndcg@10": {query: value}, ...}` for every query in `qrels`; one with no ranking scores 0.
+    """Score rankings query by query, as `{"ndcg@10": {query: value}, ...}`. A query with no ranking scores 0.
 
-    Rankings are ids, best first, and are scored in exactly that order.
+    Args:
+        rankings: Each query's ids, best first. They are scored in exactly that order.
+        qrels: A file of judgements, or each document's grade by query, as in `{"q1": {"doc": 1}}`.
+        k: How many hits of each query are judged.
     """
     return Judge(as_qrels(qrels), k).measure({str(query): ids for query, ids in rankings.items()})
 

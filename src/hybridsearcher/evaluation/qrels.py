@@ -20,7 +20,11 @@ _LAYOUT = "BEIR's query-id, corpus-id, score or TREC's query, 0, document, grade
 
 
 def read_qrels(path: FilePath) -> Qrels:
-    """The grade of each judged document by query, from BEIR's TSV or TREC qrels. A grade above 0 is relevant."""
+    """The grade of each judged document by query, from BEIR's TSV or TREC qrels. A grade above 0 is relevant.
+
+    Args:
+        path: The file, which may be compressed.
+    """
     qrels: Qrels = {}
     numbers = Numbers()
     with naming_places(os.fspath(path)):
@@ -36,7 +40,11 @@ def read_qrels(path: FilePath) -> Qrels:
 
 
 def as_qrels(qrels: QrelsInput) -> Qrels:
-    """Judgements from a file or a mapping, with every id as text."""
+    """Return judgements with every id as text, from any of the forms that `evaluate` takes.
+
+    Args:
+        qrels: A file of judgements, or each document's grade by query, as in `{"q1": {"doc": 1}}`.
+    """
     if isinstance(qrels, (str, os.PathLike)):
         return read_qrels(qrels)
     if not isinstance(qrels, Mapping) or not all(isinstance(grades, Mapping) for grades in qrels.values()):

@@ -24,9 +24,13 @@ FUSED = "fused"
 
 @dataclass(frozen=True)
 class Evaluation:
-    """`per_query[leg][metric][query id]`, with the fusion as the last leg, "fused".
+    """What `evaluate` measured.
 
-    It is `ok` unless nothing relevant was found at all, which points at the set-up rather than at the search.
+    Attributes:
+        per_query: The values, as `per_query[leg][metric][query id]`. The last leg, "fused", is what `search` returns.
+        queries: How many queries were measured.
+        ok: False only if nothing relevant was found at all, which usually means that the ids do not match.
+        notes: What was left out, such as queries without judgements.
     """
 
     per_query: dict[str, dict[str, dict[str, float]]]
@@ -45,9 +49,14 @@ class Evaluation:
 def evaluate(
     searcher: HybridSearcher, queries: QueriesInput, qrels: QrelsInput, k: int = 10, *, progress: Progress | None = None
 ) -> Evaluation:
-    """nDCG, recall, MRR and MAP at `k` for each leg and for the fusion. `progress` gets (queries done, total).
+    """Measure nDCG, recall, MRR and MAP for each leg and for the fusion. A query that finds nothing scores 0.
 
-    "fused" is what `search` returns, native fusion and reranker included. A query that finds nothing scores 0.
+    Args:
+        searcher: The index to search.
+        queries: A file of queries, a mapping from id to a `Query` or a text, or a list of those, numbered from 1.
+        qrels: A file of judgements, or each document's grade by query, as in `{"q1": {"doc": 1}}`.
+        k: How many hits of each query are judged.
+        progress: Called as `progress(done, total)`.
     """
     judged = judged_queries(queries, qrels)
     judge = Judge(judged.qrels, k)

@@ -46,6 +46,9 @@ def read_queries(path: FilePath) -> dict[str, Query]:
 
     A record has `_id` or `id`, then `text` with optional `vector` and `where`, or a whole `Query.to_dict()`.
     In a file without ids, the queries are numbered from 1.
+
+    Args:
+        path: The file, which may be compressed.
     """
     with open_text(path) as file:
         content = file.read()
@@ -66,7 +69,11 @@ def read_queries(path: FilePath) -> dict[str, Query]:
 
 
 def as_queries(queries: QueriesInput) -> dict[str, Query]:
-    """Queries by id, from a path, a mapping or a list (numbered from 1). A `str` among them is query text."""
+    """Return queries by id, from any of the forms that `evaluate` takes.
+
+    Args:
+        queries: A file of queries, a mapping from id to a `Query` or a text, or a list of those, numbered from 1.
+    """
     if isinstance(queries, (str, os.PathLike)):
         return read_queries(queries)
     if not isinstance(queries, Iterable):

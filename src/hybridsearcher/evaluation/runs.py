@@ -27,7 +27,11 @@ _DEFAULT_FUSION = RRF()
 
 
 def read_run(path: FilePath) -> Run:
-    """Each query's documents by score, as TREC has it. Equal scores keep the order of their ranks."""
+    """Read a TREC run. Each query's documents are ordered by score, and equal scores by rank.
+
+    Args:
+        path: The file, which may be compressed.
+    """
     rows: defaultdict[str, list[tuple[str, float, float]]] = defaultdict(list)
     numbers = Numbers()
     with naming_places(os.fspath(path)):
@@ -49,7 +53,13 @@ def read_run(path: FilePath) -> Run:
 
 
 def write_run(run: Mapping[str, Ranked], out: TextIO, *, tag: str = "hybridsearcher") -> None:
-    """Write TREC's six columns. An id that the format cannot hold is refused before anything is written."""
+    """Write TREC's six columns. An id that the format cannot hold is refused before anything is written.
+
+    Args:
+        run: Each query's ids and scores.
+        out: An open text file.
+        tag: The run's name, for the last column.
+    """
     for names in ([tag], list(run), *(leg.ids for leg in run.values())):
         words = list(map(str, names))
         if " ".join(words).split() != words:
@@ -69,9 +79,15 @@ def fuse_runs(
     window: int | None = None,
     kinds: Sequence[ScoreKind | None] | None = None,
 ) -> Run:
-    """Fuse runs from `read_run` query by query, with the options of `fuse`. `window` first cuts each to that depth.
+    """Fuse TREC runs query by query. A run that lacks a query adds nothing to it.
 
-    A run that lacks a query adds nothing to it.
+    Args:
+        runs: The runs, as `read_run` gives them.
+        fusion: `RRF()`, a `ScoreFusion` or `Condorcet()`.
+        weights: One number for each run; 1 by default.
+        limit: How many results to keep for each query; by default all.
+        window: First cut each run to this depth.
+        kinds: As for `fuse`.
     """
     check_runs(runs)
     weights = check_options(len(runs), fusion, weights, limit)

@@ -16,7 +16,17 @@ _SAME = 1e-12
 
 @dataclass(frozen=True)
 class Difference:
-    """The mean change a query, its confidence interval (`None` from a single query), and how many queries moved."""
+    """How a metric changed over a set of queries.
+
+    Attributes:
+        mean: The mean change.
+        low: The lower end of its confidence interval, or None for a single query.
+        high: The upper end.
+        confidence: The level of the interval.
+        better: How many queries got better.
+        worse: How many got worse.
+        same: How many did not change.
+    """
 
     mean: float
     low: float | None
@@ -32,11 +42,18 @@ class Difference:
         return self.low is None or self.high is None or self.low <= 0 <= self.high
 
     def to_dict(self) -> dict[str, Any]:
+        """The same data in a form that JSON can hold."""
         return {**asdict(self), "is_noise": self.is_noise}
 
 
 def paired_difference(before: Sequence[float], after: Sequence[float], confidence: float = 0.95) -> Difference:
-    """Student's paired interval for `after - before`. Both hold one value a query, in the same order."""
+    """Return the mean change between two sets of values, with Student's paired interval.
+
+    Args:
+        before: One value for each query.
+        after: The new values, in the same order.
+        confidence: The level of the interval.
+    """
     if len(before) != len(after) or len(before) == 0:
         raise InvalidInputError(f"Both sides need one value a query, but they have {len(before)} and {len(after)}.")
     if not 0 < confidence < 1:

@@ -11,7 +11,14 @@ from hybridsearcher.fusion import Fusion
 
 @dataclass(frozen=True)
 class Trial:
-    """One setting, and its mean score over all the queries. `weights` are by leg name."""
+    """One setting that was tried.
+
+    Attributes:
+        fusion: The fusion method.
+        weights: The weight of each leg, by name.
+        window: The depth of the legs.
+        score: The mean of the metric over all the queries.
+    """
 
     fusion: Fusion
     weights: dict[str, float]
@@ -19,15 +26,25 @@ class Trial:
     score: float
 
     def to_dict(self) -> dict[str, Any]:
+        """The same data in a form that JSON can hold."""
         return {"fusion": self.fusion.to_dict(), "weights": self.weights, "window": self.window, "score": self.score}
 
 
 @dataclass(frozen=True)
 class Tuning:
-    """`trials` are best first, and `baseline` is plain RRF.
+    """What `tune` found.
 
-    `best.score` flatters, since the same queries chose it. `cross_validated` scores each query with the setting that
-    the other folds chose, and `gain` sets that against the baseline. Only finding nothing relevant at all is not `ok`.
+    Attributes:
+        metric: The metric that was tuned for.
+        queries: How many queries counted.
+        folds: How many parts the queries are split into for cross-validation.
+        baseline: Plain RRF, with k = 60, equal weights and the default window.
+        trials: Every setting, best first. Of equal ones, plain RRF comes first.
+        cross_validated: The score to expect on new queries. Each query is scored with the setting that the other folds
+            chose.
+        gain: That held-out score against the baseline's.
+        code: The recommended setting as a search call, to paste.
+        notes: What was left out, such as queries that lack a leg.
     """
 
     metric: str
@@ -42,10 +59,12 @@ class Tuning:
 
     @property
     def best(self) -> Trial:
+        """The setting with the highest score. That score is too hopeful, since the same queries chose it."""
         return self.trials[0]
 
     @property
     def ok(self) -> bool:
+        """False only if nothing relevant was found at all."""
         return self.best.score > 0
 
     @property
@@ -60,6 +79,7 @@ class Tuning:
 
     @property
     def verdict(self) -> str:
+        """The advice, as a sentence."""
         figures = (
             f"On held-out queries {self.metric} is {self.cross_validated:.4f} against {self.baseline.score:.4f} for "
             f"plain RRF: {self.gain.mean:+.4f}, {self.gain.confidence:.0%} interval {self.gain.low:+.4f} to "
@@ -70,6 +90,7 @@ class Tuning:
         return f"Keep plain RRF: {'the difference is noise' if self.gain.is_noise else 'tuning does worse'}. {figures}"
 
     def to_dict(self) -> dict[str, Any]:
+        """The same data in a form that JSON can hold."""
         return {
             "ok": self.ok,
             "improved": self.improved,

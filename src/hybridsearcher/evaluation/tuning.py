@@ -40,9 +40,24 @@ def tune(
     windows: Sequence[int] | None = None,
     progress: Progress | None = None,
 ) -> Tuning:
-    """Try every combination of `fusions`, `weights` (one row a trial, in leg order) and `windows` against plain RRF.
+    """Find the fusion, weights and window that score best, and say whether they beat plain RRF by more than noise.
 
-    Each query's legs are fetched once, at the deepest window. `progress` gets (steps done, total).
+    Each query's legs are fetched once, at the deepest window, and every combination is then tried on the client.
+
+    Args:
+        searcher: The index to search.
+        queries: A file of queries, a mapping from id to a `Query` or a text, or a list of those, numbered from 1.
+        qrels: A file of judgements, or each document's grade by query, as in `{"q1": {"doc": 1}}`.
+        k: How many hits of each query are judged.
+        metric: "ndcg", "recall", "mrr" or "map".
+        folds: How many parts the queries are split into for cross-validation.
+        fusions: The methods to try. By default, `RRF` with k of 3, 10, 30, 60 and 120; `Condorcet()`; and, if every leg
+            has scores, min-max with sum and mnz, and z-score with sum.
+        weights: The rows of weights to try. By default, equal ones and every split of 1 into tenths for two legs, or
+            coarser parts for more. A row has one weight for each leg, in the order of the first query that has them
+            all; if none has, text, dense, sparse and then rankings.
+        windows: The windows to try. By default 30, 100 and 200, each at least `k` and at most the engine's cap.
+        progress: Called as `progress(done, total)`.
     """
     judged, grid = judged_queries(queries, qrels), Grid(k, fusions, weights, windows)
     _check(len(judged.queries), metric, folds)
@@ -83,7 +98,13 @@ def tune_runs(
     windows: Sequence[int] | None = None,
     progress: Progress | None = None,
 ) -> Tuning:
-    """`tune` for runs that exist already, by name. Every query in `qrels` counts."""
+    """Tune the fusion of saved runs. Every query in `qrels` counts.
+
+    The other arguments are the same as for an index. See `tune`.
+
+    Args:
+        runs: The runs by name, as `read_run` gives them.
+    """
     if not isinstance(runs, Mapping):
         raise InvalidInputError(f'runs must map a name to each run, as in {{"text": run}}, not {shown(runs)}.')
     grades, grid = as_qrels(qrels), Grid(k, fusions, weights, windows)

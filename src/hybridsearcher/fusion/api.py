@@ -30,8 +30,13 @@ def fuse(
 ) -> list[tuple[IdT, float]]:
     """Fuse ranked lists into one list of (id, score), best first. Equal scores order by id.
 
-    A leg is a sequence of ids, best first, or a mapping from id to a higher-is-better score. Ids are all `str` or all
-    `int`. `kinds` says what each leg's scores are ("bm25", "cosine", "l2", "ip", "sparse"), for an engine's formula.
+    Args:
+        legs: Up to 32 lists. Each is a sequence of ids, best first, or a mapping from id to a higher-is-better score,
+            in which equal scores keep their order. Ids are all `str` or all `int`.
+        fusion: `RRF()`, a `ScoreFusion` or `Condorcet()`.
+        weights: One finite number of at least 0 for each leg; 1 by default. They are not rescaled.
+        limit: How many results to return; by default the whole union of the legs.
+        kinds: What each leg's scores are ("bm25", "cosine", "l2", "ip" or "sparse"), for an engine's own formula.
     """
     if isinstance(legs, Iterator):  # A stream is read no further than it takes to refuse it.
         legs = list(islice(legs, MAX_LEGS + 1))

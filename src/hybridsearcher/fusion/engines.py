@@ -16,7 +16,12 @@ _ELASTICSEARCH_EPSILON = 1e-6
 
 
 def to_lucene_score(kind: ScoreKind | None, scores: Sequence[float]) -> Sequence[float]:
-    """Our scores as the `_score` of OpenSearch and Elasticsearch. Without a kind they are taken to be that already."""
+    """Convert this library's scores to the `_score` of OpenSearch and Elasticsearch.
+
+    Args:
+        kind: What the scores measure. With None, they are left as they are.
+        scores: The scores of one leg.
+    """
     if kind == "cosine":
         return [max((1 + score) / 2, 0.0) for score in scores]
     if kind == "l2":
@@ -27,7 +32,12 @@ def to_lucene_score(kind: ScoreKind | None, scores: Sequence[float]) -> Sequence
 
 
 def from_lucene_score(kind: ScoreKind | None, scores: Sequence[float]) -> Sequence[float]:
-    """The `_score` values of OpenSearch or Elasticsearch as our scores."""
+    """Convert the `_score` values of OpenSearch or Elasticsearch to this library's scores.
+
+    Args:
+        kind: What the scores measure. With None, they are left as they are.
+        scores: The scores of one leg.
+    """
     if kind == "cosine":
         return [2 * score - 1 for score in scores]
     # A distance or product beyond float32 arrives as a score of 0.
@@ -39,7 +49,12 @@ def from_lucene_score(kind: ScoreKind | None, scores: Sequence[float]) -> Sequen
 
 
 def from_milvus_score(kind: ScoreKind | None, scores: Sequence[float]) -> Sequence[float]:
-    """The distances of a Milvus search as our scores: its L2 is squared, and Milvus Lite negates BM25."""
+    """Convert a Milvus search's distances to this library's scores. Its L2 is squared, and Lite negates BM25.
+
+    Args:
+        kind: What the scores measure. With None, they are left as they are.
+        scores: The scores of one leg.
+    """
     if kind == "l2":
         return [0.0 - math.sqrt(max(score, 0.0)) for score in scores]
     if kind == "bm25":

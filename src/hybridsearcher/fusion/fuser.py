@@ -21,7 +21,14 @@ _FLOAT32_ERROR = 2**-22  # Two units in the last place: an engine rounds a score
 def fuse_ranked(
     legs: Sequence[Ranked], fusion: Fusion, weights: Sequence[float], limit: int | None
 ) -> list[tuple[Id, float]]:
-    """The best `limit` documents of the legs' union, as (id, score). Equal scores order by id."""
+    """Fuse legs that are already `Ranked` values, as `fuse` does.
+
+    Args:
+        legs: The ranked lists.
+        fusion: `RRF()`, a `ScoreFusion` or `Condorcet()`.
+        weights: One number for each leg.
+        limit: How many results to return, or None for all.
+    """
     ids, scores = fused_lists(legs, fusion, weights, limit)
     return list(zip(ids, scores, strict=True))
 

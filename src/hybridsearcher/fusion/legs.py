@@ -17,10 +17,12 @@ def first_places(ids: Sequence[Id]) -> Sequence[Id]:
 
 
 class Ranked(NamedTuple):
-    """One leg's result, best first.
+    """One leg's result.
 
-    Scores are higher-is-better: BM25, cosine similarity, inner product, or minus the Euclidean distance.
-    `kind` says which, for the formulas that bend each kind by its own curve.
+    Attributes:
+        ids: The ids, best first.
+        scores: Their higher-is-better scores: BM25, cosine similarity, inner product, or minus the Euclidean distance.
+        kind: Which of those the scores are, for an engine's own formula.
     """
 
     ids: Sequence[Id]
@@ -28,6 +30,11 @@ class Ranked(NamedTuple):
     kind: ScoreKind | None = None
 
     def head(self, depth: int) -> Ranked:
+        """Return the start of the list.
+
+        Args:
+            depth: How many ids to keep.
+        """
         return Ranked(self.ids[:depth], self.scores and self.scores[:depth], self.kind)
 
     def without_repeats(self) -> Ranked:

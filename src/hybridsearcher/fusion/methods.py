@@ -33,7 +33,12 @@ def _one_of(what: str, value: object, choices: Collection[str], spellings: Mappi
 
 @dataclass(frozen=True, slots=True)
 class RRF:
-    """Reciprocal rank fusion: the sum of `weight / (k + rank)`, rank from 1. A whole `k` is kept as an int."""
+    """Reciprocal rank fusion: the sum of `weight / (k + rank)` over the legs, with rank from 1.
+
+    Args:
+        k: A finite number of at least 0. A small one favours a top place in one leg, and a large one favours being
+            found by many. A whole number is kept as an int.
+    """
 
     k: float = 60
 
@@ -42,15 +47,18 @@ class RRF:
         object.__setattr__(self, "k", int(k) if k.is_integer() else k)
 
     def to_dict(self) -> dict[str, Any]:
+        """The same data in a form that JSON can hold."""
         return {"method": "rrf", "k": self.k}
 
 
 @dataclass(frozen=True, slots=True, repr=False)
 class ScoreFusion:
-    """Normalise each leg's scores, then combine them.
+    """Normalise each leg's scores, and then combine them. The class methods give an engine's own formula instead.
 
-    `norm` is "min_max", "l2", "z_score" or "none", and `combine` is "sum", "mnz" or "max".
-    The class methods give an engine's own formula instead, and `formula` then names that engine.
+    Args:
+        norm: "min_max", "l2", "z_score" or "none".
+        combine: "sum", "mnz" or "max".
+        formula: The engine whose formula this is. The class methods set it.
     """
 
     norm: str = "min_max"
@@ -70,7 +78,12 @@ class ScoreFusion:
 
     @classmethod
     def opensearch(cls, norm: str = "min_max", mean: str = "arithmetic") -> ScoreFusion:
-        """The normalization processor: "min_max", "l2" or "z_score", then "arithmetic", "geometric" or "harmonic"."""
+        """The formula of the normalization processor.
+
+        Args:
+            norm: "min_max", "l2" or "z_score".
+            mean: "arithmetic", "geometric" or "harmonic".
+        """
         return cls(norm, mean, formula="opensearch")
 
     @classmethod
@@ -80,10 +93,15 @@ class ScoreFusion:
 
     @classmethod
     def elasticsearch(cls, norm: str = "min_max") -> ScoreFusion:
-        """The linear retriever: "min_max", "l2" or "none", then a weighted sum."""
+        """The formula of the linear retriever, which is a weighted sum of normalised scores.
+
+        Args:
+            norm: "min_max", "l2" or "none".
+        """
         return cls(norm, "sum", formula="elasticsearch")
 
     def to_dict(self) -> dict[str, Any]:
+        """The same data in a form that JSON can hold."""
         formula = {} if self.formula is None else {"formula": self.formula}
         return {"method": "score_fusion", **formula, "norm": self.norm, "combine": self.combine}
 
@@ -101,6 +119,7 @@ class Condorcet:
     """Every pair of documents is put to a weighted vote of the legs; the score is the share of votes won."""
 
     def to_dict(self) -> dict[str, Any]:
+        """The same data in a form that JSON can hold."""
         return {"method": "condorcet"}
 
 
@@ -114,7 +133,11 @@ def formula_of(fusion: ScoreFusion) -> Formula:
 
 
 def fusion_from_dict(data: object) -> Fusion:
-    """The inverse of `to_dict`. Options that are left out take their defaults."""
+    """Read a fusion method from its JSON form.
+
+    Args:
+        data: What `to_dict` gave. Options that are left out take their defaults.
+    """
     if not isinstance(data, Mapping):
         raise InvalidInputError(f'A fusion must be an object such as {{"method": "rrf", "k": 60}}, not {shown(data)}.')
     options = dict(data)

@@ -10,9 +10,13 @@ from hybridsearcher.fusion.legs import Id
 
 
 def order_ties(ids: Sequence[Id], scores: Sequence[float], tolerance: float) -> list[tuple[Id, float]]:
-    """Sort a list that an engine fused by score and then id.
+    """Sort a list that an engine fused, by score and then by id.
 
-    Float32 splits exact ties, so scores within the relative `tolerance` of a tie's highest count as equal to it.
+    Args:
+        ids: The fused ids.
+        scores: Their scores.
+        tolerance: How far below a tie's highest score, relatively, another still counts as equal. Float32 splits exact
+            ties.
     """
     return list(zip(*best_first(dict(zip(ids, scores, strict=True)), None, tolerance), strict=True))
 

@@ -59,6 +59,15 @@ class HybridRetriever:
         top_k: int | None = None,
         query_sparse_embedding: SparseEmbedding | None = None,
     ) -> dict[str, list[Document]]:
+        """Search, and return the documents under the key "documents".
+
+        Args:
+            query: The text to search for.
+            query_embedding: Its vector, from an embedder earlier in the pipeline.
+            filters: Haystack filters, which narrow the retriever's own.
+            top_k: How many documents to return, in place of the retriever's.
+            query_sparse_embedding: The query's sparse vector.
+        """
         return self._bridge.run(self._search(query, query_embedding, query_sparse_embedding, filters, top_k))
 
     @component.output_types(documents=list[Document])
@@ -70,10 +79,12 @@ class HybridRetriever:
         top_k: int | None = None,
         query_sparse_embedding: SparseEmbedding | None = None,
     ) -> dict[str, list[Document]]:
+        """See `run`."""
         search = self._search(query, query_embedding, query_sparse_embedding, filters, top_k)
         return await self._bridge.run_async(search)
 
     def to_dict(self) -> dict[str, Any]:
+        """The component's settings, for saving a pipeline."""
         is_store = isinstance(self._given, HybridDocumentStore)
         return default_to_dict(
             self,
@@ -87,6 +98,11 @@ class HybridRetriever:
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Self:
+        """Make the component from its saved settings.
+
+        Args:
+            data: What `to_dict` gave.
+        """
         given = data["init_parameters"]
         query = Query.from_dict(given["options"])
         options = {name: getattr(query, name) for name in given["options"] if name != "text"}

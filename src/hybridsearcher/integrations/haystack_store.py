@@ -42,65 +42,110 @@ class HybridDocumentStore:
         self._bridge = Bridge(self.docs, text_field, metadata_field, {})
 
     def to_dict(self) -> dict[str, Any]:
+        """The store's settings, for saving a pipeline."""
         names = {name: getattr(self, name) for name in ("text_field", "metadata_field", "vector_field")}
         return default_to_dict(self, docs=saved(self._given), **names)
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Self:
+        """Make the store from its saved settings.
+
+        Args:
+            data: What `to_dict` gave.
+        """
         parameters = {**data["init_parameters"], "docs": Secret.from_dict(dict(data["init_parameters"]["docs"]))}
         return default_from_dict(cls, {**data, "init_parameters": parameters})
 
     def write_documents(self, documents: list[Document], policy: DuplicatePolicy = DuplicatePolicy.NONE) -> int:
-        """How many were written. With no policy, a document replaces the one with its id."""
+        """Store documents, and return how many were written.
+
+        Args:
+            documents: The documents to store.
+            policy: What to do with an id that exists. With none, the new document replaces the old.
+        """
         return self._bridge.run(self._write(documents, policy))
 
     async def write_documents_async(
         self, documents: list[Document], policy: DuplicatePolicy = DuplicatePolicy.NONE
     ) -> int:
+        """See `write_documents`."""
         return await self._bridge.run_async(self._write(documents, policy))
 
     def filter_documents(self, filters: _Filters | None = None) -> list[Document]:
+        """Return the documents that pass the filters.
+
+        Args:
+            filters: Haystack filters.
+        """
         return self._bridge.run(unless_unwritten(self._filter(as_where(self._bridge, filters)), []))
 
     async def filter_documents_async(self, filters: _Filters | None = None) -> list[Document]:
+        """See `filter_documents`."""
         return await self._bridge.run_async(unless_unwritten(self._filter(as_where(self._bridge, filters)), []))
 
     def count_documents(self) -> int:
+        """Count all the documents."""
         return self._bridge.run(self._count(None))
 
     async def count_documents_async(self) -> int:
+        """See `count_documents`."""
         return await self._bridge.run_async(self._count(None))
 
     def count_documents_by_filter(self, filters: _Filters) -> int:
+        """Count the documents that pass the filters.
+
+        Args:
+            filters: Haystack filters.
+        """
         return self._bridge.run(self._count(as_where(self._bridge, filters)))
 
     async def count_documents_by_filter_async(self, filters: _Filters) -> int:
+        """See `count_documents_by_filter`."""
         return await self._bridge.run_async(self._count(as_where(self._bridge, filters)))
 
     def delete_documents(self, document_ids: list[str]) -> None:
+        """Delete documents by id.
+
+        Args:
+            document_ids: The ids to delete.
+        """
         self._bridge.run(unless_unwritten(call(self.docs.delete, document_ids), None))
 
     async def delete_documents_async(self, document_ids: list[str]) -> None:
+        """See `delete_documents`."""
         await self._bridge.run_async(unless_unwritten(call(self.docs.delete, document_ids), None))
 
     def delete_all_documents(self) -> None:
+        """Delete every document, and keep the index."""
         self._bridge.run(self._bridge.clear())
 
     async def delete_all_documents_async(self) -> None:
+        """See `delete_all_documents`."""
         await self._bridge.run_async(self._bridge.clear())
 
     def delete_by_filter(self, filters: _Filters) -> int:
-        """How many passed the filter just before they were deleted."""
+        """Delete the documents that pass the filters, and return how many did so just before.
+
+        Args:
+            filters: Haystack filters.
+        """
         return self._bridge.run(self._delete(self._restricting(filters)))
 
     async def delete_by_filter_async(self, filters: _Filters) -> int:
+        """See `delete_by_filter`."""
         return await self._bridge.run_async(self._delete(self._restricting(filters)))
 
     def update_by_filter(self, filters: _Filters, meta: dict[str, Any]) -> int:
-        """Merge `meta` into that of the documents that pass the filter, and say how many those are."""
+        """Change the metadata of the documents that pass the filters, and return how many those are.
+
+        Args:
+            filters: Haystack filters.
+            meta: The keys to merge into each document's `meta`.
+        """
         return self._bridge.run(unless_unwritten(self._update(self._restricting(filters), meta), 0))
 
     async def update_by_filter_async(self, filters: _Filters, meta: dict[str, Any]) -> int:
+        """See `update_by_filter`."""
         return await self._bridge.run_async(unless_unwritten(self._update(self._restricting(filters), meta), 0))
 
     def _restricting(self, filters: _Filters) -> Filter:

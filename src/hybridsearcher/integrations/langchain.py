@@ -64,9 +64,15 @@ class HybridVectorStore(VectorStore):
         url: str = "memory://",
         filterable: dict[str, Any] | None = None,
     ) -> Self:
-        """Add the texts to the index at `url`, and make that if it is missing.
+        """Add texts to an index, which is created if it is missing, and return a store of it.
 
-        Any metadata key can be filtered. `filterable` gives some of them a type, which their values must then have.
+        Args:
+            texts: The texts to add.
+            embedding: Makes their vectors.
+            metadatas: The metadata of each text. Any key can be filtered.
+            ids: The id of each text.
+            url: The index.
+            filterable: Types for some metadata keys, which their values must then have.
         """
         docs = HybridSearcher(url, embedder=embedding)
         try:
@@ -86,7 +92,11 @@ class HybridVectorStore(VectorStore):
         return store
 
     def as_retriever(self, **kwargs: Any) -> VectorStoreRetriever:
-        """A call's filter narrows the retriever's. Search arguments may also stand outside `search_kwargs`."""
+        """Return a retriever of this store. The filter of a call narrows the retriever's own.
+
+        Args:
+            **kwargs: LangChain's `search_type` and `search_kwargs`. Search arguments may also stand outside the latter.
+        """
         loose = {name: kwargs.pop(name) for name in list(kwargs) if name not in VectorStoreRetriever.model_fields}
         kwargs["search_kwargs"] = _merged(kwargs.get("search_kwargs") or {}, loose)
         return _StoreRetriever(**dict(super().as_retriever(**kwargs)))
@@ -128,7 +138,13 @@ class HybridVectorStore(VectorStore):
         return _documents(await self._bridge.run_async(self._search(None, embedding, k, **kwargs)))
 
     def similarity_search_with_relevance_scores(self, query: str, k: int = 4, **kwargs: Any) -> _Scored:
-        """The hybrid order, with each document's vector similarity from 0 to 1; none is under `score_threshold`."""
+        """Return documents in hybrid order, each with its vector similarity from 0 to 1.
+
+        Args:
+            query: The text to search for.
+            k: The most documents to return.
+            **kwargs: `score_threshold`, `filter`, and other arguments of `search`.
+        """
         return self._bridge.run(self._relevant(query, k, **kwargs))
 
     async def asimilarity_search_with_relevance_scores(self, query: str, k: int = 4, **kwargs: Any) -> _Scored:
@@ -137,7 +153,15 @@ class HybridVectorStore(VectorStore):
     def max_marginal_relevance_search(
         self, query: str, k: int = 4, fetch_k: int = 20, lambda_mult: float = 0.5, **kwargs: Any
     ) -> list[Document]:
-        """A search with `diversity` of 1 - `lambda_mult`, whose legs go `fetch_k` deep."""
+        """Return documents that are relevant and unlike each other.
+
+        Args:
+            query: The text to search for.
+            k: The most documents to return.
+            fetch_k: The window of the legs.
+            lambda_mult: From 0, the most varied, to 1. The search's `diversity` is 1 minus this.
+            **kwargs: `filter`, and other arguments of `search`.
+        """
         return self._bridge.run(self._diverse(query, None, k, fetch_k, lambda_mult, **kwargs))
 
     async def amax_marginal_relevance_search(
@@ -229,7 +253,16 @@ class _StoreRetriever(VectorStoreRetriever):
 
 
 class HybridRetriever(BaseRetriever):
-    """`invoke(text, k=, filter=)` runs one hybrid search. `options` are further arguments of `search`."""
+    """A retriever whose `invoke(text, k=, filter=)` runs one hybrid search.
+
+    Args:
+        docs: A sync or async searcher, a scoped view or a mirror.
+        k: How many documents to return.
+        filter: A filter on metadata keys, which that of a call narrows.
+        text_field: The field that holds `page_content`.
+        metadata_field: The object that holds `metadata`, or None for all the other fields.
+        options: Further arguments of every search, such as `fusion`.
+    """
 
     docs: Any
     k: int = 4

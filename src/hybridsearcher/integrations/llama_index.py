@@ -140,7 +140,12 @@ class HybridVectorStore(BasePydanticVectorStore):
         return await self._bridge.run_async(self._add(nodes))
 
     def query(self, query: VectorStoreQuery, **kwargs: Any) -> VectorStoreQueryResult:
-        """`kwargs`, a retriever's `vector_store_kwargs`, are arguments of `search`; a `where` among them narrows."""
+        """Search for nodes.
+
+        Args:
+            query: LlamaIndex's query.
+            **kwargs: Arguments of `search`, from a retriever's `vector_store_kwargs`. A `where` narrows the store's.
+        """
         return self._bridge.run(self._query(query, **kwargs))
 
     async def aquery(self, query: VectorStoreQuery, **kwargs: Any) -> VectorStoreQueryResult:

@@ -16,7 +16,16 @@ def _by_text_key(values: dict[Id, Any]) -> dict[str, Any]:
 
 @dataclass(kw_only=True)
 class PreflightReport:
-    """A blocker stops the copy. A loss is something that the source does or holds and the target will not."""
+    """What a copy would meet.
+
+    Attributes:
+        blockers: Reasons why the copy will not start.
+        losses: What the source does or holds, and the target will not.
+        notes: Anything else that is worth knowing.
+        documents: How many documents the source has.
+        checked: How many of them were tried.
+        rejected_count: How many the target would refuse.
+    """
 
     blockers: list[str] = field(default_factory=list)
     losses: list[str] = field(default_factory=list)
@@ -35,13 +44,24 @@ class PreflightReport:
         return not self.blockers and not self.rejected_count
 
     def to_dict(self) -> dict[str, Any]:
+        """The same data in a form that JSON can hold."""
         schema = None if self.schema is None else self.schema.to_dict()
         return {"ok": self.ok, **asdict(self), "schema": schema, "rejected": _by_text_key(self.rejected)}
 
 
 @dataclass(kw_only=True)
 class CopyReport:
-    """The counts cover every run that shared the checkpoint."""
+    """What a copy did. The counts cover every run that shared the checkpoint.
+
+    Attributes:
+        written: How many documents were stored.
+        rejected_count: How many were refused.
+        rejected_file: The JSON Lines file of the refused documents, if there are any.
+        resumed: Whether this run went on from a checkpoint.
+        seconds: How long it took.
+        losses: What the source does or holds, and the target will not.
+        notes: Anything else that is worth knowing.
+    """
 
     written: int
     skipped: int
@@ -57,15 +77,26 @@ class CopyReport:
 
     @property
     def ok(self) -> bool:
+        """Whether no document was rejected."""
         return not self.rejected_count
 
     def to_dict(self) -> dict[str, Any]:
+        """The same data in a form that JSON can hold."""
         return {"ok": self.ok, **asdict(self), "rejected": _by_text_key(self.rejected)}
 
 
 @dataclass(kw_only=True)
 class FollowReport:
-    """What one catch-up did."""
+    """What one call of `follow` did.
+
+    Attributes:
+        written: How many documents were stored.
+        deleted: How many were deleted.
+        rejected: The reasons for refused documents, by source id.
+        rejected_file: The JSON Lines file of the refused documents, if there are any.
+        seconds: How long it took.
+        notes: Anything else that is worth knowing.
+    """
 
     written: int
     deleted: int
@@ -78,15 +109,27 @@ class FollowReport:
 
     @property
     def ok(self) -> bool:
+        """Whether no document was rejected."""
         return not self.rejected_count
 
     def to_dict(self) -> dict[str, Any]:
+        """The same data in a form that JSON can hold."""
         return {"ok": self.ok, **asdict(self), "rejected": _by_text_key(self.rejected)}
 
 
 @dataclass(kw_only=True)
 class AuditReport:
-    """What was found, by target id, whether or not it was then repaired."""
+    """What an audit found, by target id, whether or not it was then repaired.
+
+    Attributes:
+        documents: How many documents the source has.
+        counts: The totals of "missing", "extra" and "different" documents.
+        missing: The first 1,000 ids that the target lacks.
+        extra: The first 1,000 that only the target has.
+        different: The first 1,000 whose contents differ.
+        repaired: How many differences were repaired.
+        notes: Anything else that is worth knowing.
+    """
 
     documents: int = 0
     checked: int = 0
@@ -114,6 +157,7 @@ class AuditReport:
 
     @property
     def remaining(self) -> int:
+        """How many differences have not been repaired."""
         return sum(self.counts.values()) - self.repaired
 
     @property
@@ -122,4 +166,5 @@ class AuditReport:
         return not (self.remaining or self.uncompared or self.miscounts or (self.sampled and self.counts["different"]))
 
     def to_dict(self) -> dict[str, Any]:
+        """The same data in a form that JSON can hold."""
         return {"ok": self.ok, **asdict(self), "details": _by_text_key(self.details), "remaining": self.remaining}

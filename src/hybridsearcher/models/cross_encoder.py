@@ -19,9 +19,13 @@ class HasFields(Protocol):
 
 
 class CrossEncoder:
-    """Scores each hit by reading the query and the hit's text together; higher is better.
+    """A scorer for the `rerank` argument of `search`, which reads the query and each hit's text together.
 
-    The text is the hit's `fields` (dotted paths too) joined by spaces: by default, all its top-level strings.
+    Args:
+        name_or_folder: A Hugging Face name, or a folder with ONNX weights.
+        fields: The fields, or dotted paths, that make a hit's text, joined by spaces. By default, all its top-level
+            strings. The search must return them.
+        threads: How many threads the model may use.
     """
 
     def __init__(
@@ -40,6 +44,12 @@ class CrossEncoder:
         return f"CrossEncoder({self.name!r}, fields={self.fields!r})"
 
     def __call__(self, query_text: str, hits: Sequence[HasFields]) -> list[float]:
+        """Return a score for each hit; higher is better.
+
+        Args:
+            query_text: The query.
+            hits: The hits to score.
+        """
         if not hits:
             return []
         texts = [self._text(hit.fields) for hit in hits]

@@ -68,7 +68,11 @@ class OnnxEmbedder:
             raise InvalidInputError(f"The model {self.name} gives one score, not an embedding. Is it a cross-encoder?")
 
     def configured(self, **settings: Any) -> OnnxEmbedder:
-        """An embedder with other settings, named as the constructor names them. It shares what this one has loaded."""
+        """Return an embedder with other settings, which shares what this one has loaded.
+
+        Args:
+            **settings: Named as the constructor names them.
+        """
         if settings.items() <= self.settings.items():
             return self
         if (key := tuple(settings.items())) not in self._variants:
@@ -101,17 +105,30 @@ class OnnxEmbedder:
         return f"OnnxEmbedder({self.name!r})"
 
     def embed_documents(self, texts: Sequence[str]) -> Floats:
-        """A float32 matrix with one row a text. A text longer than the model takes is embedded by its beginning."""
+        """Return a float32 matrix with one row for each text.
+
+        Args:
+            texts: The documents' texts. One that is longer than the model takes is embedded by its beginning.
+        """
         if isinstance(texts, str):
             raise InvalidInputError("embed_documents takes a list of texts, not one text.")
         return self._embed(texts, self.settings["document_prompt"]) if len(texts) else self._embed([""], "")[:0]
 
     def embed_query(self, text: str) -> Floats:
+        """Return the float32 vector of a query.
+
+        Args:
+            text: The query's text.
+        """
         vector: Floats = self.embed_queries([text])[0]
         return vector
 
     def embed_queries(self, texts: Sequence[str]) -> Floats:
-        """As `embed_query`, for one or more texts together."""
+        """Return a float32 matrix with one row for each query.
+
+        Args:
+            texts: The queries' texts; one or more.
+        """
         return self._embed(texts, self.settings["query_prompt"])
 
     def _embed(self, texts: Sequence[str], prompt: str) -> Floats:

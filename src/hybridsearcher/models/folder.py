@@ -31,7 +31,11 @@ _DOWNLOADS = [
 
 
 def stable_name(name_or_folder: ModelName) -> str:
-    """What an index should remember: a hub name as it is, and a folder as an absolute path."""
+    """Return the name by which an index remembers a model: a hub name as it is, or a folder's absolute path.
+
+    Args:
+        name_or_folder: A Hugging Face name, or a folder with ONNX weights.
+    """
     name = os.fspath(name_or_folder)
     if not name.strip():
         raise InvalidInputError("The model name is empty.")

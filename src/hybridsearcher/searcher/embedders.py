@@ -14,9 +14,19 @@ _QUERIES_AT_ONCE = 16
 class Embedder(Protocol):
     """Anything that turns text into vectors, such as a LangChain `Embeddings`."""
 
-    def embed_documents(self, texts: list[str], /) -> Any: ...
+    def embed_documents(self, texts: list[str], /) -> Any:
+        """Return one vector for each text.
 
-    def embed_query(self, text: str, /) -> Any: ...
+        Args:
+            texts: The documents' texts, none of them blank.
+        """
+
+    def embed_query(self, text: str, /) -> Any:
+        """Return the vector of a query.
+
+        Args:
+            text: The query's text.
+        """
 
 
 AnyEmbedder: TypeAlias = Embedder | Callable[[list[str]], Any]

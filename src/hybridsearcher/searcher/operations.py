@@ -84,19 +84,31 @@ class AnySearcher:
 
     @property
     def embedder(self) -> AnyEmbedder | None:
+        """The embedder that this searcher was given, if any."""
         return self._session.embedder
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.url!r}){'' if self._scope is None else '.scoped(...)'}"
 
     def scoped(self, filter: Where) -> Self:
-        """A view on the same connection whose every call carries the filter. Closing a view does nothing."""
+        """Return a view on the same connection that sees only the documents which pass a filter.
+
+        An id outside the view looks absent. Views can be nested. A view refuses `upsert`, `create`, `add_fields` and
+        `drop`, and closing it does nothing.
+
+        Args:
+            filter: The filter that every call of the view carries. An empty one is refused.
+        """
         view = copy.copy(self)
         view._scope = both(self._scope, _restricting("scoped", filter))
         return view
 
     def with_embedder(self, embedder: AnyEmbedder | None) -> Self:
-        """The same searcher with another embedder. They share the connection, so closing either closes both."""
+        """The same searcher with another embedder. They share the connection, so closing either closes both.
+
+        Args:
+            embedder: As for the constructor, or None for no embedder.
+        """
         check_embedder(embedder)
         view = copy.copy(self)
         view._session = copy.copy(self._session)

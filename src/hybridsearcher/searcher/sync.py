@@ -37,16 +37,34 @@ T = TypeVar("T")
 class HybridSearcher(AnySearcher):
     """One index on any engine. It connects on first use, and is safe to share between threads.
 
-    `client` is the caller's own vendor client, which is never closed here. `schema` and `id_field` say what an index
-    made by other software cannot. `timeout` covers a whole call, and each batch of a stream.
+    Use it in a `with` block, or call `close` when you are done.
+
+    Args:
+        url: The engine and the index, such as `"opensearch://localhost:9200/books"`, a folder or `"memory://"`.
+        client: Your own vendor client, for a login that a URL cannot express. The searcher never closes it.
+        schema: The fields of an index that other software made, where the engine cannot describe them.
+        id_field: The field that holds each document's id, if that is not the engine's own key.
+        embedder: Makes vectors from text. It is an `Embedder`, or a function from a list of texts to their vectors.
+        timeout: Seconds for a whole call, and for each batch of a stream.
     """
 
     def create(self, schema: Schema, *, exist_ok: bool = False, engine_options: EngineOptions | None = None) -> None:
-        """Make the index. With `exist_ok`, one that exists is kept if it has these fields."""
+        """Create the index.
+
+        Args:
+            schema: Its fields.
+            exist_ok: Keep an index that already exists, if it has these fields.
+            engine_options: Settings of the index for single engines, by engine name.
+        """
         self._run(self._create(schema, exist_ok, engine_options))
 
     def preview(self, schema: Schema, *, engine_options: EngineOptions | None = None) -> Description:
-        """What `create` would make of this schema, or the error that it would raise. Nothing is written."""
+        """Describe what `create` would make, or raise what it would raise. Nothing is written.
+
+        Args:
+            schema: The fields of the index.
+            engine_options: As for `create`.
+        """
         return self._run(self._preview(schema, engine_options))
 
     def add_fields(self, fields: Mapping[str, Any]) -> None:
@@ -58,14 +76,19 @@ class HybridSearcher(AnySearcher):
         self._run(self._add_fields(fields))
 
     def drop(self, *, missing_ok: bool = False) -> None:
-        """Remove the index and its documents."""
+        """Remove the index and its documents.
+
+        Args:
+            missing_ok: Do nothing if there is no such index, instead of raising `IndexNotFoundError`.
+        """
         self._run(self._drop(missing_ok))
 
     def exists(self) -> bool:
+        """Whether the index exists."""
         return self._run(self._exists())
 
     def describe(self) -> Description:
-        """The engine, the schema, the analysers, and which fusions run natively and why."""
+        """Read the index's engine, schema, limits and capabilities, and which fusions it runs natively."""
         return self._run(self._describe())
 
     def upgrade(self) -> bool:
@@ -78,7 +101,8 @@ class HybridSearcher(AnySearcher):
     def optimize(self) -> None:
         """Merge the index's segments, so that searches are faster, and wait until that is done.
 
-        Call it after a large load or many deletes. Searches and writes may go on during and after it.
+        Call it after a large load or many deletes. Searches and writes may go on during and after it. The timeout
+        applies to each step, not to the whole.
         """
         self._run(self._optimize())
 
@@ -156,7 +180,13 @@ class HybridSearcher(AnySearcher):
         return self._run(self._replace(docs, where, wait, on_error, progress))
 
     def delete(self, ids: Iterable[Id] | None = None, *, where: Where | None = None, wait: bool = True) -> None:
-        """Delete by id, by filter, or those of the ids that pass the filter. Absent ids are no error."""
+        """Delete documents by id, by filter, or by both. An id that does not exist is no error.
+
+        Args:
+            ids: The ids to delete.
+            where: Delete only documents that pass this filter. An empty filter is refused.
+            wait: Whether the next search must see the result.
+        """
         self._run(self._delete(ids, where, wait))
 
     def refresh(self) -> None:
@@ -164,13 +194,22 @@ class HybridSearcher(AnySearcher):
         self._run(self._refresh())
 
     def get(self, ids: Iterable[Id], *, fields: Fields = None, arrays: bool = False) -> list[Document]:
-        """The documents that exist, in the order asked; whole, vectors included, unless `fields` says otherwise.
+        """Read documents by id, in the order asked. Ids that do not exist are left out.
 
-        With `arrays`, a dense vector is a float32 numpy array and not a list.
+        Args:
+            ids: The ids to read.
+            fields: The fields to return; by default all of them, vectors included.
+            arrays: Give each dense vector as a float32 numpy array, which is quicker and an eighth of the size of a
+                list.
         """
         return self._run(self._get(ids, fields, arrays))
 
     def count(self, where: Where | None = None) -> int:
+        """Count documents.
+
+        Args:
+            where: Count only those that pass this filter.
+        """
         return self._run(self._count(where))
 
     def scan(
@@ -181,7 +220,15 @@ class HybridSearcher(AnySearcher):
         cursor: Any = None,
         arrays: bool = False,
     ) -> Scan:
-        """Stream whole documents in no promised order. `fields` and `arrays` are as for `get`."""
+        """Stream whole documents, in no promised order.
+
+        Args:
+            where: Give only those that pass this filter.
+            fields: As for `get`.
+            cursor: The `.cursor` of an earlier scan, to go on after the last document that it gave. It can be saved as
+                JSON.
+            arrays: As for `get`.
+        """
         return Scan(self._session, self._run, self._within(where), fields, cursor, arrays)
 
     def change_mark(self) -> Any:
@@ -204,34 +251,90 @@ class HybridSearcher(AnySearcher):
         return self._run(self._search_dsl(requests))
 
     def resolve_dsl(self, requests: Iterable[GivenRequest]) -> list[DslRequest]:
-        """The requests as (body, parameters), with this cluster's search pipelines written into the bodies.
+        """Write this cluster's search pipelines into request bodies, so that another cluster can run them.
 
-        Another cluster can then run them. `requests` is as for `search_dsl`.
+        Args:
+            requests: As for `search_dsl`. Each comes back as a pair of its body and its URL parameters.
         """
         return self._run(self._resolve_dsl(requests))
 
     def search(self, text: str | Query | None = None, **options: Unpack[QueryOptions]) -> Hits:
-        """One hybrid search. It takes the arguments of `Query`, or a `Query` and any arguments to change in it."""
+        """Run one search, and return a page of hits.
+
+        Each of `text`, `vector` and `sparse` makes a leg, which is one ranked list, and the legs are fused into one
+        order. With no legs, the search browses: every document that passes `where` is a match.
+
+        Args:
+            text: The words to search for. With no `vector` or dense leg they are also embedded, where the index knows
+                how. It may be a `Query` instead, which the other arguments then change.
+            vector: The vector to find the nearest neighbours of.
+            sparse: A sparse vector to search for, as `{dimension: weight}`.
+            legs: Further legs, after those three.
+            where: The filter that every hit passes. It applies to each leg before ranking.
+            fusion: How the legs become one order; `RRF()` by default. A single leg is not fused, and keeps its own
+                scores.
+            window: How many hits each leg contributes. With none, it is 100 or `limit` if that is larger, and pages go
+                on past it to offset 10,000.
+            limit: How many hits the page has; 10 by default.
+            offset: How many hits come before the page.
+            fields: The fields to return; by default all but the vectors. `[]` gives ids and scores alone, and saves a
+                request.
+            explain: Whether to fill each hit's `ranks` and `leg_scores`. The search is then fused on the client.
+            mode: Where to fuse. "auto", the default, may use the engine wherever that equals local fusion; "native"
+                raises instead of falling back; "client" always fuses locally.
+            timeout: Seconds for the whole search, in place of the searcher's.
+            rerank: Called as `rerank(text, hits)`. It gives a score for each hit, which reorders them before paging.
+            rerank_depth: How many hits to rerank; by default as many as the window. The rest keep their fused scores.
+            min_similarity: The `min_score` of the dense leg that `text` or `vector` makes.
+            total: Whether to count all the matches.
+            facets: The fields, or `Facet` values, whose values to count over all the matches.
+            sort: Orders all the matches by these fields, each after "-" for descending. Nulls are last and ties go by
+                id.
+            highlight: The text fields to give snippets of.
+            group_by: Keeps only the best hits of each value of this field. A null is a group by itself.
+            per_group: How many hits a group keeps; 1 by default.
+            diversity: From 0 (off, the default) to 1, how far to prefer hits that are unlike those before them.
+        """
         return self._run(self._search(text, options))
 
     def search_many(self, queries: Iterable[Query | str]) -> list[Hits]:
-        """Many searches in few requests. Each hundred has the shortest timeout among the queries."""
+        """Run many searches in few requests, and return their pages in the same order.
+
+        Args:
+            queries: Each is a `Query` or a text. They are sent by the hundred, with the shortest timeout among them.
+        """
         return self._run(self._search_many(queries))
 
     def search_legs(self, queries: Iterable[Query | str]) -> list[dict[str, Ranked]]:
-        """Each query's legs by name, unfused and without fields."""
+        """Run the legs of each query without fusing them, and return their ids and scores by leg name.
+
+        Args:
+            queries: Each is a `Query` or a text.
+        """
         return self._run(self._search_legs(queries))
 
     def translate(self, text: str | Query | None = None, **options: Unpack[QueryOptions]) -> Translation:
-        """The plan and the requests that `search` would send to rank the legs. It never searches."""
+        """Show the plan and the requests that `search` would send to rank the legs. It never searches.
+
+        Args:
+            text: As for `search`.
+            **options: Any other arguments of `search`.
+        """
         return self._run(self._translate(text, options))
 
     def verify(self, queries: Iterable[Query | str]) -> Verification:
-        """Compare the engine's own fusion with local fusion of the same legs."""
+        """Check the engine's own fusion against local fusion of the same legs.
+
+        An RRF score must agree to 1e-6 of itself. A score fusion gets 1e-6 of its top score, plus what normalising
+        makes of the legs' float32 rounding.
+
+        Args:
+            queries: Each is a `Query` or a text.
+        """
         return self._run(self._verify(queries))
 
     def close(self) -> None:
-        """Release connections and threads. It may be called twice."""
+        """Release connections and threads. It may be called twice, and does nothing on a scoped view."""
         if self._scope is None:
             self._runner.close()
 

@@ -56,11 +56,22 @@ class Suite:
     @pytest.fixture(scope="class")
     @classmethod
     def indexes(cls, url_for: Callable[[str], str]) -> Iterator[Indexes]:
+        """The fixture of the indexes that the tests of one class share.
+
+        Args:
+            url_for: Your fixture, which turns an index name into a URL.
+        """
         with Indexes(cls, url_for) as indexes:
             yield indexes
 
     @pytest.fixture(params=get_args(Interface))
     def kit(self, request: pytest.FixtureRequest, indexes: Indexes) -> Iterator[Kit]:
+        """The fixture that each test takes, once for the sync searcher and once for the async one.
+
+        Args:
+            request: pytest's own fixture.
+            indexes: The shared indexes.
+        """
         test = request.node.originalname
         if reason := self.gaps.get(request.node.name) or self.gaps.get(test):
             request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
@@ -117,7 +128,13 @@ class Indexes(ExitStack):
 
 
 class Kit(ExitStack):
-    """One test's way to the engine, through the sync or the async searcher."""
+    """What one test uses to reach the engine, through the sync or the async searcher. The fixture `kit` makes it.
+
+    Args:
+        indexes: The shared indexes.
+        interface: "sync" or "async".
+        test: The test's name, which seeds `random`.
+    """
 
     def __init__(self, indexes: Indexes, interface: Interface, test: str) -> None:
         super().__init__()
@@ -128,9 +145,20 @@ class Kit(ExitStack):
         self.random = Random(f"{self.suite.seed} {test} {interface}")
 
     def has(self, capability: str) -> bool:
+        """Whether the engine can do something.
+
+        Args:
+            capability: Any name that `lacks` may hold.
+        """
         return capability not in self._indexes.lacks
 
     def expects_native(self, fusion: Fusion, weighted: bool = False) -> bool:
+        """Whether the suite's `native` says that a fusion must run on the engine.
+
+        Args:
+            fusion: The fusion method.
+            weighted: Whether the legs have weights.
+        """
         if isinstance(fusion, RRF):
             needs = {"rrf": True, "rrf_k": fusion != RRF(), "rrf_weights": weighted}
             return all(name in self.suite.native for name, needed in needs.items() if needed)
@@ -142,27 +170,53 @@ class Kit(ExitStack):
         return self.index("corpus", self.corpus.schema, self.corpus.documents)
 
     def index(self, name: str, schema: Schema, documents: Sequence[Document]) -> HybridSearcher:
-        """An index to read only, which every test that gives this name shares."""
+        """Return an index to read only, which is filled on first use.
+
+        Args:
+            name: Every test that gives this name shares the index.
+            schema: Its fields.
+            documents: Its documents.
+        """
         return self._indexes.shared(name, self._interface, schema, documents)
 
     def empty(self, schema: Schema | None = None) -> HybridSearcher:
-        """An empty index to write to, by default with the corpus's schema. Earlier tests may have used it."""
+        """Return an empty index to write to. Earlier tests may have used it.
+
+        Args:
+            schema: Its fields; by default those of the corpus.
+        """
         schema = schema or self.corpus.schema
         searcher = self._indexes.shared(schema, self._interface, schema, [])
         searcher.delete(ids_of(searcher.scan(fields=[])))
         return searcher
 
     def missing(self, embedder: Any = None) -> HybridSearcher:
-        """A searcher whose index does not exist. If the test creates it, it is dropped afterwards."""
+        """A searcher whose index does not exist. If the test creates it, it is dropped afterwards.
+
+        Args:
+            embedder: The searcher's embedder.
+        """
         searcher = self._indexes.open(self._indexes.new_url(), self._interface, self, embedder=embedder)
         self.callback(searcher.drop, missing_ok=True)
         return searcher
 
     def create(self, searcher: HybridSearcher, schema: Schema, *, exist_ok: bool = False) -> None:
+        """Create an index with the suite's `engine_options`.
+
+        Args:
+            searcher: The searcher of the index.
+            schema: Its fields.
+            exist_ok: Keep an index that already exists.
+        """
         searcher.create(schema, exist_ok=exist_ok, engine_options=self.suite.engine_options)
 
     def reopened(self, searcher: HybridSearcher, schema: Schema | None = None) -> HybridSearcher:
-        """A new searcher on the same index, or the same one where an index lives in its searcher."""
+        """A new searcher on the same index, or the same one where an index lives in its searcher.
+
+        Args:
+            searcher: The searcher of the index.
+            schema: The new searcher's `schema=`.
+        """
         if not self.has("reopen"):
             return searcher
         return self._indexes.open(self._indexes.url_of[searcher], self._interface, self, schema=schema)

@@ -47,17 +47,25 @@ def compare(
     excerpts: bool = True,
     progress: Progress | None = None,
 ) -> Comparison:
-    """Run the same queries on two sides, each a searcher or a TREC run, and compare their top `k`.
+    """Run the same queries on two sides, and say how far the hits moved, whether they got worse, and why.
 
-    It fails if mean nDCG falls by more than `max_drop`; if mean overlap is below `min_overlap` where no judgements
-    rule out such a fall; if a leg still finds something for less than `min_overlap` of its queries; or if the new index
-    lacks more than `max_missing` of the old hits. It is inconclusive, and not `ok`, if the old side or the judgements
-    give too little to go by. `new_settings` changes each query on the new side only. `excerpts` reads the start of each
-    hit's text, for `to_html`.
+    The result is inconclusive, and not `ok`, if the old side or the judgements give too little to go by.
 
-    `queries` may be a log of Elasticsearch or OpenSearch request bodies. The comparison is then inconclusive if more
-    than `max_skipped` of them cannot be put to both sides. If the new index holds one document a chunk, `parent_field`
-    names the field with each chunk's old id.
+    Args:
+        old: A searcher, or a TREC run as a file or a mapping.
+        new: The other side, in the same forms.
+        queries: Queries as `evaluate` takes them, or a log of Elasticsearch or OpenSearch request bodies.
+        qrels: Judgements, as `evaluate` takes them. Without them, only the similarity of the hits is measured.
+        k: How many hits of each query count.
+        max_drop: Fail if mean nDCG falls by more than this.
+        min_overlap: Fail if mean overlap is below this, where no judgements rule out a fall. Also fail if a leg still
+            finds something for less than this share of its queries.
+        max_missing: Fail if the new index lacks more than this share of the old hits.
+        max_skipped: The share of a log's requests that may be left out, because one side cannot run them.
+        parent_field: If the new index holds one document for each chunk, the field with the chunk's old id.
+        new_settings: Search options for the new side only, or a function that changes each `Query` for it.
+        excerpts: Whether to read the start of each hit's text, for `to_html`.
+        progress: Called as `progress(done, total)`.
     """
     check_k(k)
     thresholds = Thresholds(max_drop, min_overlap, max_missing, max_skipped)

@@ -95,7 +95,20 @@ class LegChange:
 
 @dataclass(frozen=True, kw_only=True)
 class Figures:
-    """Everything that was measured. `queries` has the worst first."""
+    """Everything that a comparison measured.
+
+    Attributes:
+        old: The old side's name, document count and latency.
+        new: The same for the new side.
+        date: When the comparison ran, in UTC.
+        thresholds: The limits that decide the verdict.
+        differences: How the two set-ups differ, in sentences.
+        is_replay: Whether the queries were a log of requests.
+        queries: Every query with both its rankings, the worst first.
+        qrels: The judgements.
+        remarks: Notes made while the queries ran.
+        excerpts: The start of each hit's text.
+    """
 
     old: SideSummary
     new: SideSummary
@@ -118,6 +131,7 @@ class Figures:
 
     @property
     def has_run(self) -> bool:
+        """Whether either side is a saved run."""
         return self.old.engine is None or self.new.engine is None
 
     @cached_property
@@ -142,6 +156,7 @@ class Figures:
 
     @cached_property
     def rbo(self) -> float | None:
+        """The mean rank-biased overlap, which also sees the order of the hits."""
         return mean_of(query.rbo for query in self.queries)
 
     @cached_property
@@ -160,10 +175,12 @@ class Figures:
 
     @property
     def ndcg(self) -> MetricChange | None:
+        """The change in nDCG, or None without judgements."""
         return self.metrics.get(f"ndcg@{self.k}")
 
     @cached_property
     def legs(self) -> dict[str, LegChange]:
+        """How each leg changed, by name."""
         overlaps: defaultdict[str, list[float | None]] = defaultdict(list)
         for query in self.queries:
             for name, value in query.leg_overlap.items():

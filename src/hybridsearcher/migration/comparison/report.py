@@ -22,10 +22,12 @@ class Comparison(Figures):
 
     @property
     def status(self) -> Status:
+        """ "passed", "failed" or "inconclusive"."""
         return self._verdict.status
 
     @property
     def ok(self) -> bool:
+        """Whether the status is "passed"."""
         return self.status == "passed"
 
     @property
@@ -38,24 +40,29 @@ class Comparison(Figures):
 
     @property
     def headline(self) -> str:
+        """The first sentence of the verdict."""
         return f"{self.status.capitalize()}. {self._verdict.headline}."
 
     @property
     def reasons(self) -> list[str]:
+        """The sentences that explain the headline."""
         return list(self._verdict.reasons)
 
     @property
     def verdict(self) -> str:
+        """The headline with its reasons."""
         return " ".join([self.headline, *self.reasons])
 
     @property
     def notes(self) -> list[str]:
+        """Anything else that is worth knowing."""
         return list(notes(self))
 
     def __repr__(self) -> str:
         return f"<Comparison: {self.verdict}>"
 
     def to_dict(self) -> dict[str, Any]:
+        """The same data in a form that JSON can hold."""
         return {
             "ok": self.ok,
             "status": self.status,
@@ -90,4 +97,5 @@ class Comparison(Figures):
         return render(self, self.status, self.headline, self.reasons, self.notes, list(self.tables()))
 
     def tables(self) -> Iterator[Table]:
+        """The figures as tables, for the terminal and the HTML page."""
         return tables_of(self)

@@ -36,7 +36,7 @@ from hybridsearcher.values import as_id_list
 
 
 class AsyncMirror(MirrorBase[AsyncHybridSearcher]):
-    """`Mirror` for two `AsyncHybridSearcher`s: the same methods, awaited."""
+    """The mirror of two `AsyncHybridSearcher`s, with the same arguments and methods, awaited. See `Mirror`."""
 
     _queue_class = TaskQueue
     _context_method = "__aenter__"
@@ -44,42 +44,52 @@ class AsyncMirror(MirrorBase[AsyncHybridSearcher]):
     async def create(
         self, schema: Schema, *, exist_ok: bool = False, engine_options: EngineOptions | None = None
     ) -> None:
+        """See `Mirror.create`."""
         with self._creating(schema, engine_options) as write:
             await self.primary.create(schema, exist_ok=exist_ok, engine_options=engine_options)
         await self._linger(write)
         await self._ready()
 
     async def preview(self, schema: Schema, *, engine_options: EngineOptions | None = None) -> Description:
+        """See `Mirror.preview`."""
         return await self.primary.preview(schema, engine_options=engine_options)
 
     async def drop(self, *, missing_ok: bool = False) -> None:
+        """See `Mirror.drop`."""
         with self._dropping() as write:
             await self.primary.drop(missing_ok=missing_ok)
         await self._linger(write)
 
     async def exists(self) -> bool:
+        """See `Mirror.exists`."""
         return await self.primary.exists()
 
     async def describe(self) -> Description:
+        """See `Mirror.describe`."""
         return await self.primary.describe()
 
     async def upgrade(self) -> bool:
+        """See `Mirror.upgrade`."""
         return await self.primary.upgrade()
 
     async def optimize(self) -> None:
+        """See `Mirror.optimize`."""
         await self.primary.optimize()
         await self.secondary.optimize()
 
     async def analyze(self, text: str, *, field: str | None = None) -> list[Token]:
+        """See `Mirror.analyze`."""
         return await self.primary.analyze(text, field=field)
 
     async def add_fields(self, fields: Mapping[str, Any]) -> None:
+        """See `Mirror.add_fields`."""
         await self._ready()
         with self._adding(fields) as write:
             await self.primary.add_fields(fields)
         await self._linger(write)
 
     async def embed(self, docs: Sequence[Mapping[str, Any]], field: str) -> list[Any]:
+        """See `Mirror.embed`."""
         return await self.primary.embed(docs, field)
 
     async def upsert(
@@ -91,6 +101,7 @@ class AsyncMirror(MirrorBase[AsyncHybridSearcher]):
         progress: Progress | None = None,
         vectors: Vectors = "auto",
     ) -> WriteResult:
+        """See `Mirror.upsert`."""
         async with self._storing(docs, wait, progress, whole=True) as (_, tracked, acknowledged):
             return await self.primary.upsert(
                 tracked, wait=wait, on_error=on_error, progress=acknowledged, vectors=vectors
@@ -104,6 +115,7 @@ class AsyncMirror(MirrorBase[AsyncHybridSearcher]):
         on_error: OnError = "raise",
         progress: Progress | None = None,
     ) -> WriteResult:
+        """See `Mirror.update`."""
         async with self._storing(changes, wait, progress, whole=False) as (_, tracked, acknowledged):
             return await self.primary.update(tracked, wait=wait, on_error=on_error, progress=acknowledged)
 
@@ -116,12 +128,14 @@ class AsyncMirror(MirrorBase[AsyncHybridSearcher]):
         on_error: OnError = "raise",
         progress: Progress | None = None,
     ) -> ReplaceResult:
+        """See `Mirror.replace`."""
         async with self._storing(docs, wait, progress, whole=False, replacing=True) as (write, tracked, acknowledged):
             if as_filter(where) is not None:  # The primary refuses any other.
                 await self._list(write, None, where)
             return await self.primary.replace(tracked, where=where, wait=wait, on_error=on_error, progress=acknowledged)
 
     async def delete(self, ids: Iterable[Id] | None = None, *, where: Where | None = None, wait: bool = True) -> None:
+        """See `Mirror.delete`."""
         ids = None if ids is None else as_id_list(ids)
         await self._ready()
         with self._deleting(ids, where, wait) as write:
@@ -131,14 +145,17 @@ class AsyncMirror(MirrorBase[AsyncHybridSearcher]):
         await self._linger(write)
 
     async def refresh(self) -> None:
+        """See `Mirror.refresh`."""
         await self.primary.refresh()
         self._relay.refresh(write := Write(broad=False))
         await self._linger(write)
 
     async def get(self, ids: Iterable[Id], *, fields: Fields = None, arrays: bool = False) -> list[Document]:
+        """See `Mirror.get`."""
         return await self.primary.get(ids, fields=fields, arrays=arrays)
 
     async def count(self, where: Where | None = None) -> int:
+        """See `Mirror.count`."""
         return await self.primary.count(where)
 
     def scan(
@@ -149,34 +166,42 @@ class AsyncMirror(MirrorBase[AsyncHybridSearcher]):
         cursor: Any = None,
         arrays: bool = False,
     ) -> AsyncScan:
+        """See `Mirror.scan`."""
         return self.primary.scan(where, fields=fields, cursor=cursor, arrays=arrays)
 
     async def search(self, text: str | Query | None = None, **options: Unpack[QueryOptions]) -> Hits:
+        """See `Mirror.search`."""
         hits = await self.primary.search(text, **options)
         if self._random() < self._share:
             self._shadows.offer(self.scope, text, options, hits.ids)
         return hits
 
     async def search_many(self, queries: Iterable[Query | str]) -> list[Hits]:
+        """See `Mirror.search_many`."""
         queries = as_queries(queries)
         results = await self.primary.search_many(queries)
         self._shadow_some(queries, results)
         return results
 
     async def search_legs(self, queries: Iterable[Query | str]) -> list[dict[str, Ranked]]:
+        """See `Mirror.search_legs`."""
         return await self.primary.search_legs(queries)
 
     async def translate(self, text: str | Query | None = None, **options: Unpack[QueryOptions]) -> Translation:
+        """See `Mirror.translate`."""
         return await self.primary.translate(text, **options)
 
     async def verify(self, queries: Iterable[Query | str]) -> Verification:
+        """See `Mirror.verify`."""
         return await self.primary.verify(queries)
 
     async def flush(self, timeout: float = CLOSE_WAIT) -> MirrorReport:
+        """See `Mirror.flush`."""
         await _finish(self._unfinished(), timeout)
         return self.report()
 
     async def close(self) -> None:
+        """See `Mirror.close`."""
         if self.scope is None:
             await _finish(*self._last_writes())
             self._abandon_writes()

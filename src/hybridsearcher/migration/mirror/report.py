@@ -20,7 +20,19 @@ class Disagreement:
 
 @dataclass(kw_only=True)
 class MirrorReport:
-    """Writes are counted in documents. A delete by filter, a create and a drop each count as one."""
+    """What a mirror has done. Writes are counted in documents; a delete by filter, a create or a drop is one.
+
+    Attributes:
+        mirrored: Writes that both sides took.
+        pending: Writes that are still queued.
+        missed_ids: Ids of the missed writes.
+        last_error: Why the last missed write failed.
+        shadowed: Searches that were compared on both sides.
+        shadows_dropped: Searches that were chosen for shadowing, but not run.
+        shadows_failed: Searches that failed on the secondary.
+        last_shadow_error: Why the last of those failed.
+        worst: The searches whose hits differed most.
+    """
 
     mirrored: int = 0
     missed: int = 0
@@ -42,4 +54,5 @@ class MirrorReport:
         return not self.missed and not self.pending
 
     def to_dict(self) -> dict[str, Any]:
+        """The same data in a form that JSON can hold."""
         return {"ok": self.ok, **asdict(self)}

@@ -86,21 +86,24 @@ class MirrorBase(Generic[SearcherT]):
 
     @property
     def url(self) -> str:
+        """The primary's URL, with its secrets masked."""
         return self.primary.url
 
     @property
     def scope(self) -> Filter | None:
+        """The primary's scope."""
         return self.primary.scope
 
     @property
     def embedder(self) -> AnyEmbedder | None:
+        """The primary's embedder."""
         return self.primary.embedder
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.primary!r}, {self.secondary!r})"
 
     def scoped(self, filter: Where) -> Self:
-        """A view that carries the filter on both sides. Its report has only the calls made through it."""
+        """Return a view with the filter on both sides, and a report of its own. See `HybridSearcher.scoped`."""
         view = copy.copy(self)
         view.primary, view._report = self.primary.scoped(filter), MirrorReport()
         if not self._mapping.route.renames.moves:
@@ -110,6 +113,7 @@ class MirrorBase(Generic[SearcherT]):
         return view
 
     def with_embedder(self, embedder: AnyEmbedder | None) -> Self:
+        """See `HybridSearcher.with_embedder`."""
         raise UnsupportedError("Give each searcher its embedder, and then mirror the two.")
 
     def report(self) -> MirrorReport:

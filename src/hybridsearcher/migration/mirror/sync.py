@@ -35,55 +35,69 @@ from hybridsearcher.values import as_id_list
 
 
 class Mirror(MirrorBase[HybridSearcher]):
-    """A searcher whose `primary` answers, while `secondary` gets the same writes and a `shadow` share of the searches.
+    """A searcher that writes to two indexes, and answers from the first.
 
-    Nothing that happens on the secondary raises: `report()` counts it. A write returns once both have it, or after
-    `patience` seconds with the rest queued. Past `backlog` queued documents, writes to the secondary are missed.
+    It has the methods of `HybridSearcher`. Nothing that happens on the secondary raises: `report` counts it.
+
+    Args:
+        primary: The searcher that answers.
+        secondary: The searcher that gets the same writes, in the same order.
+        shadow: The share of the searches that also run on the secondary, to compare their hits.
+        patience: Seconds that a write waits for the secondary, before it returns with the rest queued.
+        backlog: How many documents may be queued. Past that, writes to the secondary are missed.
+        mapping: How documents change on the way. `Migration.mirror` sets it.
     """
 
     _queue_class = ThreadQueue
     _context_method = "__enter__"
 
     def create(self, schema: Schema, *, exist_ok: bool = False, engine_options: EngineOptions | None = None) -> None:
+        """See `HybridSearcher.create`."""
         with self._creating(schema, engine_options) as write:
             self.primary.create(schema, exist_ok=exist_ok, engine_options=engine_options)
         self._linger(write)
         self._ready()
 
     def preview(self, schema: Schema, *, engine_options: EngineOptions | None = None) -> Description:
+        """See `HybridSearcher.preview`."""
         return self.primary.preview(schema, engine_options=engine_options)
 
     def drop(self, *, missing_ok: bool = False) -> None:
-        """Remove both indexes."""
+        """Remove both indexes. See `HybridSearcher.drop`."""
         with self._dropping() as write:
             self.primary.drop(missing_ok=missing_ok)
         self._linger(write)
 
     def exists(self) -> bool:
+        """See `HybridSearcher.exists`."""
         return self.primary.exists()
 
     def describe(self) -> Description:
+        """See `HybridSearcher.describe`."""
         return self.primary.describe()
 
     def upgrade(self) -> bool:
-        """Upgrade the primary's index."""
+        """Upgrade the primary's index. See `HybridSearcher.upgrade`."""
         return self.primary.upgrade()
 
     def optimize(self) -> None:
-        """Optimize the primary's index and then the secondary's. Mirrored writes go on meanwhile."""
+        """Optimize the primary and then the secondary, while writes go on. See `HybridSearcher.optimize`."""
         self.primary.optimize()
         self.secondary.optimize()
 
     def analyze(self, text: str, *, field: str | None = None) -> list[Token]:
+        """See `HybridSearcher.analyze`."""
         return self.primary.analyze(text, field=field)
 
     def add_fields(self, fields: Mapping[str, Any]) -> None:
+        """See `HybridSearcher.add_fields`."""
         self._ready()
         with self._adding(fields) as write:
             self.primary.add_fields(fields)
         self._linger(write)
 
     def embed(self, docs: Sequence[Mapping[str, Any]], field: str) -> list[Any]:
+        """See `HybridSearcher.embed`."""
         return self.primary.embed(docs, field)
 
     def upsert(
@@ -95,12 +109,14 @@ class Mirror(MirrorBase[HybridSearcher]):
         progress: Progress | None = None,
         vectors: Vectors = "auto",
     ) -> WriteResult:
+        """See `HybridSearcher.upsert`."""
         with self._storing(docs, wait, progress, whole=True) as (_, tracked, acknowledged):
             return self.primary.upsert(tracked, wait=wait, on_error=on_error, progress=acknowledged, vectors=vectors)
 
     def update(
         self, changes: Documents, *, wait: bool = True, on_error: OnError = "raise", progress: Progress | None = None
     ) -> WriteResult:
+        """See `HybridSearcher.update`."""
         with self._storing(changes, wait, progress, whole=False) as (_, tracked, acknowledged):
             return self.primary.update(tracked, wait=wait, on_error=on_error, progress=acknowledged)
 
@@ -113,12 +129,14 @@ class Mirror(MirrorBase[HybridSearcher]):
         on_error: OnError = "raise",
         progress: Progress | None = None,
     ) -> ReplaceResult:
+        """See `HybridSearcher.replace`."""
         with self._storing(docs, wait, progress, whole=False, replacing=True) as (write, tracked, acknowledged):
             if as_filter(where) is not None:  # The primary refuses any other.
                 self._list(write, None, where)
             return self.primary.replace(tracked, where=where, wait=wait, on_error=on_error, progress=acknowledged)
 
     def delete(self, ids: Iterable[Id] | None = None, *, where: Where | None = None, wait: bool = True) -> None:
+        """See `HybridSearcher.delete`."""
         ids = None if ids is None else as_id_list(ids)
         self._ready()
         with self._deleting(ids, where, wait) as write:
@@ -128,14 +146,17 @@ class Mirror(MirrorBase[HybridSearcher]):
         self._linger(write)
 
     def refresh(self) -> None:
+        """See `HybridSearcher.refresh`."""
         self.primary.refresh()
         self._relay.refresh(write := Write(broad=False))
         self._linger(write)
 
     def get(self, ids: Iterable[Id], *, fields: Fields = None, arrays: bool = False) -> list[Document]:
+        """See `HybridSearcher.get`."""
         return self.primary.get(ids, fields=fields, arrays=arrays)
 
     def count(self, where: Where | None = None) -> int:
+        """See `HybridSearcher.count`."""
         return self.primary.count(where)
 
     def scan(
@@ -146,31 +167,41 @@ class Mirror(MirrorBase[HybridSearcher]):
         cursor: Any = None,
         arrays: bool = False,
     ) -> Scan:
+        """See `HybridSearcher.scan`."""
         return self.primary.scan(where, fields=fields, cursor=cursor, arrays=arrays)
 
     def search(self, text: str | Query | None = None, **options: Unpack[QueryOptions]) -> Hits:
+        """See `HybridSearcher.search`."""
         hits = self.primary.search(text, **options)
         if self._random() < self._share:
             self._shadows.offer(self.scope, text, options, hits.ids)
         return hits
 
     def search_many(self, queries: Iterable[Query | str]) -> list[Hits]:
+        """See `HybridSearcher.search_many`."""
         queries = as_queries(queries)
         results = self.primary.search_many(queries)
         self._shadow_some(queries, results)
         return results
 
     def search_legs(self, queries: Iterable[Query | str]) -> list[dict[str, Ranked]]:
+        """See `HybridSearcher.search_legs`."""
         return self.primary.search_legs(queries)
 
     def translate(self, text: str | Query | None = None, **options: Unpack[QueryOptions]) -> Translation:
+        """See `HybridSearcher.translate`."""
         return self.primary.translate(text, **options)
 
     def verify(self, queries: Iterable[Query | str]) -> Verification:
+        """See `HybridSearcher.verify`."""
         return self.primary.verify(queries)
 
     def flush(self, timeout: float = CLOSE_WAIT) -> MirrorReport:
-        """Wait for the writes and shadow searches that are queued now, and report."""
+        """Wait for the writes and shadow searches that are queued now, and return the report.
+
+        Args:
+            timeout: The most seconds to wait.
+        """
         futures.wait(self._unfinished(), timeout)
         return self.report()
 
