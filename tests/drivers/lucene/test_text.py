@@ -1,6 +1,7 @@
 """Text legs beyond the kit: the embedded engine's scores, very long queries, and fields that the engine analyses."""
 
 from random import Random
+from string import ascii_lowercase
 
 import pytest
 
@@ -45,6 +46,7 @@ def test_long_texts_score_as_on_the_embedded_engine(server, searcher, index_name
         docs.drop()
 
 
+@pytest.mark.long
 def test_a_long_text_on_fields_that_the_engine_analyses(server, foreign, searcher):
     sources = {document["id"]: {name: document[name] for name in FIELDS} for document in DOCUMENTS}
     docs = searcher(server.url(foreign(dict.fromkeys(FIELDS, TEXT), sources)))
@@ -104,5 +106,18 @@ def test_a_login_that_may_not_read_the_mapping_gets_the_same_terms(server, searc
             assert scores(told, Text("couch")) == scores(docs, Text("couch")) != {}
             with pytest.raises(UnsupportedError, match="synonyms"):
                 blind.search("couch")
+    finally:
+        docs.drop()
+
+
+def test_a_typo_finds_every_near_word_however_many_there_are(server, searcher, index_name):
+    words = [f"abcdef{one}{two}" for one in ascii_lowercase for two in ascii_lowercase]
+    words += [f"{word[-2:]}cdefgh" for word in words]
+    docs = searcher(server.url(index_name))
+    docs.create(Schema({"body": TextField()}))
+    try:
+        docs.upsert({"id": str(n), "body": word} for n, word in enumerate(words))
+        hits = docs.search(legs=[Text("abcdefgh", typos=True)], total=True, limit=2_000, fields=["body"])
+        assert (hits.total, len(hits), hits[0].fields["body"]) == (len(words), len(words), "abcdefgh")
     finally:
         docs.drop()

@@ -36,6 +36,10 @@ _MULTI_ACTION = re.compile(r"no permissions for \[indices:data/(read/mget|read/m
 _EXPIRED = ("search_context_missing_exception", "No search context found")
 
 
+class ClauseLimitError(InvalidInputError):
+    """The query has more clauses than the engine allows."""
+
+
 class IndexExistsError(InvalidInputError):
     """An index or alias already has the name."""
 
@@ -83,7 +87,7 @@ def error_for(status: int, error: Any, retry_after: float | None = None) -> Hybr
     if status == 400 and _NO_MODULE.search(everything):
         return FusionRefusedError(Refusal("no_fusion_module", f"This cluster has no such fusion ({reason})."))
     if cap := _CLAUSE_CAP.search(everything):  # OpenSearch may give this as a 500.
-        return InvalidInputError(
+        return ClauseLimitError(
             f"The query is past the engine's limit of {int(cap[1]):,} clauses (maxClauseCount). "
             "Each word counts once a field, as does each sparse dimension and each test of a filter."
         )

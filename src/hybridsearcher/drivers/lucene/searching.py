@@ -11,7 +11,9 @@ from functools import cache
 from typing import TypeVar
 
 from hybridsearcher.drivers.contract import IndexChangedError
+from hybridsearcher.drivers.lucene.failures import ClauseLimitError
 from hybridsearcher.drivers.lucene.filters import OPEN_ENDED, clauses, column_for, matching, none_of
+from hybridsearcher.drivers.lucene.fuzzy import has_clauses, without_clauses
 from hybridsearcher.drivers.lucene.http import Http, Json, encode
 from hybridsearcher.drivers.lucene.index import Column, LuceneIndex
 from hybridsearcher.drivers.lucene.multisearch import multi_search
@@ -66,6 +68,10 @@ def replies_to(index: LuceneIndex, bodies: Sequence[Json]) -> Steps[list[Json]]:
     try:
         whole = [_completed(index, body) for body in bodies]
         replies = yield from _send_searches(index, whole)
+    except ClauseLimitError:
+        if not has_clauses(list(bodies)):
+            raise
+        return (yield from replies_to(index, without_clauses(list(bodies))))
     except IndexNotFoundError as error:
         if index.write_alias is None:
             raise

@@ -58,7 +58,9 @@ class _Plan:
         self._index, self._request = index, request
         self._doubts: list[Json] = []
         """Queries for the documents that the engine would count or sort wrongly."""
-        self._facets = [self._values(facet.path, facet.kind) for facet in request.facets]
+        self._facets = [
+            self._values(facet.path, facet.kind, ranged=facet.edges is not None) for facet in request.facets
+        ]
         self.bodies: dict[str, Json] = {}
         if (query := matches_query(index, request.matches, matcher)) is None:
             raise _InexactError
@@ -87,7 +89,7 @@ class _Plan:
     def _source(self) -> Json | bool:
         return source_filter(self._index, self._request.fields or ONLY_IDS)
 
-    def _values(self, path: str, kind: str) -> _Values:
+    def _values(self, path: str, kind: str, *, ranged: bool = False) -> _Values:
         column = self._index.columns.get(path)
         name = exact_field(self._index, path) if column and kind != UNDECLARED else None
         if column is None or name is None or path in self._index.pending:
@@ -114,7 +116,7 @@ class _Plan:
                 return moment if item == "datetime" else moment.date()
 
             return _Values(name, "long" if scale == 1 else "date", encode, decode)
-        if item == "float":
+        if item == "float" and not ranged:
             self._doubts.append({"range": {name: {"gte": -0.0, "lt": 0.0}}})  # To Lucene, -0.0 is less than 0.0.
         if stored_as == "float":
             return _Values(

@@ -8,10 +8,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from hybridsearcher.analysis.compiler import MAX_CLAUSES, MAX_PHRASE_TERMS, MAX_TYPO_WORDS
+from hybridsearcher.analysis.compiler import MAX_CLAUSES, MAX_PHRASE_TERMS, MAX_TYPO_WORDS, TYPO_LETTERS
 from hybridsearcher.analysis.terms import Clause, Fuzzy, TermQuery
 from hybridsearcher.drivers.lucene.columns import TEXT_TYPES
 from hybridsearcher.drivers.lucene.filters import any_of, clauses
+from hybridsearcher.drivers.lucene.fuzzy import AS_CLAUSES
 from hybridsearcher.drivers.lucene.http import Json
 from hybridsearcher.drivers.lucene.index import TERMS, LuceneIndex
 from hybridsearcher.drivers.lucene.legs import options_of
@@ -24,7 +25,7 @@ _WORDS_A_PART = 200
 _EXPANSIONS = 50  # Of each word, at most, by an option such as fuzziness.
 # Never fewer than the standard and CJK analysers make.
 _TOKEN = re.compile(r"[0-9A-Za-z]{1,255}|[^\x00-\x7f]")
-_TYPOS = {"fuzziness": "AUTO:4,8", "fuzzy_rewrite": "constant_score"}
+_TYPOS = {"fuzziness": "AUTO:4,8", "fuzzy_rewrite": AS_CLAUSES}
 
 
 class Part(NamedTuple):
@@ -113,7 +114,18 @@ def _our_side(index: LuceneIndex, leg: TextLeg, terms: TermQuery) -> Side:
     side.required = [any_of(_finders(finders)) for finders in terms.required]
     side.excluded = _finders(terms.excluded)
     side.conditions = sum(map(len, terms.required)) + len(terms.excluded)
+    if terms.bonuses:
+        _tip_over(side, f"{TERMS}.{next(iter(terms.bonuses))}")
     return side
+
+
+def _tip_over(side: Side, name: str) -> None:
+    """A fuzzy query stops in silence at as many terms as the limit on clauses, which Lucene lets a query pass by one.
+
+    With two more clauses, for terms that no text has, such a search fails and is sent again in the slower way.
+    """
+    side.excluded += [{"term": {name: f"\0 {number}"}} for number in range(2)]
+    side.conditions += 2
 
 
 def _rows(counts: Mapping[str, int], *, whole: bool) -> Iterator[tuple[list[str], int]]:
@@ -134,8 +146,7 @@ def _finders(finders: Sequence[Clause]) -> list[Json]:
     for finder in finders:
         name = f"{TERMS}.{finder.path}"
         if isinstance(finder, Fuzzy):
-            # Any other rewrite keeps only the 50 nearest terms.
-            near = {"fuzziness": finder.edits, "prefix_length": finder.fixed, "rewrite": "constant_score"}
+            near = {"fuzziness": finder.edits, "prefix_length": finder.fixed, "rewrite": AS_CLAUSES}
             queries.append({"fuzzy": {name: {"value": finder.term, "transpositions": True, **near}}})
         elif len(finder.terms) == 1:
             queries.append({"term": {name: finder.terms[0]}})
@@ -149,8 +160,9 @@ def _engine_side(index: LuceneIndex, leg: TextLeg) -> Side:
     unfinished = leg.prefix and parsed.ends_in_words and leg.match != "phrase"
     texts = _in_parts(" ".join([*parsed.phrases, parsed.words]))
     words = _words(parsed.words)
-    typed, *untyped = _in_parts(" ".join(words[:MAX_TYPO_WORDS] if leg.typos and leg.match != "phrase" else ())) or [""]
-    side.cut = bool(typed) and (len(words) > MAX_TYPO_WORDS or bool(untyped))
+    # An automaton for a very long word would keep the engine busy for seconds.
+    loose = [word for word in words if len(word) in TYPO_LETTERS] if leg.typos and leg.match != "phrase" else []
+    typed, side.cut = loose[:MAX_TYPO_WORDS], len(loose) > MAX_TYPO_WORDS
     for path in leg.engine_fields:
         _check_searchable(index, path)
         for at, text in enumerate(texts, 1):
@@ -158,8 +170,9 @@ def _engine_side(index: LuceneIndex, leg: TextLeg) -> Side:
             side.parts.append(
                 Part(path, _match(path, text, leg.boosts[path], options, kind), _size(text) * _cost(options))
             )
-        if typed:  # An exact match earns this too, so it ranks first.
-            side.parts.append(Part(path, _match(path, typed, leg.boosts[path], _TYPOS), _size(typed)))
+        for word in typed:  # An exact match earns this too, so it ranks first.
+            near = {"filter": _match(path, word, 1, _TYPOS), "boost": leg.boosts[path]}
+            side.parts.append(Part(path, {"constant_score": near}, _size(word)))
 
     def condition(into: list[Json], text: str, kind: str, extras: Json) -> None:
         size = len(leg.engine_fields) * (1 if kind == "match_phrase" else _size(text))
@@ -180,12 +193,14 @@ def _engine_side(index: LuceneIndex, leg: TextLeg) -> Side:
             side.cut |= bool(rest)
             condition(into, head, "match_phrase", extras)
     for at, word in enumerate(words if leg.match == "all" else (), 1):
-        extras = {"operator": "and", **(_TYPOS if typed and at <= MAX_TYPO_WORDS else {})}
+        extras = {"operator": "and", **(_TYPOS if word in typed else {})}
         extras |= {name: options[name] for name in options.keys() & {"analyzer", "fuzziness"}}
         if unfinished and at == len(words):
             condition(side.required, word, "match_bool_prefix", extras)
         else:
             condition(side.required, word, "match", extras | lenient)
+    if typed:
+        _tip_over(side, leg.engine_fields[0])
     return side
 
 
