@@ -40,7 +40,7 @@ def settings_from_dsl(body: object, schema: Schema | None) -> dict[str, Any]:
     if post_filter is not None:
         facets = [replace(facet, where={} if found.where is None else found.where) for facet in facets]
     limit, offset = max(1, whole("size", request.get("size", 10))), whole("from", request.get("from", 0))
-    settings = {
+    settings: dict[str, Any] = {
         "legs": _with_min_score(context, found.legs, request.get("min_score")) or None,
         "where": every([found.where, post_filter]),
         "fusion": fusion,

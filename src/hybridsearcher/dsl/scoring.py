@@ -157,7 +157,7 @@ def _text(context: Context, name: str, body: Json) -> Scored:
 
 
 def _boosts(context: Context, names: list[Any]) -> dict[str, float]:
-    boosts = {}
+    boosts: dict[str, float] = {}
     for entry in names:
         name, _, boost = str(entry).partition("^")
         paths = [name]

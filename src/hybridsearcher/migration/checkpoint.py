@@ -27,7 +27,7 @@ _TYPES = {
     bool: ("finished", "rescanning", "tracked"),
     list: ("samples",),
 }
-_NEW_IN_FORMAT_2 = {
+_NEW_IN_FORMAT_2: dict[str, Any] = {
     **dict.fromkeys(("source_created", "target_created", "mark", "marked_by", "shared")),
     **dict.fromkeys(("rescanning", "tracked"), False),
     "batches": 0,

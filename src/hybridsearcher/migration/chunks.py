@@ -16,7 +16,7 @@ from hybridsearcher.errors import InvalidInputError, shown
 from hybridsearcher.filters import Filter, Where
 from hybridsearcher.migration.route import Route
 from hybridsearcher.results import Description
-from hybridsearcher.schema import DenseField, Document, Id, ScalarField, Schema
+from hybridsearcher.schema import DenseField, Document, Id, ScalarField, Schema, SparseField
 
 if TYPE_CHECKING:
     from hybridsearcher.searcher import HybridSearcher, Scan
@@ -61,7 +61,7 @@ class Chunks:
         parents = self._parents.describe()
         tree = deepcopy(parents.schema.tree)
         optional = self._inner.with_leaves(
-            lambda path, field: replace(field, required=False) if path in self._inner.vectors else field  # type: ignore[call-arg]
+            lambda _, field: replace(field, required=False) if isinstance(field, DenseField | SparseField) else field
         )
         put_at(tree, self._path, optional.tree)
         # The engine's own account of the nested field no longer holds.

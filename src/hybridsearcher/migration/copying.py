@@ -195,6 +195,6 @@ def transform_changed(route: Route, saved: Checkpoint) -> bool:
     for key, before, after in saved.samples:
         if key in documents and document_digest(documents[key]) == before:
             item = conversion(documents.pop(key))
-            if document_digest(item and item.document) != after:
+            if document_digest(None if item is None else item.document) != after:
                 return True
     return False

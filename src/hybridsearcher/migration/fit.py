@@ -204,7 +204,8 @@ class Fit:
         before, after = source.analyzers.get(old_path), target.analyzers.get(path)
         change = f"{path!r} is analysed by {before} in the source and by {after} in the target."
         ours = "upgrade" in source.capabilities and source.engine not in old.engine_options
-        stock = before == "standard" or (new.language in LANGUAGES and before == LANGUAGES[new.language].stemmer)
+        language = LANGUAGES.get(new.language or "")
+        stock = before == "standard" or (language is not None and before == language.stemmer)
         if old.language != new.language and (ours or not stock):
             report.losses.append(f"{change} Its language changes from {old.language} to {new.language}.")
         elif lost := [name for name in old.analysis_options if getattr(old, name) != getattr(new, name)]:

@@ -98,8 +98,9 @@ def _with_languages(schema: Schema, analyzers: Mapping[str, str]) -> Schema:
     codes = {language.stemmer: code for code, language in LANGUAGES.items()}
 
     def with_language(path: str, field: Field) -> Field:
-        stock = isinstance(field, TextField) and field.language is None and analyzers.get(path, "") in codes
-        return replace(field, language=codes[analyzers[path]]) if stock else field  # type: ignore[call-arg]
+        if isinstance(field, TextField) and field.language is None and analyzers.get(path, "") in codes:
+            return replace(field, language=codes[analyzers[path]])
+        return field
 
     return schema.with_leaves(with_language)
 

@@ -47,7 +47,8 @@ from hybridsearcher.schema import DenseField, EngineOptions, Schema
 from hybridsearcher.values import as_bool, as_str, wrong_type
 
 if TYPE_CHECKING:
-    from hybridsearcher.searcher import AnyEmbedder, AsyncHybridSearcher, HybridSearcher
+    from hybridsearcher.searcher import AnyEmbedder, HybridSearcher
+    from hybridsearcher.searcher.asynchronous import AsyncHybridSearcher
 
 _MOST_WORKERS = 64
 _DOCUMENTS_TRIED = 100

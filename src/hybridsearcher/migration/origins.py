@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from hybridsearcher.errors import InvalidInputError, shown
 from hybridsearcher.migration.renames import without_origin
@@ -57,5 +57,5 @@ def with_new_models(route: Route, schema: Schema, *, given: bool) -> Schema:
 
 
 def _dimensions(model: str | AnyEmbedder) -> int:
-    embedder = load_embedder(model) if isinstance(model, str) else model
+    embedder: Any = load_embedder(model) if isinstance(model, str) else model
     return getattr(embedder, "dim", None) or len(getattr(embedder, "embed_documents", embedder)(["size"])[0])

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from copy import deepcopy
 from dataclasses import replace
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from hybridsearcher.documents import put_at, remove_at, value_at
 from hybridsearcher.errors import InvalidInputError, shown
@@ -18,7 +18,8 @@ _ABSENT = object()
 
 
 def without_origin(field: DenseField) -> DenseField:
-    return replace(field, source=None, model=None, **dict.fromkeys(MODEL_SETTINGS))
+    unset: dict[str, Any] = dict.fromkeys(("source", "model", *MODEL_SETTINGS))
+    return replace(field, **unset)
 
 
 class Renames:

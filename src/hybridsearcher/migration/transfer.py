@@ -69,7 +69,7 @@ class Transfer:
         """Write what a scan of the source with these options gives."""
         route = self._route
         by_id = skip_copied or route.part is not None or self._workers > 1
-        options |= {"fields": []} if by_id else {"arrays": route.arrays}
+        options |= {"fields": [] if by_id else None, "arrays": route.arrays}
         most = self._rate.batch * min(route.part.of if route.part else 1, 20)
 
         def batch_of(documents: list[Document], cursor: Any) -> Batch:
@@ -139,6 +139,7 @@ class Transfer:
         """One `upsert`. Gives whether there was any batch."""
         on_their_way: deque[_Sent] = deque()
         taken = False
+        last: tuple[float, WriteResult] = 0, WriteResult()
 
         def documents() -> Iterator[Document]:
             nonlocal taken
@@ -172,7 +173,6 @@ class Transfer:
                     self._state.batches = batch.number
                     settled(batch)
 
-        last: tuple[float, WriteResult] = 0, WriteResult()
         result = self._route.target.upsert(
             documents(), wait=False, on_error="collect", progress=acknowledged, vectors="given"
         )

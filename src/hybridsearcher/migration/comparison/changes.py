@@ -97,7 +97,7 @@ class QueryChange:
     def to_dict(self) -> dict[str, Any]:
         plain = {each.name: getattr(self, each.name) for each in fields(self)}
         effects = {cause: asdict(effect) for cause, effect in self.effects.items()}
-        counts = self.counts and [change._asdict() for change in self.counts]
+        counts = None if self.counts is None else [change._asdict() for change in self.counts]
         return {**plain, "counts": counts, "effects": effects, "evidence": self.evidence}
 
 

@@ -57,9 +57,10 @@ class Delivery:
         yield from self.described()
         yield partial(self.secondary.delete, ids, wait=False)
 
-    def delete_where(self, ids: list[Id] | None, where: Filter, wait: bool, missed: Outcome) -> Calls:
+    def delete_where(self, ids: list[Id] | None, where: Filter | None, wait: bool, missed: Outcome) -> Calls:
         yield from self.described()
-        yield partial(self.secondary.delete, ids, where=self.mapping.route.renames.filter(where), wait=wait)
+        renamed = None if where is None else self.mapping.route.renames.filter(where)
+        yield partial(self.secondary.delete, ids, where=renamed, wait=wait)
 
     def upsert(self, documents: Mapping[Id, Document], missed: Outcome) -> Calls:
         described = yield from self.described()
