@@ -120,9 +120,9 @@ def as_datetime(what: str, value: object) -> datetime:
 def as_id(value: object, id_type: type[str] | type[int], max_bytes: int = MAX_ID_BYTES) -> Id:
     if id_type is int:
         return as_int("An id of this index", value)
-    if value == "":
+    if not (key := as_str("An id of this index", value, max_bytes)):
         raise InvalidInputError("An id cannot be empty.")
-    return as_str("An id of this index", value, max_bytes)
+    return key
 
 
 def as_id_list(ids: Iterable[Id]) -> list[Id]:

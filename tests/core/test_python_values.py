@@ -148,6 +148,43 @@ def test_a_table_with_empty_cells(docs, table):
     assert found == ROWS and type(found[0]["n"]) is int
 
 
+@pytest.mark.parametrize("key", [pd.NA, np.array([1, 2])])
+def test_an_id_that_cannot_be_compared_is_rejected(docs, key):
+    assert list(docs.upsert([{"id": key}], on_error="collect").rejected) == ["#1"]
+
+
+def test_a_progress_that_is_no_function_is_refused_before_anything_is_written(docs):
+    with pytest.raises(InvalidInputError, match="progress"):
+        docs.upsert([{"id": "a"}], progress=True)
+    assert docs.count() == 0
+
+
+def lengths(texts):
+    return [[len(text), 0] for text in texts]
+
+
+def test_embed_takes_what_a_write_takes():
+    docs = HybridSearcher("memory://", embedder=lengths)
+    docs.create(EMBEDDED)
+    first, second = docs.embed(pd.DataFrame({"name": ["pear", None]}), "v")
+    assert (first.tolist(), second) == ([4, 0], None)
+    for given, field in [(None, "v"), (["pear"], "v"), ([{"name": 5}], "v"), ([], ["v"])]:
+        with pytest.raises(InvalidInputError):
+            docs.embed(given, field)
+
+
+def test_a_copy_that_is_edited_and_written_again_never_brings_its_old_vector_back():
+    docs = HybridSearcher("memory://", embedder=lengths)
+    docs.create(EMBEDDED)
+    docs.upsert([{"id": "a", "name": "pear"}])
+    [copy] = docs.get(["a"])
+    for write, name in [(docs.upsert, "fig"), (docs.upsert, "fig"), (docs.update, "banana"), (docs.upsert, "pear")]:
+        write([copy | {"name": name}])
+        assert docs.get(["a"])[0]["v"] == [len(name), 0]
+    docs.upsert([copy | {"v": [9, 9]}])
+    assert docs.get(["a"])[0]["v"] == [9, 9]
+
+
 def test_a_function_embeds_a_batch_of_queries_in_one_call():
     calls = []
 

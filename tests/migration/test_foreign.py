@@ -6,7 +6,7 @@ import pymysql
 import pytest
 from pymilvus import MilvusClient
 
-from hybridsearcher import DenseField, F, HybridSearcher, InvalidInputError, Query, Schema
+from hybridsearcher import Dense, DenseField, F, HybridSearcher, InvalidInputError, Query, Schema
 from hybridsearcher.drivers.embedded import EmbeddedDriver
 from hybridsearcher.migration import Migration, Mirror, compare, reading
 from tests.migration.samples import Stop, filled, stop
@@ -172,6 +172,7 @@ def test_nested_vectors_become_one_document_a_chunk(foreign, elasticsearch, inde
     )
     assert move.audit().ok and move.audit(sample=5).ok
 
+    assert old.with_embedder(lambda texts: [[7, 2]]).search(legs=[Dense("part", "chunks.vec")], limit=1).ids == ["p#7"]
     knn = {"field": "chunks.vec", "query_vector": [7.2, 0.9], "k": 3, "num_candidates": 50}
     assert compare(old, new, [{"knn": knn, "size": 3}], k=3, parent_field="parent_id").overlap == 1
 

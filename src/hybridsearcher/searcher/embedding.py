@@ -6,19 +6,22 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from hybridsearcher.documents import put_at, remove_at, source_text, value_at
+from hybridsearcher.documents import DocumentChecker, put_at, remove_at, source_text, value_at
 from hybridsearcher.drivers.searches import DenseLeg
 from hybridsearcher.drivers.steps import Call, Compute, NextBatch, Steps
 from hybridsearcher.errors import EmbeddingError, HybridSearchError, InvalidInputError
+from hybridsearcher.limits import Limits
+from hybridsearcher.records import Documents, as_mapping, rows_of
 from hybridsearcher.schema import DenseField, Document, Id
 from hybridsearcher.searcher.binding import BoundQuery
 from hybridsearcher.searcher.embedders import embed_query_texts, embed_texts
 from hybridsearcher.searcher.origins import embedder_for
 from hybridsearcher.searcher.session import Index, Session
-from hybridsearcher.values import as_dense
+from hybridsearcher.values import as_dense, as_str, wrong_type
 
 # Small enough for a model on a slow processor to finish well inside one timeout.
 _TEXTS_A_CALL = 64
+_MOST_OUTDATED = 50_000
 
 
 def embedded_paths(session: Session, index: Index) -> list[str]:
@@ -40,18 +43,30 @@ def embed_queries(session: Session, index: Index, queries: Sequence[BoundQuery])
 
 
 def match_vectors_to_text(
-    fields: Mapping[str, DenseField], documents: Sequence[Document], stored: Mapping[Id, Document]
+    session: Session, fields: Mapping[str, DenseField], documents: Sequence[Document], stored: Mapping[Id, Document]
 ) -> None:
     """Reuse a stored vector whose text is unchanged, and drop one that came back beside another text."""
+    outdated = session.outdated_vectors
     for path, field in fields.items():
         for document in documents:
-            if (old := stored.get(document["id"])) is None or (vector := value_at(old, path)) is None:
+            old = stored.get(document["id"], {})
+            if (vector := value_at(old, path)) is None and not outdated:
                 continue
-            given, unchanged = value_at(document, path), source_text(old, field) == source_text(document, field)
-            if given is None and unchanged:
-                put_at(document, path, vector)
-            elif given is not None and not unchanged and (given == vector).all():
+            text, old_text = source_text(document, field), source_text(old, field)
+            if (given := value_at(document, path)) is not None:
+                key = hash((document["id"], path, given.tobytes()))
+                if vector is not None and (given == vector).all():
+                    if text == old_text:
+                        continue
+                    # The caller's copy keeps this vector, and may be written again once the index no longer has it.
+                    if len(outdated) >= _MOST_OUTDATED:
+                        outdated.clear()
+                    outdated[key] = hash(old_text)
+                elif outdated.get(key, hash(text)) == hash(text):
+                    continue
                 remove_at(document, path)
+            if vector is not None and text == old_text:
+                put_at(document, path, vector)
 
 
 def embed_documents(
@@ -98,15 +113,19 @@ def embed_documents(
     return unusable
 
 
-def vectors_of(session: Session, documents: Sequence[Mapping[str, Any]], path: str, index: Index) -> Steps[list[Any]]:
+def vectors_of(session: Session, documents: Documents, path: str, index: Index) -> Steps[list[Any]]:
     """What a write of these documents would store in the field, if they brought no vector."""
-    field = index.schema.leaf(path)
+    field = index.schema.leaf(as_str("The field", path))
     if not isinstance(field, DenseField) or not field.is_embedded(session.embedder):
         raise InvalidInputError(f"{path!r} is not a vector with a source and a model or an embedder.")
-    texts: list[Document] = [{"id": at} for at in range(len(documents))]
-    for text, document in zip(texts, documents, strict=True):
+    check, texts = DocumentChecker(index.schema, Limits(), partial=True), []
+    for at, given in enumerate(rows_of(documents)):
+        if (document := as_mapping(given)) is None:
+            raise wrong_type("A document", "a dict", given)
+        text: Document = {"id": index.schema.id_type(at)}
         for name in field.source or ():
             put_at(text, name, value_at(document, name))
+        texts.append(check(text))
     failures: list[EmbeddingError] = []
     yield from embed_documents(session, index, {path: field}, texts, failures, stop=True)
     if failures:

@@ -61,7 +61,7 @@ def _prepare_and_start(
     bound = [bind_query(session, index, scope, query) for query in queries]
     for query in bound:
         for leg, _ in query.unembedded:
-            leg.vector = packed([1.0] * index.dense[leg.path].dim)  # Enough to plan with.
+            leg.vector = packed([1.0] * index.searchable_dense[leg.path].dim)  # Enough to plan with.
     searches = [Search(query, plan_search(session, index, query)) for query in bound]
     early = [one for one in searches if one.bound.unembedded and one.plan.mode == "client" and one.bound.ranks]
     yield from gather([embed_queries(session, index, bound), *([fetch_early(session, index, early)] if early else [])])

@@ -110,7 +110,7 @@ class Update(Writing):
         for change, document in zip(changes, documents, strict=True):
             if value_at(change.fields, path) is None:
                 remove_at(document, path)
-        match_vectors_to_text(field, documents, stored)
+        match_vectors_to_text(self._session, field, documents, stored)
         unusable = yield from embed_documents(
             self._session, self._index, field, documents, self._failures, stop=self._stops
         )
@@ -136,4 +136,8 @@ def _depends_on(index: Index, scoped: set[str], fields: Document) -> set[str]:
 
 
 def _touches_vector(index: Index, path: str, fields: Document) -> bool:
-    return any(sets(fields, name) for name in (path, *(index.derived[path].source or ())))
+    """Whether the patch gives the vector or changes its text. To clear an optional one needs no more than that."""
+    field = index.derived[path]
+    if any(sets(fields, name) for name in field.source or ()):
+        return True
+    return sets(fields, path) and (field.required or value_at(fields, path) is not None)

@@ -30,7 +30,7 @@ from hybridsearcher.records import as_mapping, rows_of
 from hybridsearcher.results import OnError, Progress, WriteResult
 from hybridsearcher.schema import Document, Id
 from hybridsearcher.searcher.session import Index, Session
-from hybridsearcher.values import as_json
+from hybridsearcher.values import as_json, wrong_type
 
 Item = TypeVar("Item", Document, Change)
 
@@ -71,6 +71,8 @@ class Writing(ABC):
         self._documents = rows_of(documents)
         if on_error not in ("raise", "collect"):
             raise InvalidInputError(f'on_error is "raise" or "collect", not {shown(on_error)}.')
+        if progress is not None and not callable(progress):
+            raise wrong_type("progress", "a function of a count and the result so far", progress)
         self._session, self._scope, self._wait, self._progress = session, scope, wait, progress
         self._stops = on_error == "raise"
         # A short list is no stream: describing the index, writing and refreshing share the call's one deadline.

@@ -137,6 +137,8 @@ class Changes(Suite):
                 docs.update([{"id": "other", "body": " "}])
                 assert docs.get(["other"])[0].get("v") is None
                 assert "other" not in docs.search(legs=[Dense([0, 1])]).ids
+                docs.update([{"id": "c1", "v": None}])
+                assert sorted(docs.search(legs=[Dense([0, 1])]).ids) == ["c0", "c2"]
 
     def test_a_replace_that_is_refused_deletes_nothing(self, kit: Kit) -> None:
         docs, old = kit.empty(SHOP), [item("a"), item("b"), item("z", team="blue")]
