@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import unicodedata
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import islice
 from operator import add, itemgetter
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 from hybridsearcher.analysis.cache import Cache
 from hybridsearcher.analysis.digest import digest
 from hybridsearcher.analysis.languages import LANGUAGES
+from hybridsearcher.analysis.words import Speller, patterns
 from hybridsearcher.errors import InvalidInputError, UnsupportedError, shown
 from hybridsearcher.schema import Schema, TextField
-
-if TYPE_CHECKING:
-    from hybridsearcher.analysis.words import Speller
 
 VERSION = 1
 """Terms are a stored format. Any change to the terms of any text needs a new version."""
@@ -31,6 +29,7 @@ stem: BM25 counts these terms too, and lengths must stay in proportion."""
 PREFIX = "^^^"
 SYNONYM = "==="
 MAX_PREFIX = 32
+_SHORT_WORD = 64
 _ASCII_IN_PIECES = "'+#_-./:@\\"
 """The ASCII characters, besides letters and digits, that can be inside a word or an identifier."""
 
@@ -107,11 +106,11 @@ class Analyzer:
                 f"hybridsearcher cannot analyse the language {shown(language)}. "
                 f"Leave it out for plain words, or use one of: {', '.join(LANGUAGES)}."
             )
-        self._language, self._fold_accents = language, fold_accents
+        self._speller = Speller(language, fold_accents)
         self.prefixes = prefixes
         self.stems = language is not None and LANGUAGES[language].stemmer is not None
-        self._spellings = Cache[str, str](lambda word: self._speller.spelling(word))
-        self._stems = Cache[str, str](lambda spelling: self._speller.stem(spelling))
+        self._spellings = Cache(self._speller.spelling)
+        self._stems = Cache(self._speller.stem)
         self._chunks = Cache(self._chunk)
         # Lower case makes fewer distinct chunks, but the Turkish "I" is not the capital of "i".
         self._spacing = bytes(_spaced(byte, keep="I" if language == "tr" else "") for byte in range(256))
@@ -127,13 +126,6 @@ class Analyzer:
             "prefixes" if prefixes else None,
         ]
         self.name = ", ".join(filter(None, [f"hybridsearcher {VERSION}", *settings]))
-
-    @cached_property
-    def _speller(self) -> Speller:
-        # Its libraries and patterns take time to load, which a program that only counts or scans need not spend.
-        from hybridsearcher.analysis.words import Speller
-
-        return Speller(self._language, self._fold_accents)
 
     def terms(self, value: TextValue, *, typos: bool = True) -> str:
         """Return what an engine stores for a field's value: the terms of its words in order, then the extra terms.
@@ -153,7 +145,7 @@ class Analyzer:
         return (words + extras)[:-1]
 
     def spaced(self, value: TextValue) -> bytes:
-        """Return a value in UTF-8, with a space wherever an ASCII character ends a word. `chunk` analyses each piece.
+        """Return a value in UTF-8, with a space wherever an ASCII character ends a word. `chunks` analyses each piece.
 
         Args:
             value: A text, or a list of texts.
@@ -162,13 +154,16 @@ class Analyzer:
             return value.encode().translate(self._spacing)
         return f" {GAP} ".encode().join(map(self.spaced, value or ()))
 
-    def chunk(self, text: bytes) -> Chunk:
-        """Return the terms of one piece of a value, except synonyms, which may span several pieces.
+    def chunks(self, texts: Iterable[bytes]) -> tuple[list[str], list[str]]:
+        """Return the words and the extra terms of each piece of a value, with a space after every term.
+
+        Synonyms are left out, since they may span several pieces.
 
         Args:
-            text: What lies between two spaces of `spaced`.
+            texts: Each lies between two spaces of `spaced`.
         """
-        return self._chunks[text]
+        chunks = list(map(self._chunks.__getitem__, texts))
+        return list(map(_WORDS, chunks)), list(map(_EXTRAS, chunks))
 
     def scored(self, text: str) -> list[str]:
         """The terms of a plain query on a field without synonyms.
@@ -188,10 +183,9 @@ class Analyzer:
         return list(islice(self._words(text), most))
 
     def _words(self, text: str) -> Iterator[Word]:
-        speller = self._speller
-        for piece in speller.piece.finditer(text):
+        for piece in patterns().PIECE.finditer(text):
             unspaced, before = piece.lastindex == 1, ""
-            for part in (speller.character if unspaced else speller.part).finditer(text, *piece.span()):
+            for part in (patterns().CHARACTER if unspaced else patterns().PART).finditer(text, *piece.span()):
                 if spelling := self._spellings[part[0]]:
                     pair = (before + spelling if unspaced else _pair(before, spelling)) if before else None
                     term = spelling if unspaced else self._stems[spelling]
@@ -232,17 +226,19 @@ class Analyzer:
         return list(found.values())
 
     def _chunk(self, data: bytes) -> Chunk:
-        text, speller = data.decode(), self._speller
-        if data.isalnum() and not self.prefixes and speller.spelling(text) == text:  # Most are one plain word.
-            spaced = f"{speller.stem(text)} "
+        text = data.decode()
+        # Most are one short word of ASCII in lower case, which is spelt as it is.
+        if data.isalnum() and len(data) <= _SHORT_WORD and "I" not in text and not self.prefixes:
+            spaced = f"{self._speller.stem(text) if self.stems else text} "
             return Chunk(spaced, f"{SPELLING}{text} " if self.stems else "", "", spaced)
         if text == GAP:
             return Chunk(f"{GAP} ", "", "", "")
+        speller = self._speller
         words: list[str] = []
         extras: list[str] = []
         spellings: list[str] = []
         scored: list[str] = []
-        for run, joined in speller.piece.findall(text):
+        for run, joined in patterns().PIECE.findall(text):
             if run:
                 characters = self._characters(run)
                 pairs = list(map(add, characters, characters[1:]))
@@ -251,7 +247,7 @@ class Analyzer:
                 scored += pairs or characters
                 continue
             before = ""
-            for part in [joined] if joined.isalnum() else speller.part.findall(joined):
+            for part in [joined] if joined.isalnum() else patterns().PART.findall(joined):
                 if spelling := speller.spelling(part):
                     term = speller.stem(spelling)
                     words.append(term)
@@ -268,9 +264,9 @@ class Analyzer:
         return Chunk(spaced, lean + _joined(spellings), lean, spaced if scored == words else _joined(scored))
 
     def _characters(self, run: str) -> Sequence[str]:
-        if not self._speller.mark.search(run) and unicodedata.is_normalized("NFKC", run) and "\u115f" not in run:
+        if not patterns().MARKED.search(run) and unicodedata.is_normalized("NFKC", run) and "\u115f" not in run:
             return run  # These scripts have no case, so only the invisible Hangul filler would change.
-        return list(filter(None, map(self._spellings.__getitem__, self._speller.character.findall(run))))
+        return list(filter(None, map(self._spellings.__getitem__, patterns().CHARACTER.findall(run))))
 
     def _add_group(self, group: Sequence[str]) -> None:
         members = set()

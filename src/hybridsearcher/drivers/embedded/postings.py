@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from array import array
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from itertools import count, islice, repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -77,13 +78,20 @@ class _Builder:
         self._lengths: list[int] = []
         self._chunks: list[tuple[NDArray[Any], NDArray[Any], NDArray[np.int32], NDArray[np.float32]]] = []
 
-    def _keys(self, numbers: NDArray[Any], sizes: Sequence[int] | NDArray[np.intp]) -> Any:
-        first = len(self._lengths)
-        return numbers.astype(np.uint64) << 32 | np.repeat(np.arange(first, first + len(sizes), dtype=np.uint64), sizes)
+    def _keys(self, numbers: NDArray[Any], sizes: Sequence[int] | NDArray[np.intp], most: int) -> Any:
+        """Each number, which is below `most`, above its document's place in the chunk. Narrow keys sort faster."""
+        bits = len(sizes).bit_length()
+        kind = np.uint32 if most << bits <= 2**32 else np.uint64
+        keys = np.left_shift(numbers, bits, dtype=kind)
+        keys |= np.repeat(np.arange(len(sizes), dtype=kind), sizes)
+        return keys
 
-    def _add_chunk(self, keys: NDArray[np.uint64], values: NDArray[Any], lengths: Sequence[int]) -> None:
-        numbers, sizes = _runs(keys >> 32)
-        self._chunks.append((numbers.astype(np.int64), sizes, keys.astype(np.int32), values.astype(np.float32)))
+    def _add_chunk(self, keys: NDArray[Any], values: NDArray[Any], lengths: Sequence[int]) -> None:
+        bits = len(lengths).bit_length()
+        numbers, sizes = _runs(keys >> bits)
+        slots = (keys & 2**bits - 1).astype(np.int32)
+        slots += len(self._lengths)
+        self._chunks.append((numbers.astype(np.int64), sizes, slots, values.astype(np.float32)))
         self._lengths += lengths
 
     def _finish(
@@ -108,7 +116,7 @@ class TextBuilder(_Builder):
     def __init__(self, analyzer: Analyzer) -> None:
         super().__init__()
         self._analyzer = analyzer
-        self._numbers = _Numbers()
+        self._numbers: dict[str, int] = defaultdict(count().__next__)
         self._known = _Chunks(analyzer, self._numbers)
         self._sequences: list[NDArray[np.uint32]] = [np.empty(0, np.uint32)]
         self._sizes: list[NDArray[np.intp]] = [np.zeros(1, np.intp)]
@@ -116,10 +124,12 @@ class TextBuilder(_Builder):
     def add(self, values: Sequence[TextValue]) -> None:
         if len(self._known.extras.numbers) > _MANY_TERMS:  # In text without spaces, few chunks come twice.
             self._known = _Chunks(self._analyzer, self._numbers)
-        chunks, sizes = number_words(list(map(self._known.spaced, values)), self._known.__getitem__)
+        chunks, sizes = self._known.of(values)
         words, word_sizes = self._known.words.of(chunks, sizes)
         extras, extra_sizes = self._known.extras.of(chunks, sizes)
-        keys = np.concatenate([self._keys(words, word_sizes), self._keys(extras, extra_sizes)])
+        keys = self._keys(words, word_sizes, len(self._numbers))
+        if len(extras):
+            keys = np.concatenate([keys, self._keys(extras, extra_sizes, len(self._numbers))])
         keys.sort()
         self._add_chunk(*_runs(keys), (word_sizes + extra_sizes).tolist())
         self._sequences.append(words)
@@ -138,7 +148,7 @@ class SparseBuilder(_Builder):
     def add(self, vectors: Sequence[bytes]) -> None:
         pairs = np.frombuffer(b"".join(vectors), SPARSE)
         sizes = [len(vector) // SPARSE.itemsize for vector in vectors]
-        keys = self._keys(pairs["dimension"], sizes)
+        keys = self._keys(pairs["dimension"], sizes, 2**32)
         order = np.argsort(keys)
         self._add_chunk(keys[order], pairs["weight"][order], sizes)
 
@@ -149,52 +159,52 @@ class SparseBuilder(_Builder):
         return self._finish(dimensions.tolist(), places, np.empty(0, np.uint8), np.empty(0, np.int64))
 
 
-class _Numbers(dict[str, int]):
-    def __missing__(self, term: str) -> int:
-        self[term] = number = len(self)
-        return number
-
-
 class _Lists:
     """A list of term numbers for each chunk."""
 
     def __init__(self) -> None:
-        self.numbers, self.starts = array("I"), array("q", [0])
+        self.numbers, self.lengths = np.empty(0, np.uint32), np.empty(0, np.intp)
+
+    def extend(self, lists: Sequence[str], number_of: Callable[[str], int]) -> None:
+        """In each list, every term is followed by a space."""
+        terms = "".join(lists).split()
+        self.numbers = np.append(self.numbers, np.fromiter(map(number_of, terms), np.uint32, len(terms)))
+        self.lengths = np.append(self.lengths, np.fromiter(map(str.count, lists, repeat(" ")), np.intp, len(lists)))
 
     def of(self, chunks: NDArray[np.uint32], sizes: NDArray[np.intp]) -> tuple[NDArray[np.uint32], NDArray[np.intp]]:
         """The lists of these chunks in a row, and their total length for each text, which has `sizes` chunks."""
-        if not self.numbers:
+        if not len(self.numbers):
             return np.empty(0, np.uint32), np.zeros_like(sizes)
-        numbers, starts = np.array(self.numbers, np.uint32), np.array(self.starts, np.int64)
-        lengths = np.diff(starts)
-        if (lengths == 1).all():
-            return numbers.take(chunks), sizes
-        lengths = lengths.take(chunks)
+        if (self.lengths == 1).all():
+            return self.numbers.take(chunks), sizes
+        starts, lengths = self.lengths.cumsum() - self.lengths, self.lengths.take(chunks)
         before = np.concatenate([[0], lengths.cumsum()])
         used = lengths.nonzero()[0]
-        found = numbers.take(_ranges(starts.take(chunks.take(used)), lengths.take(used)))
+        found = self.numbers.take(_ranges(starts.take(chunks.take(used)), lengths.take(used)))
         return found, np.diff(before[sizes.cumsum()], prepend=0)
 
 
-class _Chunks(dict[bytes, int]):
+class _Chunks:
     """Numbers each distinct stretch of text between spaces, and analyses it once."""
 
-    def __init__(self, analyzer: Analyzer, numbers: _Numbers) -> None:
-        self._analyzer, self._number = analyzer, numbers.__getitem__
+    def __init__(self, analyzer: Analyzer, numbers: dict[str, int]) -> None:
+        self._analyzer, self._number_of = analyzer, numbers.__getitem__
+        self._known: dict[bytes, int] = defaultdict(count().__next__)
         self.words, self.extras = _Lists(), _Lists()
 
-    def spaced(self, value: TextValue) -> bytes:
+    def of(self, values: Sequence[TextValue]) -> tuple[NDArray[np.uint32], NDArray[np.intp]]:
+        """The numbers of the values' chunks, and how many each value has."""
+        analyzer, before = self._analyzer, len(self._known)
         # A synonym can span chunks, so such a field is analysed whole, and each of its terms is a chunk.
-        return self._analyzer.terms(value).encode() if self._analyzer.groups else self._analyzer.spaced(value)
-
-    def __missing__(self, text: bytes) -> int:
-        words, extras = (text.decode(), "") if self._analyzer.groups else self._analyzer.chunk(text)[:2]
-        for lists, terms in ((self.words, words), (self.extras, extras)):
-            if terms:
-                lists.numbers.extend(map(self._number, terms.split()))
-            lists.starts.append(len(lists.numbers))
-        self[text] = number = len(self)
-        return number
+        texts = map(str.encode, map(analyzer.terms, values)) if analyzer.groups else map(analyzer.spaced, values)
+        found = number_words(list(texts), self._known.__getitem__)
+        new = list(islice(reversed(self._known), len(self._known) - before))[::-1]
+        words, extras = (
+            ([f"{text.decode()} " for text in new], [""] * len(new)) if analyzer.groups else analyzer.chunks(new)
+        )
+        self.words.extend(words, self._number_of)
+        self.extras.extend(extras, self._number_of)
+        return found
 
 
 def _ranges(starts: NDArray[Any], sizes: NDArray[Any]) -> NDArray[np.int64]:
