@@ -43,9 +43,12 @@ jobs:
           - { server: elasticsearch, version: 9.2.6, licence: basic }
           - server: milvus_server
           - server: doris
+          - { server: postgresql, version: "14" }
+          - { server: postgresql, version: "18" }
     env:
       HYBRIDSEARCHER_TEST_CONTAINERS: ${{ matrix.server }}
-      ELASTICSEARCH_VERSION: ${{ matrix.version }}
+      ELASTICSEARCH_VERSION: ${{ matrix.server == 'elasticsearch' && matrix.version || '' }}
+      POSTGRESQL_VERSION: ${{ matrix.server == 'postgresql' && matrix.version || '' }}
       ELASTICSEARCH_LICENCE: ${{ matrix.licence }}
     steps:
       - uses: actions/checkout@v4

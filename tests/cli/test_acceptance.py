@@ -20,6 +20,7 @@ NATIVE_QUERIES = {
     "elasticsearch": 0,  # Its own RRF needs a paid licence.
     "milvus_lite": 225,
     "doris": 225,  # The stand-in, unless a real server is given.
+    "postgresql": 225,
 }
 SLOW = {"opensearch3", "milvus_lite", "doris"}
 

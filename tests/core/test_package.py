@@ -34,6 +34,7 @@ def test_importing_loads_no_dependency():
         ("opensearchpy", "opensearch:///docs", "opensearch"),
         ("elasticsearch", "elasticsearch:///docs", "elasticsearch"),
         ("pymilvus", "milvus://localhost:1/docs", "milvus"),
+        ("psycopg", "postgresql://localhost:1/db/docs", "postgresql"),
         ("pymysql", "doris://localhost:1/db/docs", "doris"),
     ],
 )
@@ -101,5 +102,5 @@ def test_what_builds_on_the_searcher_sees_only_its_public_face(package):
 def test_the_core_names_no_engine():
     core = [path for folder in (".", "searcher", "drivers", "migration") for path in (ROOT / folder).glob("*.py")]
     # An example URL in a message is the only exception.
-    engine = re.compile(r"(opensearch|elasticsearch|milvus|doris)(?!://)", re.IGNORECASE)
+    engine = re.compile(r"(opensearch|elasticsearch|milvus|doris|postgres)(?!://)", re.IGNORECASE)
     assert [path.name for path in core if engine.search(path.read_text(encoding="utf-8"))] == []

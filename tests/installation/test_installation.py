@@ -16,7 +16,13 @@ CHECKOUT = Path(__file__).parents[2]
 EXTRAS = list(
     tomllib.loads((CHECKOUT / "pyproject.toml").read_text(encoding="utf-8"))["project"]["optional-dependencies"]
 )
-SERVERS = {"opensearch": "opensearch2", "elasticsearch": "elasticsearch", "milvus": "milvus_server", "doris": "doris"}
+SERVERS = {
+    "opensearch": "opensearch2",
+    "elasticsearch": "elasticsearch",
+    "milvus": "milvus_server",
+    "doris": "doris",
+    "postgresql": "postgresql",
+}
 
 
 def run(*command, cwd):

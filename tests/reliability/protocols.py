@@ -38,6 +38,25 @@ class MySql(Http):
         return len(payload).to_bytes(3, "little") + b"\x01" + payload, b""
 
 
+class Postgres(Http):
+    def __init__(self):
+        self._greeted = False
+
+    async def from_client(self, reader):
+        """A request is a simple query, or a pipeline up to its Sync."""
+        messages = b""
+        while True:
+            kind = await reader.readexactly(1) if self._greeted else b""
+            self._greeted, size = True, await reader.readexactly(4)
+            messages += kind + size + await reader.readexactly(int.from_bytes(size) - 4)
+            if kind not in (b"P", b"B", b"D", b"E"):
+                return messages, kind in (b"Q", b"S")
+
+    def refusal(self, request, status, retry_after):
+        fields = b"SFATAL\0C%b\0Minjected\0\0" % (b"53300" if status == 429 else b"57P03")
+        return b"E" + (len(fields) + 4).to_bytes(4) + fields, b"X\0\0\0\4"
+
+
 class Grpc:
     DATA, HEADERS, RST_STREAM = 0, 1, 3
 
@@ -75,4 +94,4 @@ class Grpc:
         return len(payload).to_bytes(3) + bytes([kind, flags]) + stream + payload
 
 
-BY_SCHEME = {"opensearch": Http, "elasticsearch": Http, "milvus": Grpc, "doris": MySql}
+BY_SCHEME = {"opensearch": Http, "elasticsearch": Http, "milvus": Grpc, "doris": MySql, "postgresql": Postgres}

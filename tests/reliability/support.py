@@ -14,7 +14,7 @@ from pathlib import Path
 from hybridsearcher import DenseField, HybridSearcher, Schema, TextField
 
 CHECKOUT = Path(__file__).parents[2]
-SERVERS = ("opensearch2", "opensearch3", "elasticsearch", "milvus_server", "doris")
+SERVERS = ("opensearch2", "opensearch3", "elasticsearch", "milvus_server", "doris", "postgresql")
 IN_PROCESS = ("memory", "folder", "milvus_in_process")
 SCHEMA = Schema({"body": TextField(), "embedding": DenseField(2, metric="l2"), "tenant": str})
 QUERY = {"text": "pear", "vector": [0.0, 0.0], "where": {"tenant": "red"}}
@@ -100,6 +100,7 @@ def busy_threads():
         ident
         for ident, frame in sys._current_frames().items()
         if ident != threading.get_ident()
+        and frame.f_code.co_name != "_next_job"  # A worker that waits for work.
         and any(f.f_globals.get("__name__", "").startswith("hybridsearcher.") for f, _ in traceback.walk_stack(frame))
     ]
 

@@ -50,7 +50,7 @@ def run(script, *arguments):
     assert not child.returncode and not child.stderr, child.stderr
 
 
-@pytest.mark.parametrize("engine", ["opensearch2", "milvus_server", "doris", "folder"])
+@pytest.mark.parametrize("engine", ["opensearch2", "milvus_server", "doris", "postgresql", "folder"])
 def test_a_first_connection_and_a_write_after_the_main_thread_has_ended(engine, request, index_name):
     if engine in SERVERS and (server := request.getfixturevalue(engine)).host == "127.0.0.1":
         url = replace(server, host="localhost").url(index_name)  # So that the name is looked up.

@@ -103,7 +103,7 @@ async def test_the_deadline_covers_connecting(searcher_class, proxy, index, tls)
         await assert_nothing_left(proxy)
 
 
-@pytest.mark.parametrize("server", ["opensearch2", "elasticsearch", "doris"], indirect=True)
+@pytest.mark.parametrize("server", ["opensearch2", "elasticsearch", "doris", "postgresql"], indirect=True)
 async def test_the_deadline_covers_looking_the_host_up(searcher_class, server, index, monkeypatch):
     answered, look_up = threading.Event(), socket.getaddrinfo
     waited_out = []

@@ -43,6 +43,7 @@ SCHEME_LOGINS = [
     ("milvus", "password"),
     ("milvus", "token"),
     ("doris", "password"),
+    ("postgresql", "password"),
 ]
 
 
@@ -132,6 +133,13 @@ def doris_with_logins():
         yield Server("doris", LOOPBACK, stand_in.port, database="test", **LOGINS["password"])
 
 
+@pytest.fixture
+def postgresql_with_logins(postgresql):
+    if not postgresql.password:
+        pytest.skip("this server asks for no password")
+    return postgresql
+
+
 # The first four run without security, and take any login. The packaged Elasticsearch cannot issue API keys.
 @pytest.mark.parametrize(
     ("name", "login"),
@@ -142,6 +150,7 @@ def doris_with_logins():
         ("milvus_server", "token"),
         ("elasticsearch_secure", None),
         ("doris_with_logins", None),
+        ("postgresql_with_logins", None),
     ],
 )
 async def test_a_right_login(name, login, searcher_class, index_name, request, watcher):
@@ -154,7 +163,12 @@ async def test_a_right_login(name, login, searcher_class, index_name, request, w
 
 @pytest.mark.parametrize(
     ("name", "login"),
-    [("elasticsearch_secure", "password"), ("elasticsearch_secure", "api_key"), ("doris_with_logins", "password")],
+    [
+        ("elasticsearch_secure", "password"),
+        ("elasticsearch_secure", "api_key"),
+        ("doris_with_logins", "password"),
+        ("postgresql_with_logins", "password"),
+    ],
 )
 async def test_a_wrong_login(name, login, searcher_class, index_name, request, watcher):
     server = request.getfixturevalue(name)
@@ -166,7 +180,9 @@ async def test_a_wrong_login(name, login, searcher_class, index_name, request, w
 
 
 def _server_at(port, scheme, login):
-    return Server(scheme, LOOPBACK, port, database="test" if scheme == "doris" else None, **LOGINS[login])
+    return Server(
+        scheme, LOOPBACK, port, database="test" if scheme in ("doris", "postgresql") else None, **LOGINS[login]
+    )
 
 
 @pytest.mark.parametrize(("scheme", "login"), SCHEME_LOGINS)

@@ -110,7 +110,7 @@ def _overview(argv: list[str]) -> int:
 
     parser = _Parser(
         prog="hybridsearcher",
-        description="Hybrid search on an embedded index, OpenSearch, Elasticsearch, Milvus or Doris.",
+        description="Hybrid search on an embedded index, OpenSearch, Elasticsearch, Milvus, PostgreSQL or Doris.",
         epilog="HYBRIDSEARCHER_URL stands in for a missing URL. Exit codes: 0 success, 1 a failed check, 2 an error.",
     )
     parser.add_argument("--version", action="version", version=f"%(prog)s {version('hybridsearcher')}")

@@ -11,7 +11,8 @@ from hybridsearcher.capabilities import (
     Capability,
 )
 from hybridsearcher.changes import Change, merged
-from hybridsearcher.documents import Projection, put_at, value_at
+from hybridsearcher.documents import STALE, Projection, put_at, value_at
+from hybridsearcher.drivers import sql
 from hybridsearcher.drivers.columns import from_microseconds, join, split, to_microseconds
 from hybridsearcher.drivers.contract import (
     AsyncTransport,
@@ -30,7 +31,7 @@ from hybridsearcher.drivers.declared import (
     stored_schema,
     until_upgraded,
 )
-from hybridsearcher.drivers.interrupts import interruptible
+from hybridsearcher.drivers.interrupts import ends_within, interruptible
 from hybridsearcher.drivers.searches import (
     DenseLeg,
     EngineLeg,
@@ -51,6 +52,7 @@ from hybridsearcher.drivers.summaries import (
     Summary,
     SummaryRequest,
 )
+from hybridsearcher.drivers.threads import Workers, on_a_thread
 from hybridsearcher.errors import RequestTooLargeError, shown
 from hybridsearcher.extras import needs_extra
 from hybridsearcher.filters import And, Not, Or, Test
@@ -64,6 +66,7 @@ __all__ = [
     "BASIC_CAPABILITIES",
     "CAPABILITIES",
     "DOCUMENT_CAPABILITIES",
+    "STALE",
     "TEXT_CAPABILITIES",
     "UNDECLARED",
     "Analyzer",
@@ -111,9 +114,11 @@ __all__ = [
     "TextLeg",
     "Transport",
     "Url",
+    "Workers",
     "WriteReply",
     "analyzers_for",
     "done",
+    "ends_within",
     "from_microseconds",
     "gather",
     "in_ascii",
@@ -122,12 +127,14 @@ __all__ = [
     "left_out",
     "merged",
     "needs_extra",
+    "on_a_thread",
     "put_at",
     "read_stored",
     "read_stored_schema",
     "reconcile",
     "shown",
     "split",
+    "sql",
     "stored_schema",
     "to_microseconds",
     "type_of",

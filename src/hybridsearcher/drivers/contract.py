@@ -243,6 +243,16 @@ class Driver(ABC, Generic[IndexT]):
         """
         raise self._lacks("make a write depend on a filter")
 
+    def write_replacing(
+        self, index: IndexT, documents: Sequence[Document], scope: Filter | None, gone: Sequence[Id], within: Filter
+    ) -> Steps[WriteReply]:
+        """The last write of a `replace`: as `write`, or with a scope as `write_within`.
+
+        An engine with transactions also deletes those of `gone` that pass `within`, in the same transaction and only
+        if it stores every document. The searcher deletes them afterwards in any case.
+        """
+        return self.write(index, documents) if scope is None else self.write_within(index, documents, scope)
+
     def update(self, index: IndexT, changes: Sequence[Change], where: Filter | None) -> Steps[WriteReply]:
         """Apply each change as `merged` does, atomically, so that no other process's write is undone.
 

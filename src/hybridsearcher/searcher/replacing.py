@@ -43,6 +43,7 @@ class Replace(Upsert):
         self._result = ReplaceResult()
         self._old: set[Id] = set()
         self._met: set[Id] = set()
+        self._last: int | None = None  # How many documents the last batch has, if nothing stands against deleting.
 
     def _begin(self, index: Index) -> Steps[None]:
         for capability in ("write", "scan", "delete", *(["scoped_writes"] if self._scope is not None else [])):
@@ -109,8 +110,18 @@ class Replace(Upsert):
         self._result.unchanged += len(unchanged)
         batch.leave_out(unchanged)
 
+    def _write(self, batch: Batch) -> Steps[dict[Id, str]]:
+        if batch.last and not (self._in_flight or self._result.rejected or batch.misfits):
+            self._last = len(batch.documents)
+        return super()._write(batch)
+
     def _store(self, documents: Sequence[Document]) -> Steps[WriteReply]:
-        if (scope := bind_filter(self._index, self._scope)) is None:
+        scope, last, self._last = bind_filter(self._index, self._scope), self._last, None
+        if last == len(documents) and (gone := list(self._old - self._met)):
+            within = bind_filter(self._index, both(self._scope, self._where))
+            assert within is not None
+            return self._session.driver.write_replacing(self._index.info, documents, scope, gone, within)
+        if scope is None:
             return super()._store(documents)
         return self._session.driver.write_within(self._index.info, documents, scope)
 

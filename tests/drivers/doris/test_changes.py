@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from hybridsearcher import DenseField, F, Facet, Schema, Text, TextField
+from hybridsearcher.documents import STALE, STORED
 from hybridsearcher.drivers.doris import alterations, updates
 from hybridsearcher.errors import EngineUnavailableError, UnsupportedError
 
@@ -58,6 +59,7 @@ def test_an_upgrade_indexes_rows_that_plain_sql_wrote(searcher, sql):
     docs = searcher()
     docs.create(Schema({"body": TextField()}))
     sql("INSERT INTO docs (id, body) VALUES ('a', 'pear')")
+    assert STALE in docs.get(["a"], fields=STORED)[0]
     assert docs.upgrade()
     assert docs.search("pear").ids == ["a"]
 

@@ -59,6 +59,7 @@ def _contains(wanted, value):
 _CASTS_OF_JSON = {"json_extract_bigint": "bigint", "json_extract_double": "double", "json_extract_bool": "boolean"}
 _FUNCTIONS = {  # Each gives NULL for a NULL argument.
     "array_contains": lambda items, item: bool(item in items),
+    "arrays_overlap": lambda items, others: not set(items).isdisjoint(others),
     "array_distinct": lambda items: list(dict.fromkeys(items)),
     "starts_with": str.startswith,
     "crc32": lambda text: zlib.crc32(text.encode()),

@@ -10,16 +10,15 @@ from functools import partial
 from itertools import count
 from typing import Any
 
-from hybridsearcher.documents import Projection, value_at
+from hybridsearcher.documents import STALE, Projection
 from hybridsearcher.drivers.declared import SCHEMA_FORMAT
 from hybridsearcher.drivers.doris import legacy
 from hybridsearcher.drivers.doris.catalog import Table, TableColumn
-from hybridsearcher.drivers.doris.cells import Cells, cells_of, keys_of, words_of
+from hybridsearcher.drivers.doris.cells import Cells, cells_of
 from hybridsearcher.drivers.doris.failures import ColumnExistsError
 from hybridsearcher.drivers.doris.index import DorisIndex
 from hybridsearcher.drivers.doris.quoting import literal, name
 from hybridsearcher.drivers.doris.requests import Sql
-from hybridsearcher.drivers.doris.rows import DERIVED
 from hybridsearcher.drivers.doris.scans import Scanner
 from hybridsearcher.drivers.doris.schema import (
     KEYS,
@@ -110,10 +109,10 @@ def _fill(index: DorisIndex) -> Steps[bool]:
     """Write the new columns wherever they do not follow from the document. False if they all do."""
     scanner, position, changed = Scanner(), None, False
     assert index.stored
-    fields = Projection(None, index.stored.vectors)
+    fields = Projection(None, index.stored.vectors, audit=True)
     while True:
         yield NextBatch()
-        page = yield from scanner.page(index, [], fields, position, derived=True)
+        page = yield from scanner.page(index, [], fields, position)
         if rows := (yield Compute(partial(_mended, index, page.documents))):
             yield from load_columns(index, rows)
             changed = True
@@ -124,16 +123,10 @@ def _fill(index: DorisIndex) -> Steps[bool]:
 
 def _mended(index: DorisIndex, documents: list[Document]) -> list[Cells]:
     columns = ["id", KEYS, *(words_column(index.columns[path].name) for path in index.writing_analyzers)]
-    stale = [document for document in documents if is_stale(index, document, document.pop(DERIVED))]
+    stale = [document for document in documents if document.pop(STALE, None)]
     return [
         {column: cells[column] for column in columns} for cells in (cells_of(index, d, vectors=False) for d in stale)
     ]
-
-
-def is_stale(index: DorisIndex, document: Document, derived: Mapping[str, Any]) -> bool:
-    return keys_of(index, document) != derived[KEYS] or any(
-        words_of(index, path, value_at(document, path)) != derived[path] for path in index.writing_analyzers
-    )
 
 
 def _alter(index: DorisIndex, clause: str) -> Sql:

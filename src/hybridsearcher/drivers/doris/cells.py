@@ -11,7 +11,6 @@ import numpy as np
 import orjson
 import xxhash
 
-from hybridsearcher.analysis.analyzer import in_ascii
 from hybridsearcher.drivers import sql
 from hybridsearcher.drivers.columns import split
 from hybridsearcher.drivers.doris import legacy
@@ -19,12 +18,11 @@ from hybridsearcher.drivers.doris.catalog import STRING_BYTES, TableColumn
 from hybridsearcher.drivers.doris.index import INTEGER_BITS, DorisIndex
 from hybridsearcher.drivers.doris.quoting import literal, name
 from hybridsearcher.drivers.doris.requests import MAX_STATEMENT_BYTES
-from hybridsearcher.drivers.doris.rows import holds_json, unit
+from hybridsearcher.drivers.doris.rows import holds_json, keys_of, unit, words_of
 from hybridsearcher.drivers.doris.schema import (
     KEYS,
     REST,
     ann_copy,
-    key_name,
     list_column,
     presence_column,
     words_column,
@@ -32,7 +30,6 @@ from hybridsearcher.drivers.doris.schema import (
 from hybridsearcher.errors import InvalidInputError, shown
 from hybridsearcher.limits import check_text
 from hybridsearcher.schema import DenseField, Document, Id
-from hybridsearcher.undeclared import undeclared_values
 
 Cells = dict[str, str]
 """SQL by column."""
@@ -72,15 +69,6 @@ def cells_for(index: DorisIndex, key: Id, values: Mapping[str, Any]) -> Cells:
         if presence_column(column) in columns:
             cells[presence_column(column)] = literal(value is not None)
     return cells
-
-
-def words_of(index: DorisIndex, path: str, value: Any) -> str:
-    return in_ascii(index.writing_analyzers[path].terms(value, typos=False))
-
-
-def keys_of(index: DorisIndex, document: Document) -> dict[str, Any]:
-    assert index.stored
-    return {key_name(path): value for path, value in undeclared_values(index.stored, document).items()}
 
 
 def insert_into(index: DorisIndex, columns: tuple[str, ...]) -> str:

@@ -31,7 +31,6 @@ from hybridsearcher.drivers.summaries import MatchingLeg, MatchPage, Summary, Su
 from hybridsearcher.errors import IndexNotFoundError, InvalidInputError, UnsupportedError, shown
 from hybridsearcher.filters import Filter
 from hybridsearcher.fusion import MAX_LEGS, Ranked
-from hybridsearcher.fusion.rrf import RRF_TOLERANCE
 from hybridsearcher.schema import Document, Id, Schema
 
 _OLDEST = (4, 0, 0)
@@ -48,7 +47,7 @@ class DorisDriver(Driver[DorisIndex]):
         | (DOCUMENT_CAPABILITIES - {"scoped_writes", "conditional_updates"})
         | {"upgrade", "matches"}
     )
-    tie_tolerance = RRF_TOLERANCE  # Doris adds the same doubles in the same order as the local fuser.
+    tie_tolerance = sql.TIE_TOLERANCE
     batch_bytes = 2**20  # As SQL, a float takes about three times its four bytes, and a cosine vector goes twice.
 
     def __init__(self, target: Target) -> None:

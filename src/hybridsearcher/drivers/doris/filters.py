@@ -9,7 +9,7 @@ import orjson
 from hybridsearcher.drivers.doris.index import DorisIndex
 from hybridsearcher.drivers.doris.quoting import literal, literals, name
 from hybridsearcher.drivers.doris.schema import KEYS, REST, key_name
-from hybridsearcher.drivers.sql import SIGNS, any_of, condition
+from hybridsearcher.drivers.sql import SIGNS, any_of, condition, values_of
 from hybridsearcher.errors import UnsupportedError, shown
 from hybridsearcher.filters import Filter, Test
 
@@ -42,7 +42,7 @@ def _spell(index: DorisIndex, test: Test) -> tuple[str, str]:
 def _test(subject: str, test: Test, *, single_precision: bool = False) -> str:
     if test.op == "null":
         return ""
-    values = test.value if test.op == "in" else [test.value]
+    values = values_of(test)
     spelt = [literal(value) for value in values]
     if single_precision:  # A FLOAT that reads back as 0.1 does not equal the DOUBLE 0.1.
         spelt = [f"CAST({value} AS FLOAT)" for value in spelt]
@@ -54,7 +54,9 @@ def _test(subject: str, test: Test, *, single_precision: bool = False) -> str:
     if isinstance(values[0], str) and (ranged or any("\0" in value for value in values)):
         subject = f"array_distinct({subject})" if test.op == "contains" else f"concat({subject}, '')"
     if test.op == "contains":
-        return f"array_contains({subject}, {spelt[0]})"
+        if len(values) == 1 or single_precision:
+            return any_of([f"array_contains({subject}, {value})" for value in spelt])
+        return f"arrays_overlap({subject}, {literal(list(values))})"
     return f"{subject} IN ({', '.join(spelt)})" if test.op == "in" else f"{subject} {SIGNS[test.op]} {spelt[0]}"
 
 
@@ -62,7 +64,7 @@ def _undeclared(index: DorisIndex, test: Test) -> tuple[str, str]:
     holder, path = (name(KEYS), literal(f"$.{key_name(test.path)}")) if index.stored else _place(index, test.path)
     subject = f"NULLIF(json_type({holder}, {path}), 'null')"
     if test.op in ("in", "contains"):  # json_contains finds an equal value, or an equal item of a list.
-        wanted = (orjson.dumps(value).decode() for value in (test.value if test.op == "in" else [test.value]))
+        wanted = (orjson.dumps(value).decode() for value in values_of(test))
         found = any_of([f"json_contains({holder}, CAST({literal(value)} AS JSON), {path})" for value in wanted])
         return subject, found if test.op == "in" else f"({subject} = 'array' AND {found})"
     if test.op == "null":

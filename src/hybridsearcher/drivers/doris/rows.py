@@ -11,15 +11,16 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from hybridsearcher.documents import Projection, put_at, value_at
+from hybridsearcher.analysis.analyzer import in_ascii
+from hybridsearcher.documents import STALE, Projection, put_at, value_at
 from hybridsearcher.drivers.columns import join
 from hybridsearcher.drivers.doris.catalog import TableColumn
 from hybridsearcher.drivers.doris.index import INTEGER_BITS, DorisIndex
 from hybridsearcher.drivers.doris.quoting import literal, name
-from hybridsearcher.drivers.doris.schema import KEYS, REST, list_column, words_column
-from hybridsearcher.schema import RESERVED_PREFIX, Document, Id
+from hybridsearcher.drivers.doris.schema import KEYS, REST, key_name, list_column, words_column
+from hybridsearcher.schema import Document, Id
+from hybridsearcher.undeclared import undeclared_values
 
-DERIVED = f"{RESERVED_PREFIX}_derived"
 _FULL_FLOATS = (4, 1, 4)  # Earlier releases print too few digits to give a float back.
 _JSON_ITEMS = {f"array<{item}>" for item in ("string", "boolean", "float", "double", *INTEGER_BITS)}
 
@@ -37,13 +38,19 @@ def read_id(index: DorisIndex, value: Any) -> Id:
     return key
 
 
+def words_of(index: DorisIndex, path: str, value: Any) -> str:
+    return in_ascii(index.writing_analyzers[path].terms(value, typos=False))
+
+
+def keys_of(index: DorisIndex, document: Document) -> dict[str, Any]:
+    assert index.stored
+    return {key_name(path): value for path, value in undeclared_values(index.stored, document).items()}
+
+
 class RowReader:
-    """The select list for some fields, and the documents in its rows.
+    """The select list for some fields, and the documents in its rows."""
 
-    With `derived`, each document also has the stored terms by path, and its stored `KEYS`, under `DERIVED`.
-    """
-
-    def __init__(self, index: DorisIndex, fields: Projection, *, derived: bool = False) -> None:
+    def __init__(self, index: DorisIndex, fields: Projection) -> None:
         self._index = index
         columns = {path: column for path, column in index.columns.items() if fields.wants(path)}
         plans = [(path, *_reading(index, path, column)) for path, column in columns.items()]
@@ -53,9 +60,10 @@ class RowReader:
         self._decoders = [(path, decode) for path, _, decode in plans]
         # Written back, an absent value would take the column's default.
         self._nulls = dict.fromkeys(() if index.stored else columns.keys() - index.schema.tree.keys())
-        self._has_rest, self._derived = index.stored is not None and fields.include != (), derived
+        self._has_rest = index.stored is not None and fields.include != ()
+        self._audits = fields.audit and index.stored is not None and KEYS in index.table.columns
         selected = [name(index.key.name), *(sql for _, sql, _ in plans), *[name(REST)] * self._has_rest]
-        if derived:
+        if self._audits:
             selected += [
                 name(KEYS),
                 *(name(words_column(index.columns[path].name)) for path in index.writing_analyzers),
@@ -77,12 +85,17 @@ class RowReader:
                 if value is not None
             }
             document = join(read_id(self._index, key), columns, orjson.loads(rest) if rest else self._nulls)
-            if self._derived:
-                keys, *words = values[end + 1 :]
-                document[DERIVED] = dict(zip(self._index.writing_analyzers, (w or "" for w in words), strict=True))
-                document[DERIVED][KEYS] = json.loads(keys or "{}")
+            if self._audits and self._is_stale(document, *values[end + 1 :]):
+                document[STALE] = "plain SQL wrote it, so its terms or its keys for filters are out of date"
             documents.setdefault(place if every_row else key, document)
         return list(documents.values())
+
+    def _is_stale(self, document: Document, keys: str | None, *words: str | None) -> bool:
+        index = self._index
+        return keys_of(index, document) != json.loads(keys or "{}") or any(
+            words_of(index, path, value_at(document, path)) != (stored or "")
+            for path, stored in zip(index.writing_analyzers, words, strict=True)
+        )
 
 
 def _size(column: TableColumn) -> str | None:

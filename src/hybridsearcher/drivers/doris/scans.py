@@ -23,11 +23,9 @@ class Scanner:
     def __init__(self) -> None:
         self._sizer = PageSizer()
 
-    def page(
-        self, index: DorisIndex, parts: list[str], fields: Projection, position: Any, *, derived: bool = False
-    ) -> Steps[Page]:
+    def page(self, index: DorisIndex, parts: list[str], fields: Projection, position: Any) -> Steps[Page]:
         """Of the rows that meet all of `parts`."""
-        reader, key = RowReader(index, fields, derived=derived), name(index.key.name)
+        reader, key = RowReader(index, fields), name(index.key.name)
         if position is None:
             return (yield from self._read(index, reader, parts, 0))
         last, given = _checked(index, position)

@@ -182,7 +182,7 @@ class BorrowedTransport(_Transport):
             cursor.execute(f"SELECT {', '.join(f'@@{setting}' for setting in _FOR_LOADS)}")
             theirs = {
                 setting: bool(value) if isinstance(ours, bool) else value
-                for (setting, ours), value in zip(_FOR_LOADS.items(), cursor.fetchone(), strict=True)
+                for (setting, ours), value in zip(_FOR_LOADS.items(), cursor.fetchall()[0], strict=True)
             }
             return _execute_with(cursor, request, {**_FOR_LOADS, _PARTIAL: request.partial}, theirs)
 

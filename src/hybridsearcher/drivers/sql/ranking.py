@@ -12,8 +12,11 @@ from typing import Any, TypeAlias
 
 from hybridsearcher.drivers.searches import NativeSearch, Refusal
 from hybridsearcher.fusion import RRF, Ranked, ScoreKind
+from hybridsearcher.fusion.rrf import RRF_TOLERANCE
 from hybridsearcher.schema import Id
 
+TIE_TOLERANCE = RRF_TOLERANCE
+"""`fused` adds the same doubles in the same order as the local fuser."""
 Rows: TypeAlias = Sequence[Sequence[Any]]
 
 

@@ -5,8 +5,6 @@ from __future__ import annotations
 import re
 from datetime import datetime
 
-import numpy as np
-
 from hybridsearcher.schema import RESERVED_PREFIX, Schema
 
 
@@ -27,6 +25,8 @@ def fits_integer(value: object, bits: int) -> bool:
 
 
 def fits_float32(value: float) -> bool:
+    import numpy as np
+
     with np.errstate(over="ignore"):
         return value in (float(np.float32(value)), float(str(np.float32(value))))
 

@@ -1,0 +1,137 @@
+"""A server and a table as PostgreSQL's catalogue describes them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import orjson
+
+from hybridsearcher import UnsupportedError
+from hybridsearcher.drivers.postgresql.statements import Statement, name
+
+_OLDEST = 140000
+_OLDEST_PGVECTOR = (0, 8)
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    type: str
+    """As in `pg_type`, where an array's name starts with "_". A domain has the name of its base."""
+    modifier: int = -1
+    required: bool = False
+    default: str | None = None
+    """The SQL of its default, or of how it is generated."""
+    generated: bool = False
+    identity: bool = False
+
+    @property
+    def sql(self) -> str:
+        return name(self.name)
+
+
+@dataclass(frozen=True)
+class TableIndex:
+    method: str
+    keys: Sequence[str]
+    """The SQL of each column or expression."""
+    column: str | None
+    """The first key, if it is a plain column."""
+    operator_class: str
+    unique: bool = False
+    primary: bool = False
+
+
+@dataclass(frozen=True)
+class Table:
+    namespace: str
+    name: str
+    columns: Mapping[str, Column]
+    indexes: Sequence[TableIndex] = ()
+    kind: str = "r"
+    comment: str = ""
+    oid: int = 0
+    shape: str = ""
+
+    @property
+    def path(self) -> str:
+        return self.beside(self.name)
+
+    def beside(self, other: str) -> str:
+        return f"{name(self.namespace)}.{name(other)}"
+
+
+@dataclass(frozen=True)
+class Server:
+    version: str
+    namespace: str | None
+    """Where a new table goes."""
+    user: str
+    text_config: str
+    pgvector: str | None = field(repr=False)
+    """The extension's quoted schema, which need not be on the search path."""
+
+
+def shape_of(table: str) -> str:
+    """SQL for a text that changes with the table's identity, columns, indexes and comment."""
+    return (
+        f"(SELECT md5({table}::oid || string_agg(concat_ws(' ', '', attname, atttypid, atttypmod), '' ORDER BY attnum) "
+        f"|| ARRAY(SELECT indexrelid FROM pg_index WHERE indrelid = {table} AND indisvalid ORDER BY 1)::text "
+        f"|| ARRAY(SELECT description FROM pg_description WHERE objoid = {table} AND objsubid = 0)::text) "
+        f"FROM pg_attribute WHERE attrelid = {table})"
+    )
+
+
+_SERVER = """
+SELECT current_setting('server_version_num')::int, current_setting('server_encoding'), current_schema()::text,
+  current_user::text, current_setting('default_text_search_config'), extversion,
+  (SELECT nspname::text FROM pg_namespace WHERE oid = extnamespace)
+FROM (SELECT) one LEFT JOIN pg_extension ON extname = 'vector'"""
+_TABLE = f"""
+SELECT json_build_object(
+  'namespace', n.nspname, 'name', c.relname, 'kind', c.relkind, 'oid', c.oid::bigint, 'shape', {shape_of("c.oid")},
+  'comment', coalesce(obj_description(c.oid, 'pg_class'), ''),
+  'columns', ARRAY(
+    SELECT json_build_array(attname, coalesce(b.typname, t.typname), greatest(atttypmod, t.typtypmod), attnotnull,
+      pg_get_expr(adbin, adrelid), attgenerated <> '', attidentity <> '')
+    FROM pg_attribute JOIN pg_type t ON t.oid = atttypid LEFT JOIN pg_type b ON b.oid = t.typbasetype
+      LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum
+    WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum),
+  'indexes', ARRAY(
+    SELECT json_build_array(amname,
+      ARRAY(SELECT pg_get_indexdef(indexrelid, k, false) FROM generate_series(1, indnkeyatts) k),
+      (SELECT attname FROM pg_attribute WHERE attrelid = c.oid AND attnum = indkey[0]),
+      opcname, indisunique AND indimmediate, indisprimary)
+    FROM pg_index JOIN pg_opclass o ON o.oid = indclass[0] JOIN pg_am a ON a.oid = opcmethod
+    WHERE indrelid = c.oid AND indisvalid AND indpred IS NULL ORDER BY indexrelid))::text
+FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace WHERE c.oid = to_regclass($1::text)"""
+
+SERVER_QUERY = Statement(_SERVER)
+
+
+def table_query(namespace: str | None, table: str) -> Statement:
+    return Statement(_TABLE, [name(table) if namespace is None else f"{name(namespace)}.{name(table)}"])
+
+
+def read_server(row: Sequence[Any]) -> Server:
+    number, encoding, namespace, user, text_config, pgvector, its_namespace = row
+    version = f"{number // 10_000}.{number % 10_000}"
+    if number < _OLDEST:
+        raise UnsupportedError(f"The driver needs PostgreSQL 14 or later, and this is {version}.")
+    if encoding != "UTF8":
+        raise UnsupportedError(f"The driver needs a database in UTF8, and this one is in {encoding}.")
+    if pgvector and tuple(map(int, re.findall(r"\d+", pgvector))) < _OLDEST_PGVECTOR:
+        raise UnsupportedError(
+            f"The driver needs pgvector 0.8 or later, and this is {pgvector}. Run: ALTER EXTENSION vector UPDATE;"
+        )
+    return Server(version, namespace, user, text_config, its_namespace and name(its_namespace))
+
+
+def read_table(text: str) -> Table:
+    found = orjson.loads(text)
+    columns = {row[0]: Column(*row) for row in found.pop("columns")}
+    indexes = [TableIndex(*row) for row in found.pop("indexes")]
+    return Table(columns=columns, indexes=indexes, **found)

@@ -1,0 +1,195 @@
+"""Logins, TLS, cancelling, the caller's connections and a pooler."""
+
+import asyncio
+import contextlib
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import psycopg
+import psycopg_pool
+import pytest
+
+from hybridsearcher import (
+    AsyncHybridSearcher,
+    AuthError,
+    DeadlineError,
+    DenseField,
+    EngineUnavailableError,
+    F,
+    HybridSearcher,
+    IndexNotFoundError,
+    InvalidInputError,
+    Schema,
+    TextField,
+    UnsupportedError,
+)
+from hybridsearcher.drivers.postgresql import PostgresDriver
+from tests.reliability.support import done, eventually, opened
+from tests.servers.postgresql import authority_file, connect
+from tests.servers.process import ServerProcess, free_ports, hand_over, is_listening, unprivileged, work_folder
+
+SCHEMA = Schema({"body": TextField(), "vec": DenseField(2, "l2"), "team": str})
+DOCUMENTS = [{"id": key, "body": f"pear {key}", "vec": [at, 0], "team": "red"} for at, key in enumerate("abc")]
+
+
+@pytest.fixture
+def docs(searcher):
+    docs = searcher()
+    docs.create(SCHEMA)
+    docs.upsert(DOCUMENTS)
+    return docs
+
+
+def login(server):
+    return {"host": server.host, "port": server.port, "user": server.user, "password": server.password}
+
+
+def test_tls_is_verified(packaged, docs, searcher, sql):
+    ca = authority_file(packaged)
+    assert searcher(url={"ca": ca}).count() == 3
+    assert sql("SELECT bool_or(ssl) FROM pg_stat_ssl JOIN pg_stat_activity USING (pid) WHERE pid <> pg_backend_pid()")[
+        0
+    ][0]
+    for server, options in [(packaged, {"tls": "true"}), (replace(packaged, host="localhost"), {"ca": ca})]:
+        with pytest.raises(EngineUnavailableError, match="TLS handshake") as raised:
+            searcher(server=server, url=options).count()
+        assert not raised.value.transient
+
+
+def test_a_missing_privilege_says_what_to_run(packaged, docs, namespace, searcher, sql):
+    sql(f"GRANT USAGE ON SCHEMA {namespace} TO reader")
+    reader = searcher(server=packaged.as_user("reader"))
+    other = searcher("other", server=packaged.as_user("reader"))
+    for call in (lambda: reader.search("pear"), lambda: reader.upsert(DOCUMENTS), lambda: other.create(SCHEMA)):
+        with pytest.raises(AuthError) as raised:
+            call()
+        sql(str(raised.value).partition(" run: ")[2])
+        call()
+
+
+def test_a_missing_database_or_extension_says_what_to_run(packaged, index_name):
+    admin = replace(packaged.as_user("admin"), database=index_name)
+    with connect(packaged.as_user("admin")) as connection, HybridSearcher(admin.url("docs")) as docs:
+        with pytest.raises(IndexNotFoundError, match="CREATE DATABASE"):
+            docs.create(SCHEMA)
+        connection.execute(f"CREATE DATABASE {index_name}")
+        try:
+            with pytest.raises(UnsupportedError, match="CREATE EXTENSION vector"):
+                docs.create(SCHEMA)
+            with connect(admin) as inside:  # Where hosted services put it: off the search path.
+                inside.execute("CREATE SCHEMA extensions; CREATE EXTENSION vector SCHEMA extensions")
+            docs.create(SCHEMA)
+            docs.upsert(DOCUMENTS)
+            assert docs.search("pear b", vector=[1, 0], fields=["vec"])[0].fields == {"vec": [1, 0]}
+        finally:
+            connection.execute(f"DROP DATABASE {index_name} WITH (FORCE)")
+
+
+@pytest.mark.parametrize("how", ["late", "late async", "late client", "cancelled"])
+async def test_a_call_that_ends_cancels_its_statement(postgresql, docs, namespace, sql, stack, how):
+    waiting = "SELECT count(*) FROM pg_locks WHERE NOT granted AND relation = 'docs'::regclass"
+    client = stack.enter_context(connect(postgresql)) if how == "late client" else None
+    searcher_class = AsyncHybridSearcher if how in ("late async", "cancelled") else HybridSearcher
+    async with opened(searcher_class, postgresql.url("docs", schema=namespace), client=client, timeout=600) as other:
+        await done(other.count())
+        sql("BEGIN; LOCK TABLE docs")
+        if how == "cancelled":
+            call = asyncio.create_task(other.delete(["a"]))
+            await eventually(lambda: sql(waiting) == [(1,)], "the statement waits")
+            call.cancel()
+        else:
+            with pytest.raises(DeadlineError):
+                await done(other.search("pear", timeout=0.3))
+        await eventually(lambda: sql(waiting) == [(0,)], "the statement is cancelled")
+        sql("COMMIT")
+        assert await done(other.count()) == 3
+
+
+def test_the_callers_transaction_holds_our_writes_and_none_of_our_settings(postgresql, docs, searcher, stack):
+    client = stack.enter_context(connect(postgresql, row_factory=psycopg.rows.dict_row))
+    borrowed = searcher(client=client)
+    with client.transaction(force_rollback=True):
+        borrowed.delete(["a"])
+        assert (borrowed.search("pear", vector=[0, 0]).ids, docs.count()) == (["b", "c"], 3)
+        assert client.execute("SHOW work_mem").fetchone() != {"work_mem": "64MB"}
+    assert borrowed.count() == 3
+    client.autocommit = False
+    borrowed.delete(["a"])
+    borrowed.close()
+    assert (docs.count(), client.closed) == (2, False)
+
+
+@pytest.mark.parametrize("kind", ["pool", "async pool", "async connection"])
+async def test_the_callers_pool_or_async_connection(postgresql, docs, namespace, kind):
+    options = login(postgresql) | {"dbname": postgresql.database}
+    async with contextlib.AsyncExitStack() as stack:
+        if kind == "pool":
+            client = stack.enter_context(psycopg_pool.ConnectionPool(kwargs=options, min_size=1))
+        elif kind == "async pool":
+            client = await stack.enter_async_context(psycopg_pool.AsyncConnectionPool(kwargs=options, open=False))
+        else:
+            client = await stack.enter_async_context(await psycopg.AsyncConnection.connect(**options))
+        async with AsyncHybridSearcher(postgresql.url("docs", schema=namespace), client=client) as other:
+            await other.delete(["c"])
+            found = await asyncio.gather(*(other.search(key, vector=[9, 0]) for key in "ab" * 4))
+            assert ([hits.ids[0] for hits in found], docs.count()) == (list("ab" * 4), 2)
+
+
+def test_something_else_as_client_is_refused(searcher):
+    with pytest.raises(InvalidInputError, match="psycopg Connection"):
+        searcher(client=object()).exists()
+
+
+def test_a_connection_that_died_while_idle_is_replaced_before_a_write(docs, sql):
+    ours = (
+        "application_name = 'hybridsearcher' AND usename = current_user AND query LIKE '%' || current_schema() || '%'"
+    )
+    assert sql(f"SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity WHERE {ours}")
+    docs.drop()
+
+
+def test_a_replace_is_one_transaction(docs, monkeypatch):
+    def killed(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(PostgresDriver, "delete_where", killed)
+    with pytest.raises(KeyboardInterrupt):
+        docs.replace([DOCUMENTS[0], DOCUMENTS[1] | {"id": "d"}], where=F("team") == "red")
+    assert [document["id"] for document in docs.scan()] == ["a", "d"]
+    result = docs.replace([DOCUMENTS[1], DOCUMENTS[2] | {"body": "\0"}], where=F("team") == "red", on_error="collect")
+    assert (list(result.rejected), docs.count()) == (["c"], 3)
+
+
+@pytest.fixture
+def pooler(postgresql):
+    """PgBouncer in transaction mode, with two connections to share and no prepared statements."""
+    if not (program := shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")):
+        pytest.skip("PgBouncer is not installed")
+    (port,) = free_ports(1)
+    upstream = " ".join(f"{key}={value}" for key, value in login(postgresql).items() if value)
+    settings = f"listen_addr=127.0.0.1\nlisten_port={port}\nunix_socket_dir=\nauth_type=any\npool_mode=transaction"
+    with work_folder() as folder:
+        (folder / "pooler.ini").write_text(
+            f"[databases]\n* = {upstream}\n[pgbouncer]\n{settings}\ndefault_pool_size=2\n"
+        )
+        hand_over(folder)
+        options = {"folder": folder, "port": port, "ready": lambda: is_listening(port), "run_as": unprivileged()}
+        with ServerProcess("PgBouncer", [program, "pooler.ini"], **options):
+            yield replace(postgresql, port=port)
+
+
+def test_behind_a_pooler_in_transaction_mode(pooler, searcher):
+    docs = searcher(server=pooler)
+    docs.create(SCHEMA)
+
+    def work(number):
+        docs.upsert([{"id": str(number), "body": f"word{number}", "vec": [number, 0]}])
+        docs.update([{"id": str(number), "team": "red"}])
+        return docs.search(f"word{number}", vector=[number, 0], where=F("team") == "red").ids[0]
+
+    with ThreadPoolExecutor(8) as threads:
+        assert list(threads.map(work, range(40))) == list(map(str, range(40)))
+    docs.optimize()
+    with connect(pooler) as connection:
+        assert connection.execute("SHOW statement_timeout").fetchone() == ("0",)
