@@ -36,6 +36,7 @@ from hybridsearcher.legs import default_text_fields
 from hybridsearcher.limits import MAX_ID_BYTES, Limits
 from hybridsearcher.schema import RESERVED_PREFIX, DenseField, OpaqueField, Schema, SparseField, TextField
 
+CONDITIONAL_WRITES = ("update", "conditional_updates", "scoped_writes")
 _BM25_FUNCTION = 1
 _CONSISTENCY_LEVELS = {0: "Strong", 1: "Session", 3: "Eventually"}
 _SINCE_FORMAT_2 = (TEXT_CAPABILITIES - {"typos"}) | {"text_lists", "key_filters", "add_fields"}
@@ -213,7 +214,7 @@ def _lacks(definition: Definition, release: Release, *, exclusive: bool, parked:
         reason = (
             "Milvus has no conditional write, so this is safe only in a Lite folder, which one process has to itself."
         )
-        lacks |= dict.fromkeys(("update", "conditional_updates", "scoped_writes"), reason)
+        lacks |= dict.fromkeys(CONDITIONAL_WRITES, reason)
     return lacks
 
 

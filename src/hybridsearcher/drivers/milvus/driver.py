@@ -29,6 +29,7 @@ from hybridsearcher.results import IndexInfo
 from hybridsearcher.schema import Document, Id, Schema
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,254}")
+_CAPABILITIES = BASIC_CAPABILITIES | TEXT_CAPABILITIES - {"typos"} | DOCUMENT_CAPABILITIES | {"upgrade", "matches"}
 # Lite indexes its unflushed rows anew for every search, and each flush makes a file.
 _FLUSH_ROWS = 200
 
@@ -46,7 +47,7 @@ class MilvusDriver(Driver[Collection]):
     """`milvus://user:password@host:19530/collection`, with `?token=` and `?db=`."""
 
     engine = "milvus"
-    capabilities = BASIC_CAPABILITIES | TEXT_CAPABILITIES - {"typos"} | DOCUMENT_CAPABILITIES | {"upgrade", "matches"}
+    capabilities = _CAPABILITIES.difference(catalog.CONDITIONAL_WRITES)
     url_options = frozenset({"tls", "ca", "token", "db", "id_field"})
 
     def __init__(self, target: Target) -> None:
@@ -176,6 +177,7 @@ class MilvusDriver(Driver[Collection]):
 class MilvusLiteDriver(MilvusDriver):
     """`milvus+lite:///absolute/folder/collection`: Milvus Lite inside this process."""
 
+    capabilities = _CAPABILITIES
     url_options = frozenset({"id_field"})
 
     def _locate(self) -> tuple[str, Endpoint]:
