@@ -24,7 +24,7 @@ T = TypeVar("T")
 Batches: TypeAlias = Iterator[tuple[list[Document], Any]]
 """Each batch comes with the cursor that resumes the scan after it."""
 
-_BATCH_BYTES = 4 * 2**20
+_BATCH_BYTES = 2 * 2**20
 _BATCHES_AHEAD = 4
 _FIRST_REQUEST = 16
 _SMALL_GROUP = 32

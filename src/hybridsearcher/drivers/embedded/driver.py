@@ -72,7 +72,7 @@ class EmbeddedDriver(Driver[EmbeddedIndex]):
     capabilities = BASIC_CAPABILITIES | TEXT_CAPABILITIES | DOCUMENT_CAPABILITIES | {"upgrade", "matches"}
     index_lifetime = 0.0  # Another process may drop the index at any time, and looking costs microseconds.
     batch_documents = 10_000  # Each batch waits for the disk once.
-    batch_bytes = 16 * 2**20
+    batch_bytes = 8 * 2**20  # A write holds its batch several times over.
     writes_in_flight = 1
 
     def __init__(self, target: Target) -> None:
