@@ -95,11 +95,12 @@ async def eventually(condition, what):
 
 
 def busy_threads():
-    """The other threads that are inside this library's code."""
+    """The other threads that are inside this library's code, other than workers that wait for a job."""
     return [
         ident
         for ident, frame in sys._current_frames().items()
         if ident != threading.get_ident()
+        and frame.f_code.co_name != "_next_job"
         and frame.f_code.co_name != "_next_job"  # A worker that waits for work.
         and any(f.f_globals.get("__name__", "").startswith("hybridsearcher.") for f, _ in traceback.walk_stack(frame))
     ]
