@@ -185,6 +185,17 @@ def test_a_copy_that_is_edited_and_written_again_never_brings_its_old_vector_bac
     assert docs.get(["a"])[0]["v"] == [9, 9]
 
 
+def test_replace_embeds_a_document_that_was_stored_without_its_vector():
+    docs, given, where = HybridSearcher("memory://"), [{"id": "a", "name": "pear"}], F("id") == "a"
+    docs.create(Schema({"name": TextField(), "v": DenseField(2, "l2", source="name", required=False)}))
+    docs.upsert(given)
+    failed = docs.with_embedder(lambda texts: 1 / 0).replace(given, where=where, on_error="collect")
+    assert (list(failed.rejected), failed.unchanged) == (["a"], 0)
+    results = [docs.with_embedder(embedder).replace(given, where=where) for embedder in (None, lengths, lengths)]
+    assert [(result.written, result.unchanged) for result in results] == [(0, 1), (1, 0), (0, 1)]
+    assert docs.get(["a"])[0]["v"] == [4, 0]
+
+
 def test_a_function_embeds_a_batch_of_queries_in_one_call():
     calls = []
 

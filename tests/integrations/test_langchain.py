@@ -154,3 +154,24 @@ async def test_no_document_is_under_the_score_threshold(compass):
     assert ids(retriever.invoke("pear 0")) == ["a", "b", "c"]
     assert ids(await retriever.ainvoke("pear 0", k=2, filter={"n": {"$gt": 0}})) == ["b", "c"]
     assert retriever.invoke("pear 240") == []
+
+
+def test_a_call_takes_the_other_arguments_of_search(compass):
+    assert ids(compass.similarity_search("0", min_similarity=0.9)) == ["a", "b"]
+    assert ids(compass.max_marginal_relevance_search("0", lambda_mult=0.1, min_similarity=0.9)) == ["a", "b"]
+    assert ids(HybridRetriever(docs=compass.docs).invoke("0", min_similarity=0.9)) == ["a", "b"]
+    scored = compass.similarity_search_with_relevance_scores("0", window=3, where=F("id") != "a")
+    assert [document.id for document, _ in scored] == ["b", "c", "d"]
+    with pytest.raises(InvalidInputError, match="similarity_score_threshold"):
+        compass.as_retriever(search_kwargs={"score_threshold": 0.4}).invoke("0")
+
+
+def test_a_calls_where_only_narrows(docs):
+    red, blue = {"metadata.team": "red"}, {"metadata.team": "blue"}
+    for retriever in (
+        HybridVectorStore(docs, where=red).as_retriever(),
+        HybridVectorStore(docs).as_retriever(where=red),
+        HybridRetriever(docs=docs, options={"where": red}),
+    ):
+        found = [ids(retriever.invoke("pear", where=where)) for where in (blue, None, {"metadata.year": 2022})]
+        assert found == [[], ["a", "c"], ["c"]]

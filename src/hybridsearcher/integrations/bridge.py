@@ -69,7 +69,7 @@ class Bridge:
     def hits(self, text: str | None, filters: Sequence[Where | None], **changes: Unpack[QueryOptions]) -> Job[Hits]:
         """Filters only ever narrow: one given for a call cannot lift one given to the adapter."""
         options: QueryOptions = {"fields": self.fields, **self.options, **changes}
-        options["where"] = narrowed(self.options.get("where"), *filters)
+        options["where"] = narrowed(self.options.get("where"), changes.get("where"), *filters)
         hits: Hits = yield from call(self.docs.search, Query(text, **options))
         return hits
 

@@ -200,9 +200,14 @@ class HybridVectorStore(VectorStore):
         return _documents([self._bridge.passage(record["id"], record) for record in found])
 
     def _search(
-        self, text: str | None, vector: list[float] | None, k: int, filter: Where | None = None
+        self, text: str | None, vector: list[float] | None, k: int, filter: Where | None = None, **options: Any
     ) -> Job[list[Passage]]:
-        return self._bridge.search(text, [_on_metadata(self._bridge, filter)], vector=vector, limit=k)
+        if "score_threshold" in options:
+            raise InvalidInputError(
+                'score_threshold needs relevance scores: use search_type="similarity_score_threshold" or '
+                "similarity_search_with_relevance_scores. min_similarity cuts the vector leg of any search."
+            )
+        return self._bridge.search(text, [_on_metadata(self._bridge, filter)], vector=vector, limit=k, **options)
 
     def _diverse(
         self,
@@ -211,29 +216,27 @@ class HybridVectorStore(VectorStore):
         k: int,
         fetch_k: int,
         lambda_mult: float,
-        filter: Where | None = None,
+        **options: Any,
     ) -> Job[list[Document]]:
         if not 0 <= as_float("lambda_mult", lambda_mult) <= 1:
             raise InvalidInputError(f"lambda_mult is from 0 (most diverse) to 1 (most relevant), not {lambda_mult}.")
-        filters, window = [_on_metadata(self._bridge, filter)], max(fetch_k, k)
-        found = self._bridge.search(text, filters, vector=vector, limit=k, window=window, diversity=1 - lambda_mult)
+        found = self._search(text, vector, k, window=max(fetch_k, k), diversity=1 - lambda_mult, **options)
         return _documents((yield from found))
 
     def _relevant(
-        self, text: str, k: int, score_threshold: float | None = None, filter: Where | None = None
+        self, text: str, k: int, score_threshold: float | None = None, filter: Where | None = None, **options: Any
     ) -> Job[_Scored]:
         """A hit that only its words found has no similarity to hold against the threshold, and is left out."""
         least = 0.0 if score_threshold is None else as_float("score_threshold", score_threshold)
         bridge, where = self._bridge, _on_metadata(self._bridge, filter)
-        schema = yield from bridge.schema()
-        legs = legs_by_name(Query(text, **bridge.options), schema, self.docs.embedder)
+        schema, query = (yield from bridge.schema()), Query(text, **{**bridge.options, **options})
+        legs = legs_by_name(query, schema, self.docs.embedder)
         dense = [name for name, leg in legs.items() if isinstance(leg, Dense)]
         if not dense or any(field.metric == "l2" for field in schema.of_type(DenseField).values()):
             raise UnsupportedError("Relevance scores need a query that is embedded, and cosine or ip vectors.")
-        window = bridge.options.get("window") or default_window(k, MAX_WINDOW)
-        fields = bridge.fields if bridge.options.get("rerank") else ()
-        everything = min(len(legs) * window, MAX_WINDOW)
-        hits = yield from bridge.hits(text, [where], window=window, limit=everything, fields=fields, explain=True)
+        window = query.window or default_window(k, MAX_WINDOW)
+        options |= {"window": window, "fields": bridge.fields if query.rerank else (), "explain": True}
+        hits = yield from bridge.hits(text, [where], limit=min(len(legs) * window, MAX_WINDOW), **options)
         scores = ((hit.id, (hit.leg_scores or {})[dense[0]]) for hit in hits)
         clipped = ((key, min(max(score, 0.0), 1.0)) for key, score in scores if score is not None)
         kept = dict(islice(((key, score) for key, score in clipped if score >= least), k))
@@ -283,18 +286,18 @@ class HybridRetriever(BaseRetriever):
         return _documents(await run_async(self.docs, self._search(query, **kwargs)))
 
     def _search(
-        self, query: str, k: int | None = None, filter: Where | None = None, verbose: bool = False
+        self, query: str, k: int | None = None, filter: Where | None = None, verbose: bool = False, **changes: Any
     ) -> Job[list[Passage]]:
         """`verbose` is LangChain's own, which it passes on."""
         options: Any = self.options
         bridge = Bridge(self.docs, self.text_field, self.metadata_field, options)
         filters = [_on_metadata(bridge, where) for where in (self.filter, filter)]
-        return bridge.search(query, filters, limit=self.k if k is None else k)
+        return bridge.search(query, filters, limit=self.k if k is None else k, **changes)
 
 
 def _merged(own: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
-    where = narrowed(own.get("filter"), given.get("filter"))
-    return own | given | ({} if where is None else {"filter": where})
+    filters = {name: narrowed(own.get(name), given.get(name)) for name in ("filter", "where")}
+    return own | given | {name: where for name, where in filters.items() if where is not None}
 
 
 def _check_embedding(docs: HybridSearcher, embedding: Embeddings) -> None:

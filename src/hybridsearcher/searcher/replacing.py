@@ -94,12 +94,11 @@ class Replace(Upsert):
 
         return check_within
 
-    def _keep(self, batch: Batch) -> Steps[None]:
-        index, documents = self._index, list(batch.documents.values())
-        scope = bind_filter(index, self._scope)
-        stored = yield from keep_from_stored(
-            self._session, index, documents, scope, read=replace(index.whole, arrays=True)
-        )
+    def _keep(self, documents: Sequence[Document]) -> Steps[dict[Id, Document]]:
+        index, scope = self._index, bind_filter(self._index, self._scope)
+        return keep_from_stored(self._session, index, documents, scope, read=replace(index.whole, arrays=True))
+
+    def _leave_out_unchanged(self, batch: Batch, stored: dict[Id, Document]) -> None:
         # A repeated id may have an earlier version on its way, so what is stored says nothing about it.
         unchanged = {
             key

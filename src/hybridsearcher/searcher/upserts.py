@@ -50,15 +50,19 @@ class Upsert(Writing):
             for path in embedded_paths(self._session, index):
                 for document in batch.documents.values():
                     remove_at(document, path)
-        yield from self._keep(batch)
         documents = list(batch.documents.values())
-        return (
-            yield from embed_documents(self._session, index, index.derived, documents, self._failures, stop=self._stops)
+        stored = yield from self._keep(documents)
+        unusable = yield from embed_documents(
+            self._session, index, index.derived, documents, self._failures, stop=self._stops
         )
+        self._leave_out_unchanged(batch, {key: old for key, old in stored.items() if key not in unusable})
+        return unusable
 
-    def _keep(self, batch: Batch) -> Steps[None]:
-        documents = list(batch.documents.values())
-        yield from keep_from_stored(self._session, self._index, documents, None, vectors=self._vectors == "auto")
+    def _keep(self, documents: Sequence[Document]) -> Steps[dict[Id, Document]]:
+        return keep_from_stored(self._session, self._index, documents, None, vectors=self._vectors == "auto")
+
+    def _leave_out_unchanged(self, batch: Batch, stored: dict[Id, Document]) -> None:
+        """An upsert reads too little to tell, and writes them all."""
 
     def _write(self, batch: Batch) -> Steps[dict[Id, str]]:
         reply = yield from self._send(list(batch.documents.values()), self._store)
