@@ -10,12 +10,12 @@ from __future__ import annotations
 import base64
 import zlib
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from hybridsearcher.documents import value_at
-from hybridsearcher.drivers.contract import IndexChangedError
 from hybridsearcher.drivers.lucene.filters import matching, none_of
 from hybridsearcher.drivers.lucene.http import Json
 from hybridsearcher.drivers.lucene.index import DIGESTS, WRITTEN_VECTORS, LuceneIndex, put_in_copy
@@ -51,10 +51,10 @@ class Crowds:
         common = {"terms": {"field": DIGESTS, "min_doc_count": CROWD, "size": len(digests)}}
         body = {"query": matching([{"terms": {DIGESTS: digests}}, others]), "size": 0, "aggs": {"common": common}}
         try:
-            reply = yield from reply_to(index, body)
-        except (AuthError, IndexChangedError):  # The login may only write; a change is for the write to find.
+            reply = yield from reply_to(replace(index, write_alias=None), body)  # The write checks the index.
+        except AuthError:  # The login may only write.
             return
-        self._crowded.update(bucket["key"] for bucket in reply["aggregations"]["common"]["buckets"])
+        self._crowded.update(bucket["key"] for bucket in value_at(reply, "aggregations.common.buckets", ()))
 
     def spread(self, index: LuceneIndex, key: Id, source: Json) -> None:
         """Add the digests of the vectors in `source`, and shift those that are in a crowd."""

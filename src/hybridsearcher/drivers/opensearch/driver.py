@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from hybridsearcher.drivers.contract import IndexChangedError, Target, WriteReply
+from hybridsearcher.drivers.contract import Target, WriteReply
 from hybridsearcher.drivers.lucene.driver import NOT_OFFERED, LuceneDriver
 from hybridsearcher.drivers.lucene.failures import NO_IDS, NoIdsError, RefusedError
 from hybridsearcher.drivers.lucene.filters import matching
@@ -87,8 +87,8 @@ class OpenSearchDriver(LuceneDriver):
         index = yield from super().inspect()
         if fusion.scores_every_match(index):
             body = {"query": matching([]), "size": 0, "track_total_hits": fusion.LARGE_INDEX}
-            with suppress(AuthError, UnsupportedError, IndexChangedError):  # The call that follows finds these too.
-                self._documents = total_of((yield from reply_to(index, body)))
+            with suppress(AuthError, UnsupportedError):  # The call that follows finds these too.
+                self._documents = total_of((yield from reply_to(replace(index, write_alias=None), body)))
         return replace(index, lacks={**index.lacks, **self._refused})
 
     def put_index(self, cluster: Cluster, body: Json, *, guarded: bool = True) -> Steps[None]:
