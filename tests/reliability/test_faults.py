@@ -191,8 +191,8 @@ async def test_create_and_drop_never_misreport_a_lost_reply(searcher_class, prox
 
 @pytest.mark.parametrize("server", ["opensearch2"], indirect=True)
 async def test_a_short_upsert_has_one_deadline_and_a_stream_has_one_a_batch(docs, proxy, monkeypatch):
-    # By this clock each request uses a whole timeout up, and an upsert is a write and then a refresh.
-    monkeypatch.setattr("hybridsearcher.searcher.deadline.monotonic", lambda: 30.0 * len(proxy.arrivals))
+    # By this clock each request takes half the timeout. An upsert looks for equal vectors, writes and refreshes.
+    monkeypatch.setattr("hybridsearcher.searcher.deadline.monotonic", lambda: 15.0 * len(proxy.arrivals))
     with pytest.raises(DeadlineError):
         await done(docs.upsert([document("e")]))
     assert (await done(docs.upsert(iter([document("e")])))).written == 1

@@ -69,7 +69,7 @@ class Watcher:
             return main(list(map(str, arguments)))
 
     def assert_keeps(self, *secrets):
-        files = [path.read_text() for path in self._folder.glob("*.*") if path.is_file()]
+        files = [path.read_text(errors="replace") for path in self._folder.glob("*.*") if path.is_file()]
         observed = self.logs + [span.to_json() for span in self._spans()]
         for text in [*self.told, *observed, *files, *self._capfd.readouterr()]:
             assert not [secret for secret in secrets if secret in text], text
