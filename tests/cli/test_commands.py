@@ -129,6 +129,7 @@ def test_info(cli, docs):
     out = cli("info", docs).out
     assert "4 documents" in out
     assert "8 dimensions, l2" in out
+    assert out.count("no fusion of its own") == 1
 
 
 def test_eval_measures_each_leg_and_the_fusion(cli, docs):

@@ -22,9 +22,11 @@ def run(args: argparse.Namespace) -> int:
     title = f"{description.engine} {description.version}, {count:,} documents"
     print_schema(description.schema, title=title, remarks=description.analyzers)
     print_line()
-    print_table(
-        ["fusion", "runs", "why"], [[name, plan.mode, plan.reason] for name, plan in description.fusions.items()]
-    )
+    alike: dict[tuple[str, str], list[str]] = {}
+    for name, plan in description.fusions.items():
+        alike.setdefault((plan.mode, plan.reason), []).append(name)
+    rows = [["all" if len(alike) == 1 else ", ".join(names), *plan] for plan, names in alike.items()]
+    print_table(["fusion", "runs", "why"], rows)
     print_line()
     print_line(f"Capabilities: {', '.join(sorted(description.capabilities))}")
     if description.lacks:
