@@ -314,7 +314,7 @@ class Verification:
 
     @property
     def status(self) -> Literal["passed", "failed", "inconclusive"]:
-        """ "passed", "failed", or "inconclusive" if nothing ran natively or a leg changed during the check."""
+        """Either "passed" or "failed", or "inconclusive" if nothing ran natively or a leg changed meanwhile."""
         if any(mismatch.blame == "fusion" for mismatch in self.mismatches):
             return "failed"
         return "passed" if self.checked and not self.mismatches else "inconclusive"

@@ -66,7 +66,12 @@ class interruptible:
 
 
 def ends_within(work: Future[Any], seconds: float) -> bool:
-    """Wait for work on another thread, until the time is up or the operation is cancelled."""
+    """Wait for work on another thread, and return whether it is done. Cancelling the operation ends the wait.
+
+    Args:
+        work: What to wait for.
+        seconds: The longest wait.
+    """
     woken: queue.SimpleQueue[object] = queue.SimpleQueue()
     work.add_done_callback(lambda _: woken.put(None))
     with interruptible(lambda: woken.put(None)), suppress(queue.Empty):

@@ -26,7 +26,12 @@ def closed() -> InvalidInputError:
 
 
 class Workers:
-    """A thread starts only when none is idle, and ends after a minute without work. Past `limit`, jobs queue."""
+    """A pool of threads. A thread starts only when none is idle, and ends after a minute without work.
+
+    Args:
+        name: The name of its threads.
+        limit: The most threads. Past that, jobs are queued.
+    """
 
     def __init__(self, name: str, limit: int) -> None:
         self._name, self._limit = name, limit
@@ -37,6 +42,12 @@ class Workers:
         self._closed = False
 
     def submit(self, function: Callable[..., T], *arguments: Any) -> Future[T]:
+        """Run a function on one of the threads, and return its future.
+
+        Args:
+            function: What to run.
+            *arguments: Its arguments.
+        """
         work: Future[T] = Future()
         with self._lock:
             if self._closed:
@@ -49,7 +60,11 @@ class Workers:
         return work
 
     def close(self, *, wait: bool = False) -> None:
-        """Each thread ends once the jobs submitted so far are done."""
+        """Take no more jobs. Each thread ends once the jobs submitted so far are done.
+
+        Args:
+            wait: Whether to wait for that.
+        """
         with self._lock:
             self._closed = True
             threads = self._threads - {threading.current_thread()}
@@ -104,7 +119,13 @@ def _run(work: Future[T], function: Callable[..., T], arguments: tuple[Any, ...]
 
 
 def on_a_thread(name: str, function: Callable[..., T], *arguments: Any) -> Future[T]:
-    """For a rare job, on a thread that ends with it."""
+    """Run a rare job on a thread that ends with it, and return its future.
+
+    Args:
+        name: The thread's name.
+        function: What to run.
+        *arguments: Its arguments.
+    """
     workers = Workers(name, 1)
     try:
         return workers.submit(function, *arguments)

@@ -154,7 +154,13 @@ class Migration:
     def preflight(
         self, *, merge: bool = False, sample: int | None = None, progress: Progress | None = None
     ) -> PreflightReport:
-        """List blockers, losses and notes, and try every document (or the first `sample`). Writes nothing."""
+        """List what would block the copy or be lost in it, and try the documents. Nothing is written.
+
+        Args:
+            merge: Allows a target that holds other data.
+            sample: Try only this many documents, from the start.
+            progress: Called with the documents read and their total.
+        """
         _check_sample(sample)
         return preflight(
             self._route,
@@ -209,7 +215,8 @@ class Migration:
     ) -> FollowReport:
         """Apply the inserts, updates and deletes that the source has had since the copy, or since the last call.
 
-        The arguments are those of `copy`. With no `part`, a copy that was made in parts is followed in all of them.
+        With no `part`, a copy that was made in parts is followed in all of them. The arguments are the copy's. See
+        `Migration.copy`.
         """
         if checkpoint is None:
             raise InvalidInputError("follow needs the checkpoint of a finished copy.")
@@ -282,7 +289,12 @@ class Migration:
         return report
 
     def is_copied(self, checkpoint: str | os.PathLike[str], *, part: tuple[int, int] | None = None) -> bool:
-        """Whether the copy with this checkpoint has finished: in this `part`, or with none in all of them."""
+        """Whether a copy has finished.
+
+        Args:
+            checkpoint: The copy's checkpoint file.
+            part: Ask about only this part; by default about all of them.
+        """
         return all(saved is not None and saved.finished for saved in self._checkpoints(checkpoint, part))
 
     def _routes_of(self, checkpoint: FileName, part: tuple[int, int] | None) -> list[Route]:
@@ -300,9 +312,9 @@ class Migration:
         return True if True in answers else None if None in answers else False
 
     def mirror(self, shadow: float = 0.01, *, patience: float = 2.0, backlog: int = 10_000) -> Mirror:
-        """A `Mirror` of the two that filters, renames, transforms and embeds for the new side as the copy does.
+        """Return a mirror that filters, renames, transforms and embeds for the new index as the copy does.
 
-        The target is created if it is missing. The arguments are those of `Mirror`.
+        The target is created if it is missing. The arguments are the mirror's own. See `Mirror`.
         """
         route = self._asked
         return Mirror(route.whole_source, route.target, shadow, patience=patience, backlog=backlog, mapping=self._map())
@@ -316,7 +328,12 @@ class Migration:
         patience: float = 2.0,
         backlog: int = 10_000,
     ) -> AsyncMirror:
-        """`mirror`, over async searchers of the same two indexes. This call itself blocks while it reads both."""
+        """Return an async mirror. This call itself blocks while it reads both indexes. See `Migration.mirror`.
+
+        Args:
+            old: An async searcher of the source.
+            new: An async searcher of the target.
+        """
         if self._asked.reembed:
             new = new.with_embedder(self._asked.target.embedder)
         return AsyncMirror(old, new, shadow, patience=patience, backlog=backlog, mapping=self._map())
@@ -350,9 +367,12 @@ class Migration:
         return mapping
 
     def query(self, query: Query) -> Query:
-        """A search of the old index as the new one should get it, for `compare(..., new_settings=move.query)`.
+        """Return a search of the old index as the new one should get it, for `compare(..., new_settings=move.query)`.
 
         Fields are renamed, and a vector of the old model gives way to the query's text.
+
+        Args:
+            query: The search of the old index.
         """
         if self._queries is None:
             route = self._asked

@@ -22,7 +22,7 @@ class Comparison(Figures):
 
     @property
     def status(self) -> Status:
-        """ "passed", "failed" or "inconclusive"."""
+        """One of "passed", "failed" and "inconclusive"."""
         return self._verdict.status
 
     @property
