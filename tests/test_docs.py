@@ -1,50 +1,98 @@
-"""The README's commands and the manual's Python examples run: a page at a time, top to bottom, in an empty folder."""
+"""The manual's examples and commands run, its links lead somewhere, and the README's table is current."""
 
 import re
-import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from scripts import capabilities
+from tests import manual
+
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/*/README.md")])
-BLOCK = re.compile(r"^(<!-- not run: .+ -->\n)?```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
+TUTORIAL = ROOT / "docs/tutorial.md"
+TUTORIAL_URL = "opensearch://localhost:9200/books"
+VISIT = """
+```python
+from fastapi.testclient import TestClient
+
+with TestClient(app) as browser:
+    assert "<mark>night</mark>" in browser.get("/?q=night+trains").text
+    assert "<p>0 found" in browser.get("/?q=tax+return").text
+    assert "<p>0 found" in browser.get("/").text
+    assert "<script" not in browser.get('/?q="><script>').text
+```
+"""
 
 
-def examples(page):
-    return [code for skipped, code in BLOCK.findall(page.read_text(encoding="utf-8")) if not skipped]
+def read(page):
+    return page.read_text(encoding="utf-8")
 
 
 def name(page):
     return str(page.relative_to(ROOT))
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=name)
-def test_examples_run(page, tmp_path):
-    script = tmp_path / "page.py"
-    script.write_text("\n".join(examples(page)), encoding="utf-8")
-    ran = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
+@pytest.fixture
+def run(tmp_path):
+    """Runs a page's text in a process of its own, in a folder that has only `examples`."""
+
+    def run(text):
+        (tmp_path / "examples").symlink_to(ROOT / "examples")
+        (tmp_path / "page.md").write_text(text, encoding="utf-8")
+        command = [sys.executable, "-P", manual.__file__, "page.md"]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+
+    return run
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if page != TUTORIAL and manual.blocks(read(page))], ids=name)
+def test_examples_run(page, run):
+    ran = run(read(page))
     assert ran.returncode == 0, ran.stderr
 
 
-def test_the_commands_of_the_readme_run(tmp_path, opensearch2, index_name):
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
-    readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    readme = readme.replace("opensearch://localhost:9200/books", opensearch2.url(index_name))
-    commands = [shlex.split(line, comments=True) for line in re.findall(r"^hybridsearcher .*", readme, re.MULTILINE)]
+def tutorial(url):
+    """The tutorial with this as its second engine, and a visit to its search page on each engine."""
+    return f"{read(TUTORIAL).replace(TUTORIAL_URL, url)}{VISIT}\n```python\nbooks = HybridSearcher({url!r})\n```{VISIT}"
+
+
+def test_the_tutorial_runs(run, opensearch3, index_name):
     try:
-        for command in commands:
-            ran = subprocess.run([sys.executable, "-m", *command], cwd=tmp_path, capture_output=True, text=True)
-            assert ran.returncode == 0, (command, ran.stdout, ran.stderr)
+        ran = run(tutorial(opensearch3.url(index_name)))
     finally:
-        opensearch2.request("DELETE", f"/{index_name}")
-    assert (tmp_path / "report.html").exists()
+        opensearch3.request("DELETE", f"/{index_name}")
+    assert ran.returncode == 0, ran.stderr
+
+
+@pytest.mark.long
+def test_the_tutorial_runs_without_docker(run, tmp_path):
+    ran = run(tutorial(f"milvus+lite://{tmp_path}/milvus/books"))
+    assert ran.returncode == 0, ran.stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        ("```sh\nhybridsearcher info ./nowhere\n```", "exited with 2"),
+        ("```console\n$ hybridsearcher load ./books examples/books.csv\nyear float\n```", "did not print"),
+        ("```python\nassert 1 == 2\n```", "In this block"),
+    ],
+)
+def test_a_wrong_example_is_noticed(text, complaint, run):
+    ran = run(text)
+    assert ran.returncode != 0 and complaint in ran.stderr
 
 
 @pytest.mark.parametrize("page", PAGES, ids=name)
 def test_links_lead_somewhere(page):
-    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.DOTALL)
-    targets = re.findall(r"\]\((?!https?://|#)([^)#]+)", prose)
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", read(page), flags=re.DOTALL)
+    targets = re.findall(r'(?:\]\(|src=")(?!https?://|#)([^)#"]+)', prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_table_of_capabilities_is_current():
+    readme = read(capabilities.README)
+    assert readme == capabilities.refreshed(readme), "Run: python scripts/capabilities.py"

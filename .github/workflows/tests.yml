@@ -15,7 +15,7 @@ concurrency:
 
 jobs:
   packages:
-    name: Packaged servers, lint and types
+    name: Packaged servers, lint, types and the manual
     runs-on: ubuntu-24.04
     timeout-minutes: 45
     steps:
@@ -25,6 +25,10 @@ jobs:
           python-version: "3.11"
           cache: pip
       - run: .ci/run
+      - uses: actions/upload-artifact@v4
+        with:
+          name: manual
+          path: build/site
 
   # Each job runs the whole suite with one server in its vendor's image, and the others from packages.
   containers:
