@@ -8,7 +8,7 @@ import pytest
 
 from hybridsearcher import DeadlineError, Dense, DenseField, F, Query, Sparse, SparseField, Text, TextField
 from hybridsearcher.drivers import TermQuery
-from hybridsearcher.drivers.embedded import indexer, segment, tables
+from hybridsearcher.drivers.embedded import indexer, segment, tables, text
 from hybridsearcher.drivers.embedded.postings import TextBuilder
 from hybridsearcher.drivers.embedded.store import Store
 from hybridsearcher.drivers.searches import TextLeg
@@ -66,6 +66,36 @@ def test_any_history_gives_the_results_of_a_fresh_load(make, opened, folder, mon
             expected = make(FIELDS, sorted(live.values(), key=lambda row: row["n"])).search_many(QUERIES)
             assert reader.search_many(QUERIES) == expected
             assert opened(folder).search_many(QUERIES) == expected
+
+
+def test_scoring_only_some_documents_changes_no_result(make, monkeypatch):
+    monkeypatch.setattr(indexer, "_GROWTH", 0)  # No segment is merged with another.
+    chance = np.random.default_rng(0)
+
+    def words(count):
+        return " ".join(f"word{chr(97 + rank % 26)}{'x' * (rank // 26)}" for rank in chance.zipf(1.3, count) % 200)
+
+    docs = make({"title": TextField(), "body": TextField(), "n": int}, id_type=int)
+    for size in (1_500, 700, 5):
+        keys = chance.choice(3_000, size, replace=False).tolist()
+        docs.upsert({"id": key, "title": words(2), "body": words(key % 20), "n": key % 100} for key in keys)
+    options = [{}, {}, {"match": "all"}, {"match": "phrase"}, {"combine": "best"}, {"typos": True}, {"operators": True}]
+    queries = [
+        Query(
+            legs=[Text(f"{words(1 + at % 4)} -{words(1)}", {"title": 2.5, "body": 1}, **options[at % 7])],
+            where=[None, F("n") < 70, F("n") < 2][at % 3],
+            window=[1, 5, 40, 40, 400][at % 5],
+            limit=400,
+            fields=[],
+        )
+        for at in range(300)
+    ]
+    expected = docs.search_many(queries)
+    monkeypatch.setattr(text, "_LARGE", 0)
+    for cost in (1, 8):
+        monkeypatch.setattr(text, "_SLOTS_FOR_ONE_CHOSEN", cost)
+        assert docs.search_many(queries) == expected
+    assert sum(map(bool, expected)) > 150
 
 
 def test_small_writes_never_rebuild_the_bulk_and_nor_does_a_new_searcher(make, opened, folder, built):

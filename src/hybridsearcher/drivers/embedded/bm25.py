@@ -7,65 +7,86 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hybridsearcher.drivers.embedded.indexer import Part
 from hybridsearcher.drivers.embedded.memo import Memo
+from hybridsearcher.drivers.embedded.postings import among, places_in
 
 K1 = 1.2
 B = 0.75
 
 
-class TermScores(NamedTuple):
-    """What one term adds in one segment: `scores` at `slots`, or for a common term, with no slots, at every slot."""
-
-    slots: NDArray[np.intp] | None
-    scores: NDArray[np.float64]
+class Term(NamedTuple):
+    text: str
+    weight: float
+    """No document scores this much for it."""
+    lists: Sequence[tuple[NDArray[np.int32], NDArray[np.float32]]]
+    """For each part, the slots that have it and how often, with those that no longer exist."""
 
 
 class Bm25:
-    """One text field at one commit."""
+    """One text field at one commit. Both ways of scoring do the same arithmetic, so they agree to the last bit."""
 
     def __init__(self, parts: Sequence[Part], path: str) -> None:
-        self._parts = parts
         self._postings = [part.segment.postings[path] for part in parts]
+        self._gone = [None if part.alive is None else (~part.alive).nonzero()[0].astype(np.int32) for part in parts]
         self._documents = words = 0
-        for part, postings in zip(parts, self._postings, strict=True):
-            lengths = postings.lengths if part.alive is None else postings.lengths * part.alive
-            self._documents += int(np.count_nonzero(lengths))
-            words += int(lengths.sum())
-        slope = K1 * B * self._documents / words if words else 0.0
-        self._damping = [K1 * (1 - B) + slope * postings.rounded_lengths for postings in self._postings]
-        self._known: Memo[str, list[TermScores]] = Memo(128 * 2**20)
+        for part, postings, gone in zip(parts, self._postings, self._gone, strict=True):
+            documents, total = part.segment.text_totals[path]
+            lost = postings.lengths[:0] if gone is None else postings.lengths.take(gone)
+            self._documents += documents - int(np.count_nonzero(lost))
+            words += total - int(lost.sum())
+        self._slope = K1 * B * self._documents / words if words else 0.0
+        self._terms: Memo[str, Term] = Memo(16 * 2**20)
+        self._scores: Memo[tuple[int, str], tuple[NDArray[np.intp] | None, NDArray[np.float64]]] = Memo(128 * 2**20)
 
-    def term(self, term: str) -> list[TermScores]:
-        """The term's scores in each part, for the documents that no longer exist too."""
-        known = self._known.get(term)
-        if known is None:
-            known = self._score(term)
-            self._known.keep(term, known, sum(500 + 2 * scores.nbytes for _, scores in known))
-        return known
+    def term(self, text: str) -> Term:
+        if (term := self._terms.get(text)) is None:
+            lists, frequency = [postings.find(text) for postings in self._postings], 0
+            for (slots, _), gone, postings in zip(lists, self._gone, self._postings, strict=True):
+                frequency += len(slots) - (0 if gone is None else len(among(gone, slots, len(postings.lengths))))
+            weight = (K1 + 1) * math.log(1 + (self._documents - frequency + 0.5) / (frequency + 0.5))
+            self._terms.keep(text, term := Term(text, weight, lists), 300 + 300 * len(lists))
+        return term
 
-    def _score(self, term: str) -> list[TermScores]:
-        found, frequency = [], 0
-        for part, postings in zip(self._parts, self._postings, strict=True):
-            narrow_slots, counts = postings.find(term)
-            slots = narrow_slots.astype(np.intp)
-            frequency += len(slots) if part.alive is None else int(np.count_nonzero(part.alive.take(slots)))
-            found.append((slots, counts.astype(np.float64)))
-        weight = (K1 + 1) * math.log(1 + (self._documents - frequency + 0.5) / (frequency + 0.5))
-        scored = []
-        for (slots, scores), damping in zip(found, self._damping, strict=True):
-            if len(slots):
-                scores /= scores + damping.take(slots)
-                scores *= weight
-            if 6 * len(slots) > len(damping):  # Adding a whole array is several times faster for each document.
-                spread = np.zeros(len(damping))
-                spread[slots] = scores
-                scored.append(TermScores(None, spread))
-            else:
-                scored.append(TermScores(slots, scores))
-        return scored
+    def add_to_all(self, total: NDArray[np.float64], part: int, term: Term, factor: float) -> None:
+        """`total` has a score for each slot of the part."""
+        if (known := self._scores.get((part, term.text))) is None:
+            narrow_slots, counts = term.lists[part]
+            if not len(counts):
+                return
+            found = narrow_slots.astype(np.intp)
+            known = found, self._score(part, term, found, counts)
+            if 6 * len(found) > len(total):  # Adding a whole array is several times faster for each document.
+                spread = np.zeros(len(total))
+                spread[found] = known[1]
+                known = None, spread
+            self._scores.keep((part, term.text), known, 500 + known[1].nbytes + found.nbytes * (known[0] is not None))
+        slots, scores = known
+        scores = scores if factor == 1 else scores * factor
+        if slots is None:
+            total += scores
+        else:
+            np.add.at(total, slots, scores)
+
+    def add_to_some(
+        self, total: NDArray[np.float64], part: int, term: Term, factor: float, slots: NDArray[np.int32]
+    ) -> None:
+        """`total` has a score for each of these slots, which are in order."""
+        holders, counts = term.lists[part]
+        having, places = places_in(holders, slots)
+        if len(having):
+            total[having] += self._score(part, term, slots.take(having), counts.take(places)) * factor
+
+    def _score(self, part: int, term: Term, slots: NDArray[Any], counts: NDArray[np.float32]) -> NDArray[np.float64]:
+        scores: NDArray[np.float64] = self._postings[part].rounded_lengths.take(slots)
+        scores *= self._slope
+        scores += K1 * (1 - B)
+        scores += counts
+        np.divide(counts, scores, out=scores)
+        scores *= term.weight
+        return scores

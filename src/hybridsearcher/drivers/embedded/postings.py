@@ -17,6 +17,7 @@ from hybridsearcher.drivers.embedded.layout import SPARSE
 from hybridsearcher.drivers.embedded.words import number_words
 
 _MANY_TERMS = 2**20
+_FEW_DOCUMENTS = 64
 
 
 class Postings(NamedTuple):
@@ -35,7 +36,7 @@ class Postings(NamedTuple):
     """Where each document starts in `sequence`, and where the last one ends."""
 
     def find(self, term: str | int) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
-        start, end = (0, 0) if (at := self._place(term)) < 0 else self.starts[at : at + 2]
+        start, end = (0, 0) if (at := self._place(term)) < 0 else self.starts[at : at + 2].tolist()
         return self.slots[start:end], self.values[start:end]
 
     def phrase(self, terms: Sequence[str]) -> NDArray[np.int32]:
@@ -48,8 +49,12 @@ class Postings(NamedTuple):
         rarest, *others = sorted(
             range(len(terms)), key=lambda at: self.starts[places[at] + 1] - self.starts[places[at]]
         )
-        slots = self.find(terms[rarest])[0]
-        if 16 * len(slots) > len(self.lengths):  # Comparing the whole array is many times faster for each term.
+        slots, size = self.find(terms[rarest])[0], len(self.lengths)
+        for at in others:
+            # Reading a document's terms costs as much as ruling out dozens by another list.
+            if len(slots) > _FEW_DOCUMENTS and 2 * len(holders := self.find(terms[at])[0]) < size:
+                slots = among(slots, holders, size)
+        if 16 * len(slots) > size:  # Comparing the whole array is many times faster for each term.
             found = (self.sequence == places[rarest]).nonzero()[0]
         else:
             found = _ranges(self.offsets[slots], self.offsets[slots + 1] - self.offsets[slots])
@@ -205,6 +210,30 @@ class _Chunks:
         self.words.extend(words, self._number_of)
         self.extras.extend(extras, self._number_of)
         return found
+
+
+def places_in(holders: NDArray[np.int32], slots: NDArray[np.int32]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Where the slots that two ordered lists share are in `slots`, and in `holders`."""
+    if len(holders) < len(slots):
+        return places_in(slots, holders)[::-1]
+    places = holders.searchsorted(slots)
+    having = (holders.take(places, mode="clip") == slots).nonzero()[0]
+    return having, places.take(having)
+
+
+def among(one: NDArray[np.int32], other: NDArray[np.int32], size: int) -> NDArray[np.int32]:
+    """The slots that two ordered lists share, in a segment of this size."""
+    short, long = (one, other) if len(one) < len(other) else (other, one)
+    if 16 * len(short) <= len(long) + size // 32:
+        return short.take(places_in(long, short)[0])
+    marked = np.zeros(size, np.bool_)
+    marked[short] = True
+    return long[marked.take(long)]
+
+
+def union(lists: Sequence[NDArray[np.int32]]) -> NDArray[np.int32]:
+    """Of ordered lists, in order."""
+    return lists[0] if len(lists) == 1 else _runs(np.sort(np.concatenate([np.empty(0, np.int32), *lists])))[0]
 
 
 def _ranges(starts: NDArray[Any], sizes: NDArray[Any]) -> NDArray[np.int64]:

@@ -44,13 +44,20 @@ class Segment:
         self.fields = Fields(Rows(self.after, self.last, few=len(self.rows) <= _FEW_ROWS), self.rows)
         self.scanners = {path: Scanner(vectors) for path, vectors in self.vectors.items()}
 
-    def best(self, slots: NDArray[np.intp], scores: NDArray[np.float64], window: int) -> tuple[list[Id], list[float]]:
+    def best(self, slots: NDArray[Any], scores: NDArray[np.float64], window: int) -> tuple[list[Id], list[float]]:
         """The ids and scores of the best `window`, with ties in order of id."""
         if len(slots) > 2 * window:
             kept = (scores >= np.partition(scores, -window)[-window]).nonzero()[0]
             slots, scores = slots[kept], scores[kept]
         order = np.lexsort((self.id_ranks[slots], -scores))[:window]
         return self._id_array[slots[order]].tolist(), scores[order].tolist()
+
+    @cached_property
+    def text_totals(self) -> dict[str, tuple[int, int]]:
+        """By path, how many documents have a term, and how many terms they have."""
+        return {
+            path: (int(np.count_nonzero(one.lengths)), int(one.lengths.sum())) for path, one in self.postings.items()
+        }
 
     @cached_property
     def slot_of(self) -> dict[Id, int]:

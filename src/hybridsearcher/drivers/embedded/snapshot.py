@@ -5,9 +5,9 @@ from __future__ import annotations
 import math
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from operator import neg
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,8 +16,9 @@ from hybridsearcher.drivers.embedded.indexer import Part
 from hybridsearcher.drivers.embedded.layout import Layout
 from hybridsearcher.drivers.embedded.segment import Segment
 from hybridsearcher.drivers.embedded.selection import cutoff, reaching
+from hybridsearcher.drivers.embedded.sparse import SparseScorer
 from hybridsearcher.drivers.embedded.tables import Commit, Tables
-from hybridsearcher.drivers.embedded.text import TextScorer
+from hybridsearcher.drivers.embedded.text import TextIndex, TextScorer
 from hybridsearcher.drivers.embedded.vectors import Scan, quantise
 from hybridsearcher.drivers.searches import DenseLeg, EngineLeg, SparseLeg, TextLeg
 from hybridsearcher.drivers.summaries import Matches
@@ -39,7 +40,7 @@ class Snapshot:
         self._layout = layout
         self._filled = [part for part in parts if part.size]
         self._alive = [part.alive for part in self._filled]
-        self._text = TextScorer(self._filled)
+        self._text = TextIndex(self._filled)
 
     def allowed(self, tables: Tables, where: Filter | None) -> Allowed:
         if where is None:
@@ -54,10 +55,11 @@ class Snapshot:
         for segment, mask in zip(segments, masks, strict=True) if matches.ids else ():
             mask[[slot for slot in map(segment.slot_of.get, matches.ids) if slot is not None]] = True
         for leg in matches.legs:
-            totals = self._text.scores(leg) if isinstance(leg, TextLeg) else self._sparse_scores(leg)
-            least = max(leg.min_score or 0.0, _SMALLEST)
-            for mask, total, allowed in zip(masks, totals, self.allowed(tables, leg.where), strict=True):
-                mask |= total >= least if allowed is None else (total >= least) & allowed
+            scorer, least = self._scorer(leg), max(leg.min_score or 0.0, _SMALLEST)
+            for at, allowed in enumerate(self.allowed(tables, leg.where)):
+                found = scorer.scores(at) >= least if leg.min_score else scorer.matching(at)
+                admitted = scorer.admitted(at, allowed)
+                masks[at] |= found if admitted is None else found & admitted
         for mask, allowed in zip(masks, self.allowed(tables, matches.where), strict=True):
             if allowed is not None:
                 mask &= allowed
@@ -79,10 +81,8 @@ class Snapshot:
         for at, leg in enumerate(legs):
             if isinstance(leg, DenseLeg):
                 alike[leg.path, leg.window, leg.where][at] = leg
-            elif isinstance(leg, TextLeg):
-                yield at, self._positive(self._text.scores(leg), allowed[leg.where], leg.window)
             else:
-                yield at, self._positive(self._sparse_scores(leg), allowed[leg.where], leg.window)
+                yield at, self._positive(self._scorer(leg), allowed[leg.where], leg.window)
         for (_, _, where), group in alike.items():
             yield from zip(group, self._dense(list(group.values()), allowed[where]), strict=True)
 
@@ -99,21 +99,19 @@ class Snapshot:
                 best.add(segment, *scan.nearest(at, best.floor))
             yield best.ranked
 
-    def _sparse_scores(self, leg: SparseLeg) -> Iterator[NDArray[np.float64]]:
-        for part in self._filled:
-            total = np.zeros(len(part.segment.rows))
-            for dimension, weight in sorted(leg.weights.items()):
-                slots, weights = part.segment.postings[leg.path].find(dimension)
-                np.add.at(total, slots, np.multiply(weights, weight, dtype=np.float64))
-            yield total
+    def _scorer(self, leg: TextLeg | SparseLeg) -> TextScorer | SparseScorer:
+        return TextScorer(self._text, leg) if isinstance(leg, TextLeg) else SparseScorer(self._filled, leg)
 
-    def _positive(self, totals: Iterable[NDArray[np.float64]], allowed: Allowed, window: int) -> Ranked:
+    def _positive(self, scorer: TextScorer | SparseScorer, allowed: Allowed, window: int) -> Ranked:
         """The best of the documents that score anything."""
         best = _Best(window)
-        for part, total, mask in zip(self._filled, totals, allowed, strict=True):
-            least = best.floor if best.floor > 0 else max(cutoff(total, window, mask), _SMALLEST)
-            slots = reaching(total, least, mask)
-            best.add(part.segment, slots, total[slots])
+        for at, part in enumerate(self._filled):
+            admitted = scorer.admitted(at, allowed[at])
+            chosen = scorer.candidates(at, admitted, best.floor)
+            scores, admitted = scorer.scores(at, chosen), admitted if chosen is None else None
+            least = best.floor if best.floor > 0 else max(cutoff(scores, window, admitted), _SMALLEST)
+            if len(found := reaching(scores, least, admitted)):
+                best.add(part.segment, found if chosen is None else chosen.take(found), scores.take(found))
         return best.ranked
 
 
@@ -126,7 +124,7 @@ class _Best:
         self.floor = -math.inf
         """No lower score can get in. The largest segment comes first, so few documents of the others do."""
 
-    def add(self, segment: Segment, slots: NDArray[np.intp], values: NDArray[np.float64]) -> None:
+    def add(self, segment: Segment, slots: NDArray[Any], values: NDArray[np.float64]) -> None:
         if not self.ranked.ids:
             ids, scores = segment.best(slots, values, self._window)
         elif len(kept := (values >= self.floor).nonzero()[0]):

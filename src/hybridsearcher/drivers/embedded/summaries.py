@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter
+import heapq
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import Any
@@ -62,21 +63,30 @@ def _most_common(parts: Sequence[_Matched], facet: FacetRequest) -> list[tuple[A
     if not parts:
         return []
     (column, counts), *others = (_counts(part, facet.path) for part in parts)
-    totals: Counter[Any] = Counter()
-    for other, other_counts in others:
-        codes = other_counts.nonzero()[0]
-        keys = map(value_key, map(other.values.__getitem__, codes.tolist()))
-        totals.update(dict(zip(keys, other_counts[codes].tolist(), strict=True)))
-    # A value that only the first and largest segment has can win only if it is among the best there.
-    for key in totals:
-        _, at, after, _ = column.around(key[1])
-        totals[key] += counts.item(at) if after > at else 0
-    codes = counts.nonzero()[0]
-    best = codes[np.argsort(-counts[codes], kind="stable")[: facet.limit]].tolist()
-    found = [(column.values[code], counts.item(code)) for code in best]
-    if totals:
-        found = most_common({**{value_key(value): count for value, count in found}, **totals}, facet.limit)
-    return [(restored_value(facet.kind, value), count) for value, count in found]
+    best: dict[Any, int] = {}
+    for kind, (start, end) in column.spans.items():
+        totals: dict[Any, int] = {}
+        for other, other_counts in others:
+            codes = _counted(other_counts, *other.spans[kind])
+            for value, count in zip(
+                map(other.values.__getitem__, codes.tolist()), other_counts[codes].tolist(), strict=True
+            ):
+                totals[value] = totals.get(value, 0) + count
+        for value in totals:
+            if (code := bisect_left(column.values, value, start, end)) < end and column.values[code] == value:
+                totals[value] += counts.item(code)
+        if start < end:
+            # A value that only the first and largest segment has can win only if it is among the best there.
+            codes = _counted(counts, start, end)
+            for code in codes[np.argsort(-counts[codes], kind="stable")[: facet.limit]].tolist():
+                totals.setdefault(column.values[code], counts.item(code))
+        least = heapq.nlargest(facet.limit, totals.values())[-1] if len(totals) > facet.limit else 0
+        best |= {value_key(value): count for value, count in totals.items() if count >= least}
+    return [(restored_value(facet.kind, value), count) for value, count in most_common(best, facet.limit)]
+
+
+def _counted(counts: NDArray[np.intp], start: int, end: int) -> NDArray[np.intp]:
+    return start + counts[start:end].nonzero()[0]
 
 
 def _counts(part: _Matched, path: str) -> tuple[Column, NDArray[np.intp]]:
