@@ -41,6 +41,8 @@ def _changes_documents(route: Route) -> str | None:
         "rename": route.renames.moves,
         "transform": route.transform,
         "reembed": route.reembed,
+        "chunks": route.chunks,
+        "keywords": route.keywords,
         "target_fields": route.target_fields,
     }
     return next((f"It is given {name}, which changes the documents." for name, given in options.items() if given), None)

@@ -142,9 +142,8 @@ class Migration:
     @cached_property
     def _route(self) -> Route:
         """What was asked, completed by what the two indexes say. The constructor reads neither."""
-        if (route := self._asked).chunks is not None:
-            return chunked_route(route, route.chunks)
-        return route if route.keywords else faithful_route(route)
+        route = faithful_route(self._asked)
+        return route if route.chunks is None else chunked_route(route, route.chunks)
 
     @property
     def target(self) -> HybridSearcher:

@@ -130,7 +130,12 @@ class NativeSide(IndexSide):
         return list(self.searcher.search_dsl(pages))
 
     def _first_page_of(self, body: dict[str, Any]) -> dict[str, Any]:
-        return {**body, "from": 0, "size": max(self.k, int(body.get("size", 0)))}
+        return {**body, "from": 0, "size": 0 if _only_counts(body) else max(self.k, int(body.get("size", 0)))}
+
+
+def _only_counts(body: dict[str, Any]) -> bool:
+    """The application never sees such a request's hits, whose order is often the engine's own."""
+    return body.get("size") == 0
 
 
 def native_if_able(side: Side) -> Side:
@@ -156,6 +161,8 @@ def replayable(
             refusals = {} if isinstance(side, RunSide) else _translate(side, requests, queries)
         for name, constructs in refusals.items():
             obstacles[name] = list(dict.fromkeys([*obstacles.get(name, ()), *constructs]))
+        if isinstance(side, IndexSide):
+            side.counts_only = {name for name, request in requests.items() if _only_counts(request.body)}
         asked.append(queries)
     before, after = ({name: query for name, query in each.items() if name not in obstacles} for each in asked)
     return before, after, {name: obstacles[name] for name in requests if name in obstacles}

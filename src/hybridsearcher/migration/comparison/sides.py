@@ -100,6 +100,8 @@ class IndexSide:
         self.answered: dict[str, Hits] = {}
         self.mentioned: set[str] = set()
         """The names in the requests that it was sent as they are."""
+        self.counts_only: set[str] = set()
+        """The queries of which only the total and the facets are compared."""
         self._parent_field = parent_field
         self._present: set[Id] = set()
 
@@ -122,7 +124,11 @@ class IndexSide:
         pages = {name: self._first_page(query) for name, query in queries.items()}
         untimed = {name: page for name, page in pages.items() if name not in self.answered}
         hits = self.answered | send_batch(self.searcher.search_many, untimed, self.place)
-        fused = {name: page for name, page in pages.items() if _is_in_fused_order(page)}
+        for name in self.counts_only & pages.keys():
+            hits[name].clear()
+        fused = {
+            name: page for name, page in pages.items() if _is_in_fused_order(page) and name not in self.counts_only
+        }
         legs = send_batch(self.legs, fused, self.place)
         schema = self.description.schema
         return [
