@@ -161,7 +161,7 @@ class Migration:
             progress: Called with the documents read and their total.
         """
         _check_sample(sample)
-        return preflight(
+        report = preflight(
             self._route,
             merge=as_bool("merge", merge),
             sample=sample,
@@ -169,6 +169,9 @@ class Migration:
             infer_from=sample,
             progress=progress,
         )
+        if self._route.described is not None:  # The target of a faithful copy has a mapping, and no schema of ours.
+            report.schema = None
+        return report
 
     def copy(
         self,

@@ -6,7 +6,6 @@ from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
 
-from hybridsearcher.batching import batched
 from hybridsearcher.drivers.dsl import DslRequest, GivenRequest
 from hybridsearcher.drivers.steps import NextBatch, Steps
 from hybridsearcher.errors import HybridSearchError
@@ -28,9 +27,9 @@ def search_dsl(session: Session, given: Iterable[GivenRequest]) -> Steps[list[Hi
         index.support.require("dsl", "search_dsl")
         return session.driver.search_dsl(index.info, batch)
 
-    found = []
-    for batch in batched(_requests(given), _REQUESTS_A_BATCH):
-        found += yield from session.with_index(partial(run, batch))
+    requests, found = _requests(given), []
+    for start in range(0, len(requests), _REQUESTS_A_BATCH):
+        found += yield from session.with_index(partial(run, requests[start : start + _REQUESTS_A_BATCH]))
         yield NextBatch()
     return found
 
