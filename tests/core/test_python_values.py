@@ -5,6 +5,7 @@ import dataclasses
 import enum
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
+from functools import partial
 from pathlib import PurePosixPath
 from uuid import UUID
 
@@ -232,3 +233,23 @@ async def test_async_embedders_are_awaited_and_their_queries_run_together():
             found = await docs.search_many("y" * size for size in range(1, 41))
             assert [hits.ids[0] for hits in found] == [str(size) for size in range(1, 41)]
     assert hosted.most == 16
+
+
+@pytest.mark.parametrize("also", [{}, {"v": DenseField(2, "l2")}], ids=["the vector", "part of its source"])
+def test_text_is_not_changed_under_a_vector_that_the_schema_hides(tmp_path, also):
+    seen = {"name": TextField(), "n": int}
+    with (
+        HybridSearcher(tmp_path / "index", embedder=lengths) as whole,
+        HybridSearcher(tmp_path / "index", embedder=lengths, schema=Schema(seen | also)) as narrow,
+    ):
+        whole.create(Schema({**seen, "more": TextField(), "v": DenseField(2, "l2", source=["name", "more"])}))
+        whole.upsert([{"id": "a", "name": "pear", "more": "jam"}])
+        [copy] = narrow.get(["a"])
+        for write in (narrow.upsert, partial(narrow.replace, where=F("id") == "a")):
+            with pytest.raises(WriteError, match="'v' is made from 'name'"):
+                write([copy | {"name": "fig"}])
+            write([copy | {"n": 1}])
+        with pytest.raises(WriteError, match="'v' is made from 'name'"):
+            narrow.update([{"id": "a", "name": "fig"}])
+        narrow.update([{"id": "a", "n": 2}])
+        assert whole.get(["a"]) == [{"id": "a", "name": "pear", "more": "jam", "n": 2, "v": [8, 0]}]

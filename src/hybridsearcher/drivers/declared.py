@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -96,6 +96,15 @@ def _embedded_by_export_alone(path: str, leaf: Field) -> Field:
     return replace(leaf, base_model="", precision="float32") if isinstance(leaf, DenseField) and leaf.origin else leaf
 
 
+class PartialSchema(Schema):
+    """A caller's schema that has some text which a vector is made from, but not that vector or the rest of its text."""
+
+    def __init__(self, schema: Schema, hidden_sources: Mapping[str, Sequence[str]]) -> None:
+        super().__init__(schema.tree, schema.id_type)
+        self.hidden_sources = hidden_sources
+        """For each such vector, the paths of its text that the schema has."""
+
+
 def reconcile(found: Schema, declared: Schema | None) -> Schema:
     """Return the caller's schema if there is one, or raise if it contradicts what the engine reports.
 
@@ -118,7 +127,14 @@ def reconcile(found: Schema, declared: Schema | None) -> Schema:
         source = leaf.source or (stored.source if declared.leaves.keys() >= set(stored.source or ()) else None)
         return replace(leaf, source=source, model=leaf.model or stored.model, **stored.model_settings)
 
-    return declared.with_leaves(with_origin) if origins.keys() & declared.leaves.keys() else declared
+    schema = declared.with_leaves(with_origin) if origins.keys() & declared.leaves.keys() else declared
+    hidden = {
+        path: seen
+        for path, leaf in origins.items()
+        if not getattr(schema.leaves.get(path), "source", None)
+        and (seen := [name for name in leaf.source or () if name in schema.leaves])
+    }
+    return PartialSchema(schema, hidden) if hidden else schema
 
 
 def left_out(found: Schema, declared: Schema) -> list[str]:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from hybridsearcher.documents import Projection
+from hybridsearcher.changes import same_value
+from hybridsearcher.documents import Projection, value_at
 from hybridsearcher.drivers.steps import Steps
 from hybridsearcher.errors import AuthError
 from hybridsearcher.filters import Filter
@@ -44,10 +45,31 @@ def keep_from_stored(
     return stored
 
 
+def outdating(index: Index, documents: Sequence[Document], stored: Mapping[Id, Document]) -> dict[Id, str]:
+    """The reason for each completed document that has new text beside an old vector which `schema=` hides."""
+    return {
+        document["id"]: cannot_renew(path, name)
+        for path, names in index.hidden_sources.items()
+        for document in documents
+        if (vector := value_at(old := stored.get(document["id"], {}), path)) is not None
+        and same_value(value_at(document, path), vector)
+        for name in names
+        if value_at(document, name) != value_at(old, name)
+    }
+
+
+def cannot_renew(path: str, name: str) -> str:
+    return (
+        f"The vector {path!r} is made from {name!r}, and would be left with the old text. "
+        "Declare that vector and all of its source in schema=, or leave schema= out."
+    )
+
+
 def _needed(index: Index, vectors: bool) -> Projection | None:
     derived = index.derived if vectors else {}
     paths = {name for path, field in derived.items() for name in (path, *(field.source or ()))} - index.info.unreadable
     if not index.declared:
         return Projection(tuple(sorted(paths)), arrays=True) if paths else None
+    paths.update(name for path, names in index.hidden_sources.items() for name in (path, *names))
     unneeded = index.schema.tree.keys() - {path.partition(".")[0] for path in paths}
     return Projection(None, (*sorted(unneeded), *index.info.unreadable), arrays=True)

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 from hybridsearcher.documents import HIDDEN, STALE, Projection
 from hybridsearcher.drivers.contract import Driver, IndexChangedError, Target
+from hybridsearcher.drivers.declared import PartialSchema
 from hybridsearcher.drivers.registry import driver_class
 from hybridsearcher.drivers.searches import Refusal
 from hybridsearcher.drivers.steps import Steps
@@ -52,6 +53,7 @@ class Index:
         }
         self.searchable_dense = self.dense | self.nested_dense
         self.derived = {path: field for path, field in self.dense.items() if field.source}
+        self.hidden_sources = self.schema.hidden_sources if isinstance(self.schema, PartialSchema) else {}
         self.default_boosts = dict.fromkeys(default_text_fields(self.schema), 1.0)
         # The caller's schema says which fields matter; otherwise a document is all that the engine holds.
         self.whole = Projection(tuple(self.schema.tree) if declared else None, tuple(info.unreadable))

@@ -18,6 +18,7 @@ from hybridsearcher.matching import passes
 from hybridsearcher.schema import Document, Id
 from hybridsearcher.searcher.conditions import NEVER, bind_filter
 from hybridsearcher.searcher.embedding import embed_documents, embedded_paths, match_vectors_to_text
+from hybridsearcher.searcher.keeping import cannot_renew
 from hybridsearcher.searcher.reads import fetch
 from hybridsearcher.searcher.session import Index
 from hybridsearcher.searcher.writes import Batch, Writing
@@ -77,7 +78,16 @@ class Update(Writing):
         """The patches with the vectors that their new text needs. Those that cannot be applied go to `rejected`."""
         index = self._index
         scoped = {test.path.partition(".")[0] for test in scope.tests()} - {"id"} if scope is not None else set()
-        changes = {patch["id"]: Change(patch["id"], _without_id(patch)) for patch in patches}
+        for path, names in index.hidden_sources.items():
+            rejected |= {
+                patch["id"]: cannot_renew(path, name)
+                for patch in patches
+                for name in names
+                if sets(patch, name) and not sets(patch, path)
+            }
+        changes = {
+            patch["id"]: Change(patch["id"], _without_id(patch)) for patch in patches if patch["id"] not in rejected
+        }
         needs = {key: paths for key, change in changes.items() if (paths := _depends_on(index, scoped, change.fields))}
         if not needs:
             return list(changes.values())

@@ -13,7 +13,7 @@ from hybridsearcher.filters import Filter
 from hybridsearcher.results import OnError, Progress, Vectors
 from hybridsearcher.schema import Document, Id
 from hybridsearcher.searcher.embedding import embed_documents, embedded_paths
-from hybridsearcher.searcher.keeping import keep_from_stored
+from hybridsearcher.searcher.keeping import keep_from_stored, outdating
 from hybridsearcher.searcher.session import Index, Session
 from hybridsearcher.searcher.writes import Batch, Writing
 
@@ -55,6 +55,7 @@ class Upsert(Writing):
         unusable = yield from embed_documents(
             self._session, index, index.derived, documents, self._failures, stop=self._stops
         )
+        unusable |= outdating(index, documents, stored)
         self._leave_out_unchanged(batch, {key: old for key, old in stored.items() if key not in unusable})
         return unusable
 
