@@ -18,7 +18,7 @@ from hybridsearcher.drivers.postgresql.statements import Parameters, name
 _K1, _B = 1.2, 0.75
 _SCORE = f"q.top * p.weight / (p.weight + {_K1 * (1 - _B):.1f}::float8 + q.slope * p.length)"
 # The common terms together can score at most this share of all, and each has this many postings for a wanted hit.
-_COMMON_SHARE, _COMMON_PER_HIT = 0.04, 15
+_COMMON_SHARE, _COMMON_PER_HIT = 0.07, 15
 
 
 def sparse_scores(index: PostgresIndex, leg: SparseLeg, bind: Parameters) -> str:
@@ -62,17 +62,20 @@ class Bm25:
         The rare terms' best documents, scored in full, set a bar. If the common terms together cannot reach it, the
         documents that could are those whose rare terms come within that much of it. Otherwise everything is read.
         """
-        rest = (
-            f"coalesce((SELECT sum({_SCORE}) FROM q, {_postings(self._index, 'q.field', 'AND doc = rare.doc')} "
-            "WHERE q.common), 0)"
-        )
+
+        def completed(chosen: str) -> str:
+            postings = _postings(self._index, "q.field", f"AND doc = ANY(ARRAY(SELECT doc FROM {chosen} ORDER BY doc))")
+            rest = f"SELECT doc, {_SCORE} FROM q, {postings} WHERE common"
+            return f"SELECT doc, sum(s) AS s FROM (TABLE {chosen} UNION ALL {rest}) hits GROUP BY doc"
+
         rare, common = (sql.where_clause([test, *allowed]) for test in ("NOT common", "common"))
         return f"""rare AS MATERIALIZED (SELECT doc, sum(s) AS s FROM ({each}{rare}) hits GROUP BY doc),
+leaders AS MATERIALIZED (SELECT * FROM rare ORDER BY s DESC LIMIT {depth}),
 bar AS MATERIALIZED (
-  SELECT CASE WHEN count(*) = {depth} THEN min(s + {rest}) * 0.999999 ELSE 0 END
-    - (SELECT coalesce(sum(top), 0) FROM q WHERE common) AS low
-  FROM (SELECT * FROM rare ORDER BY s DESC LIMIT {depth}) rare)
-SELECT doc, s + {rest} AS s FROM rare WHERE (TABLE bar) > 0 AND s >= (TABLE bar)
+  SELECT CASE WHEN count(*) = {depth} THEN min(s) * 0.999999 ELSE 0 END
+    - (SELECT coalesce(sum(top), 0) FROM q WHERE common) AS low FROM ({completed("leaders")}) whole),
+contenders AS MATERIALIZED (SELECT * FROM rare WHERE s >= (TABLE bar))
+SELECT * FROM ({completed("contenders")}) whole WHERE (TABLE bar) > 0
 UNION ALL SELECT doc, sum(s) FROM (SELECT doc, s FROM ({each}{common}) hits UNION ALL TABLE rare) hits
   WHERE (TABLE bar) <= 0 GROUP BY doc"""
 

@@ -1,0 +1,190 @@
+"""PostgreSQL: our BM25 and RRF beside the usual `ts_rank_cd` statements and langchain-postgres, on Vaswani.
+
+Needs the extra `embed`. The first run embeds the collection, and keeps the vectors in the test servers' cache. Only the
+full run has the collection ten times over, which takes some minutes to load.
+"""
+
+from __future__ import annotations
+
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+import orjson
+
+from benchmarks.harness import Contender, Result, at_most, in_rotation, race
+from benchmarks.harness.data import dataset, real_documents, real_queries
+from benchmarks.harness.memory import traced_peak
+from benchmarks.servers import started
+from hybridsearcher import DenseField, HybridSearcher, Schema, TextField
+from hybridsearcher.evaluation import measure, read_qrels
+from hybridsearcher.models import OnnxEmbedder
+from tests.servers import install
+from tests.servers.postgresql import connect
+from tests.servers.server import Server
+
+MODEL, DIM, WINDOW = "Xenova/all-MiniLM-L6-v2", 384, 100
+TSVECTOR = "to_tsvector('english', text)"
+ALL_WORDS = "plainto_tsquery('english', %(text)s)"
+ANY_WORD = f"replace({ALL_WORDS}::text, '&', '|')::tsquery"
+RECIPE = """
+WITH query AS MATERIALIZED (SELECT {query} AS q),
+words AS (SELECT id, row_number() OVER (ORDER BY s DESC) AS r FROM
+  (SELECT id, ts_rank_cd(tsv, q) AS s FROM {table}, query WHERE tsv @@ q ORDER BY s DESC LIMIT 100) best),
+near AS (SELECT id, row_number() OVER (ORDER BY d) AS r FROM
+  (SELECT id, embedding <=> %(vector)s::vector AS d FROM {table} ORDER BY d LIMIT 100) best),
+fused AS (SELECT id, coalesce(1.0 / (60 + words.r), 0) + coalesce(1.0 / (60 + near.r), 0) AS s
+  FROM words FULL JOIN near USING (id) ORDER BY s DESC LIMIT 10)
+SELECT id, text FROM fused JOIN {table} USING (id) ORDER BY s DESC"""
+
+Query = tuple[str, Any]
+
+
+class NoEmbedder:
+    """The vectors are given."""
+
+
+def run(quick: bool) -> Iterator[Result]:
+    documents, queries = _vaswani()
+    with ExitStack() as stack:
+        server = started(stack, "postgresql")
+        for hnsw in (True, False):
+            yield _load(server, documents[: 1_000 if quick else 4_000], hnsw)
+        for copies in (1,) if quick else (1, 10):
+            yield from _searches(server, documents, queries, copies)
+
+
+def _vaswani() -> tuple[list[dict[str, Any]], dict[str, Query]]:
+    documents, texts = list(real_documents("vaswani")), real_queries("vaswani")
+
+    def embed(folder: Any) -> None:
+        model = OnnxEmbedder(MODEL)
+        folder.mkdir()
+        np.save(folder / "documents.npy", np.float32(model.embed_documents([row["text"] for row in documents])))
+        np.save(folder / "queries.npy", np.float32([model.embed_query(text) for text in texts.values()]))
+
+    folder = install.installed("vaswani-minilm", embed)
+    for document, vector in zip(documents, np.load(folder / "documents.npy"), strict=True):
+        document["embedding"] = vector
+    return documents, dict(zip(texts, zip(texts.values(), np.load(folder / "queries.npy"), strict=True), strict=True))
+
+
+def _schema(hnsw: bool) -> Schema:
+    return Schema(
+        {"text": TextField("en"), "embedding": DenseField(DIM, engine_options={"postgresql": {"index": hnsw}})}
+    )
+
+
+def _alchemy_url(server: Server) -> str:
+    return server.url().replace("postgresql:", "postgresql+psycopg:")
+
+
+def _load(server: Server, documents: Sequence[dict[str, Any]], hnsw: bool) -> Result:
+    """PGVector is langchain-postgres's faster loader. It has no text index, so it gets one."""
+    from langchain_postgres import PGVector
+
+    name = f"bench_{uuid.uuid4().hex[:8]}"
+    with HybridSearcher(server.url(name), timeout=600) as docs, connect(server) as connection:
+        store = PGVector(NoEmbedder(), connection=_alchemy_url(server), collection_name=name, embedding_length=DIM)
+        indexes = ["gin (to_tsvector('english', document))", *["hnsw (embedding vector_cosine_ops)"] * hnsw]
+        for number, index in enumerate(indexes):
+            connection.execute(f"CREATE INDEX {name}_{number} ON langchain_pg_embedding USING {index}")
+        docs.create(_schema(hnsw))
+        texts, ids = [row["text"] for row in documents], [row["id"] for row in documents]
+        vectors = [row["embedding"].tolist() for row in documents]
+
+        def theirs() -> None:
+            for start in range(0, len(ids), 1_000):
+                part = slice(start, start + 1_000)
+                store.add_embeddings(texts[part], vectors[part], ids=ids[part])
+
+        def emptied(table: str) -> dict[str, Any]:
+            return {"before": lambda: connection.execute(f"TRUNCATE {table}"), "memory": lambda: None}
+
+        try:
+            return race(
+                f"load {len(documents):,} documents, {'with' if hnsw else 'without'} HNSW",
+                Contender("hybridsearcher", lambda: docs.upsert(documents) and None, **emptied(name)),
+                [Contender("langchain-postgres", theirs, **emptied("langchain_pg_embedding"))],
+                goal=2,
+                rounds=1,
+            )
+        finally:
+            docs.drop()
+            store.drop_tables()
+
+
+def _copied(documents: Sequence[dict[str, Any]], copies: int) -> Iterator[dict[str, Any]]:
+    random = np.random.default_rng(0)
+    yield from documents
+    for copy in range(1, copies):
+        for row in documents:
+            yield row | {"id": f"{row['id']}-{copy}", "embedding": row["embedding"] + random.normal(0, 0.02, DIM)}
+
+
+def _searches(
+    server: Server, documents: Sequence[dict[str, Any]], queries: dict[str, Query], copies: int
+) -> Iterator[Result]:
+    name, size = f"bench_{uuid.uuid4().hex[:8]}", f"{len(documents) * copies:,} documents"
+    with HybridSearcher(server.url(name), timeout=600) as docs, connect(server) as connection:
+        docs.create(_schema(hnsw=True))
+        try:
+            peak = traced_peak(lambda: docs.upsert(_copied(documents, copies)))
+            yield at_most(f"memory of loading {size}", peak / 1e6, 50, "MB")
+            docs.optimize()
+            for statement in (
+                f"CREATE TABLE {name}_peer AS SELECT id, text, embedding, {TSVECTOR} AS tsv FROM {name}",
+                f"ALTER TABLE {name}_peer ADD PRIMARY KEY (id)",
+                f"CREATE INDEX ON {name}_peer USING gin (tsv)",
+                "SET maintenance_work_mem = '512MB'",
+                f"CREATE INDEX ON {name}_peer USING hnsw (embedding vector_cosine_ops)",
+                f"VACUUM ANALYZE {name}_peer",
+                f"SET hnsw.ef_search = {WINDOW}",
+            ):
+                connection.execute(statement)
+
+            def recipe(query: str) -> Callable[[Query], list[str]]:
+                statement = RECIPE.format(query=query, table=f"{name}_peer")
+                values = lambda asked: {"text": asked[0], "vector": orjson.dumps(asked[1].tolist()).decode()}  # noqa: E731
+                return lambda asked: [row[0] for row in connection.execute(statement, values(asked))]
+
+            searches = {
+                "hybridsearcher": lambda asked: docs.search(asked[0], vector=asked[1], window=WINDOW).ids,
+                "ts_rank_cd, any word": recipe(ANY_WORD),
+                "ts_rank_cd, all words": recipe(ALL_WORDS),
+                "langchain-postgres": _langchain(server, f"{name}_peer"),
+            }
+            qrels, quality = read_qrels(dataset("vaswani") / "qrels" / "test.tsv"), {}
+            for contender, search in searches.items():
+                found = {key: search(asked) for key, asked in queries.items()}
+                quality[contender] = fmean(measure(found, qrels)["ndcg@10"].values())
+            ours, *peers = (Contender(key, in_rotation(search, queries.values())) for key, search in searches.items())
+            for peer in peers:  # Each ranks in its own way, so the answers are judged and not compared.
+                judged = f"nDCG@10 {quality[ours.name]:.3f} against {quality[peer.name]:.3f}" * (copies == 1)
+                goal = 2 if peer is peers[0] else None
+                yield race(f"search, {size}", ours, [peer], goal=goal, agree=lambda *_: True, seconds=4, note=judged)
+        finally:
+            docs.drop()
+            connection.execute(f"DROP TABLE IF EXISTS {name}_peer")
+
+
+def _langchain(server: Server, table: str) -> Callable[[Query], list[str]]:
+    from langchain_postgres import PGEngine, PGVectorStore
+    from langchain_postgres.v2.hybrid_search_config import HybridSearchConfig, reciprocal_rank_fusion
+    from langchain_postgres.v2.indexes import HNSWQueryOptions
+
+    engine, wide = PGEngine.from_connection_string(_alchemy_url(server)), HNSWQueryOptions(ef_search=WINDOW)
+    windows = {"primary_top_k": WINDOW, "secondary_top_k": WINDOW, "fusion_function": reciprocal_rank_fusion}
+    columns = {"id_column": "id", "content_column": "text"}
+    store = PGVectorStore.create_sync(engine, NoEmbedder(), table, index_query_options=wide, **columns)
+
+    def search(asked: Query) -> list[str]:
+        config = HybridSearchConfig(tsv_column="tsv", fts_query=asked[0], **windows)
+        return [
+            found.id for found in store.similarity_search_by_vector(asked[1].tolist(), 10, hybrid_search_config=config)
+        ]
+
+    return search
