@@ -103,6 +103,7 @@ def test_a_rejected_document_fails_every_run_until_it_is_corrected(tmp_path):
     old, new, checkpoint = filled(2000), HybridSearcher("memory://"), tmp_path / "move.json"
     move = Migration(old, new, transform=spoil_early)
     assert interrupted(move, checkpoint)["rejected"] == 1
+    assert sys.platform == "win32" or {path.stat().st_mode & 0o077 for path in tmp_path.iterdir()} == {0}
     for lost in (None, None, "move.json.rejected.jsonl", "move.json.ids"):
         if lost:
             (tmp_path / lost).unlink()

@@ -32,8 +32,10 @@ class Ledger:
     def __init__(self, path: Path | None = None) -> None:
         self._path = path
         try:
+            if path is not None and not path.exists():
+                path.touch(0o600)  # It holds rejected documents.
             self._db = sqlite3.connect(path or "", timeout=0, check_same_thread=False)
-        except sqlite3.Error as error:
+        except (OSError, sqlite3.Error) as error:
             raise InvalidInputError(f"Cannot write {path}: {error}.") from error
         try:
             self._db.executescript("PRAGMA locking_mode = EXCLUSIVE; BEGIN EXCLUSIVE; COMMIT")
