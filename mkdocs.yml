@@ -49,6 +49,7 @@ nav:
       - engines/embedded.md
       - engines/opensearch.md
       - engines/elasticsearch.md
+      - engines/lucene.md
       - engines/connecting.md
       - engines/milvus.md
       - engines/doris.md

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from hybridsearcher import HybridSearcher
 from scripts import capabilities
 from tests import manual
 
@@ -14,6 +15,16 @@ ROOT = Path(__file__).parent.parent
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/**/*.md"), *ROOT.glob("examples/*/README.md")])
 TUTORIAL = ROOT / "docs/tutorial.md"
 TUTORIAL_URL = "opensearch://localhost:9200/books"
+SERVER_PAGES = {
+    ROOT / "docs/engines" / f"{engine}.md": fixture
+    for engine, fixture in [
+        ("opensearch", "opensearch2"),
+        ("elasticsearch", "elasticsearch"),
+        ("doris", "doris"),
+        ("postgresql", "postgresql"),
+    ]
+}
+LOCAL_PAGES = [page for page in PAGES if page != TUTORIAL and page not in SERVER_PAGES]
 VISIT = """
 ```python
 from fastapi.testclient import TestClient
@@ -48,10 +59,21 @@ def run(tmp_path):
     return run
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if page != TUTORIAL and manual.blocks(read(page))], ids=name)
+@pytest.mark.parametrize("page", [page for page in LOCAL_PAGES if manual.blocks(read(page))], ids=name)
 def test_examples_run(page, run):
     ran = run(read(page))
     assert ran.returncode == 0, ran.stderr
+
+
+@pytest.mark.parametrize(("page", "server"), SERVER_PAGES.items(), ids=SERVER_PAGES.values())
+def test_examples_run_on_their_engine(page, server, run, request, index_name):
+    url = request.getfixturevalue(server).url(index_name)
+    text, places = re.subn(r'(?<=HybridSearcher\()"\w+://[^"]*localhost[^"]*"', lambda _: repr(url), read(page))
+    assert places == 1
+    ran = run(text)
+    with HybridSearcher(url) as docs:
+        assert ran.returncode == 0, ran.stderr
+        docs.drop()
 
 
 def tutorial(url):
