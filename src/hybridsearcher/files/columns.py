@@ -1,4 +1,4 @@
-"""What one column holds: of the `Readings` that all its values fit, the one that its owner most likely means."""
+"""Inferring a column's type: the most likely of the `Readings` that all its values fit."""
 
 from __future__ import annotations
 

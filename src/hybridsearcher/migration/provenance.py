@@ -1,4 +1,4 @@
-"""Settling by the stored vectors what two schemas leave open: whether their fields come from one model."""
+"""Comparing stored vectors to tell whether two fields use one model, where their schemas do not say."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Ids that stand for several of the source's documents, which a copy could neither all keep nor check."""
+"""Finding ids that several of the source's documents share. A copy could keep only one document of each."""
 
 from __future__ import annotations
 

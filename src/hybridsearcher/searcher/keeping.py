@@ -1,4 +1,4 @@
-"""What a write takes over from the stored document: fields that `schema=` hides, and vectors of unchanged text."""
+"""What a write keeps of the stored document: fields that `schema=` hides, and vectors of unchanged text."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Recording where an index's vectors come from, and choosing the embedder that makes more of the same."""
+"""Recording where an index's vectors come from, and choosing an embedder that matches them."""
 
 from __future__ import annotations
 

@@ -76,7 +76,7 @@ class Experiment:
     extra: Collection[Id]
     k: int
     last_cause: str = FUSION
-    """What is charged with a gap between a side's list and its fused legs; not the fusion, if the side is unsteady."""
+    """What to blame when a side's list differs from its fused legs: the fusion, unless the side's results vary."""
 
     def steps(self) -> list[Step]:
         """The changes that moved the top hits."""

@@ -1,4 +1,4 @@
-"""Taking out of two sides' legs each difference that is not a leg's own doing, before any leg is blamed."""
+"""Aligning the two sides' legs, so that no leg is blamed for another window or for missing documents."""
 
 from __future__ import annotations
 
