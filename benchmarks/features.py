@@ -12,6 +12,7 @@ import os
 import tempfile
 import uuid
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -25,20 +26,38 @@ from hybridsearcher import (
     Condorcet,
     DenseField,
     F,
+    Facet,
     HybridSearcher,
+    Order,
     Query,
     Ranking,
     Schema,
     ScoreFusion,
     SparseField,
+    Text,
     TextField,
+    UnsupportedError,
 )
 from tests.servers import catalog
 from tests.servers.server import Server
 
 SCHEMA = Schema(
-    {"text": TextField(), "embedding": DenseField(384), "terms": SparseField(), "year": int, "tenant": str}, id_type=int
+    {
+        "text": TextField(),
+        "title": TextField("en", prefixes=True, synonyms=[["wbab", "wcab wdab"]]),
+        "embedding": DenseField(384),
+        "terms": SparseField(),
+        "year": int,
+        "tenant": str,
+        "price": float,
+        "tags": list[str],
+        "file": int,
+        "meta": dict,
+    },
+    id_type=int,
 )
+_IN_LETTERS = str.maketrans("0123456789", "abcdefghij")  # Words with digits take no typos.
+_CHUNKS_A_FILE = 100
 _SCANNED = 3_000
 _RANDOM = np.random.default_rng(0)
 
@@ -57,7 +76,16 @@ def _weights(count: int) -> dict[int, float]:
 
 
 def _documents(count: int) -> Iterator[dict[str, Any]]:
-    return ({**row, "terms": _weights(30)} for row in synthetic_documents(count, id_type=int))
+    for row in synthetic_documents(count, id_type=int):
+        key = row["id"]
+        yield row | {
+            "title": " ".join(row["text"].split()[:5]).translate(_IN_LETTERS),
+            "terms": _weights(30),
+            "price": key * 7_919 % 10_000 / 100,
+            "tags": [f"t{key % 7}", f"t{key % 30}"],
+            "file": key // _CHUNKS_A_FILE,
+            "meta": {"year": row["year"]},
+        }
 
 
 def _cases(size: int) -> dict[str, Callable[[Any], Any]]:
@@ -69,6 +97,21 @@ def _cases(size: int) -> dict[str, Callable[[Any], Any]]:
     ids = in_rotation(list, _RANDOM.integers(size, size=(500, 100)).tolist())
     rare, common, fresh = F("tenant") == "t7", F("year") > 2001, itertools.count(3_000)
     written = list(_documents(1_000))
+    titles = in_rotation(str, [text.translate(_IN_LETTERS) for text in texts(500, 2)])
+    phrases = in_rotation(str, [" ".join(row["text"].split()[7:10]) for row in written])
+
+    def text(words: Callable[[], str], field: str, **options: Any) -> Callable[[Any], Any]:
+        return lambda docs: docs.search(legs=[Text(words(), [field], **options)])
+
+    def page(**options: Any) -> Callable[[Any], Any]:
+        return lambda docs: docs.search(query(), **options)
+
+    def prices(count: int) -> list[dict[str, Any]]:
+        return [{"id": key, "price": float(next(fresh))} for key in _RANDOM.choice(size, count, replace=False).tolist()]
+
+    def one_chunk_edited() -> list[dict[str, Any]]:
+        return [written[0] | {"text": f"edit {next(fresh)}"}, *written[1:_CHUNKS_A_FILE]]
+
     return {
         "hybrid search": lambda docs: docs.search(query()),
         "text leg": lambda docs: docs.search(query().text),
@@ -83,12 +126,37 @@ def _cases(size: int) -> dict[str, Callable[[Any], Any]]:
         "Ranking of 100": lambda docs: docs.search(query(), legs=[Ranking(ids())]),
         "explain": lambda docs: docs.search(query(), explain=True),
         "a page at 2,000": lambda docs: docs.search(query(), window=4_000, offset=2_000),
+        "a phrase": text(phrases, "text", match="phrase"),
+        "all the words": text(phrases, "text", match="all"),
+        "operators": text(lambda: f'"{phrases()}" w9 -w50', "text", operators=True),
+        "a prefix": text(lambda: titles()[:-1], "title", prefix=True),
+        "typos": text(titles, "title", typos=True),
+        "synonyms": text(lambda: f"wbab {titles()}", "title"),
+        "a total": page(total=True),
+        "three facets": page(facets=["tenant", "tags", Facet("price", ranges=[10, 50])]),
+        "sorted": page(sort=["-price"]),
+        "browsing, sorted": lambda docs: docs.search(where=common, sort=["price"]),
+        "highlights": page(highlight=["text"]),
+        "groups": page(group_by="tenant"),
+        "diversity": page(diversity=0.3),
+        "an Order leg": page(legs=[Order("-price")]),
+        "a page past the window": page(offset=500),
+        "a new filter on an undeclared key": lambda docs: docs.search(
+            query(), where=F("meta.year").isin([2001, next(fresh)])
+        ),
+        "a facet on an undeclared key": page(facets=["meta.year"]),
         "search_many of 100": lambda docs: docs.search_many(queries[:100]),
         "get 100": lambda docs: docs.get(ids()),
         "count, 92%": lambda docs: docs.count(common),
         f"scan {_SCANNED:,}": lambda docs: _scan(docs.scan(F("id") < _SCANNED)),
         f"scan {_SCANNED:,} as arrays": lambda docs: _scan(docs.scan(F("id") < _SCANNED, arrays=True)),
         "upsert 1,000": lambda docs: docs.upsert(written),
+        "update a price": lambda docs: docs.update(prices(1)),
+        "update 1,000 prices": lambda docs: docs.update(prices(1_000)),
+        f"replace {_CHUNKS_A_FILE} chunks, one changed": lambda docs: docs.replace(
+            one_chunk_edited(), where=F("file") == 0
+        ),
+        "add a field": lambda docs: docs.add_fields({f"extra{next(fresh)}": int}),
     }
 
 
@@ -108,7 +176,10 @@ def _features(engine: str, url: str, size: int) -> Iterator[Result]:
             for case, call in _cases(size).items():
                 contenders = {"sync": lambda call=call: call(docs), "async": lambda call=call: wait(call(waiting))}
                 first, second = (Contender(name, run, lambda _: None) for name, run in contenders.items())
-                yield replace(race(f"{engine}, {size:,} documents, {case}", first, [second], seconds=0.5), ratio=None)
+                seconds = 0 if case == "add a field" else 0.3  # An index takes only so many.
+                with suppress(UnsupportedError):
+                    timed = race(f"{engine}, {size:,} documents, {case}", first, [second], seconds=seconds)
+                    yield replace(timed, ratio=None)
         finally:
             wait(waiting.close())
             docs.drop()

@@ -6,9 +6,8 @@ import dataclasses
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from operator import attrgetter
-from typing import Any, Literal, TypeAlias, TypedDict, get_args
+from typing import Any, Literal, TypeAlias, TypedDict, TypeVar, get_args
 
-from hybridsearcher.dsl import settings_from_dsl
 from hybridsearcher.errors import InvalidInputError, shown
 from hybridsearcher.facets import Facet
 from hybridsearcher.filters import Filter, Where, as_filter
@@ -38,9 +37,11 @@ from hybridsearcher.results import Hit, with_times_as_text
 from hybridsearcher.schema import DenseField, Schema
 from hybridsearcher.values import as_bool, as_float, as_sparse, as_str, wrong_type
 
+LegT = TypeVar("LegT", bound=Leg)
 Mode: TypeAlias = Literal["auto", "native", "client"]
 Scorer: TypeAlias = Callable[[str, Sequence[Hit]], Iterable[float] | Awaitable[Iterable[float]]]
 
+_MODES = get_args(Mode)
 _DEFAULT_WINDOW = 100
 _DEFAULT_FUSION = RRF()
 _PAGE_DEFAULTS: dict[str, Any] = {
@@ -54,6 +55,7 @@ _PAGE_DEFAULTS: dict[str, Any] = {
 }
 _PAGE_SETTINGS = attrgetter(*_PAGE_DEFAULTS)
 _PLAIN_PAGE = tuple(_PAGE_DEFAULTS.values())
+_TEXT, _DENSE = Text(""), Dense("")
 _LEG_CLASSES = {cls.kind: cls for cls in LEG_CLASSES}
 
 
@@ -134,7 +136,7 @@ class Query:
         if self.fields is not None:
             check_names("fields", self.fields)
         as_bool("explain", self.explain)
-        if self.mode not in get_args(Mode):
+        if self.mode not in _MODES:
             raise InvalidInputError(f'mode is "auto", "native" or "client", not {shown(self.mode)}.')
         if self.timeout is not None:
             check_timeout(self.timeout)
@@ -257,6 +259,8 @@ class Query:
             schema: That of the index to be searched. With it, values take their fields' types, field patterns are
                 expanded, and a `match` on a keyword becomes a filter.
         """
+        from hybridsearcher.dsl import settings_from_dsl  # Few programs need it, and it is slow to import.
+
         return cls(**settings_from_dsl(body, schema))
 
     def __eq__(self, other: object) -> bool:
@@ -282,7 +286,11 @@ def default_window(limit: int, deepest_allowed: int) -> int:
 
 def legs_by_name(query: Query, schema: Schema, embedder: object) -> dict[str, Leg]:
     """The legs that the query runs on such an index, with those that `text`, `vector` and `sparse` stand for."""
-    dense = [Dense(query.vector)] if query.vector is not None else _embedded_legs(query, schema, embedder)
+    dense = (
+        [_default_leg(_DENSE, vector=query.vector)]
+        if query.vector is not None
+        else _embedded_legs(query, schema, embedder)
+    )
     if query.min_similarity is not None:
         if not dense and (query.text is None or query.text.strip()):
             raise InvalidInputError(
@@ -293,12 +301,19 @@ def legs_by_name(query: Query, schema: Schema, embedder: object) -> dict[str, Le
     legs: list[Leg] = []
     # An index of vectors alone can still be searched by text that is embedded.
     if query.text is not None and (query.vector is not None or not dense or default_text_fields(schema)):
-        legs.append(Text(query.text))
+        legs.append(_default_leg(_TEXT, query=query.text))
     legs += dense
     if query.sparse is not None:
         legs.append(Sparse(query.sparse))
     legs += query.legs or ()
     return dict(zip(_names(legs), legs, strict=True))
+
+
+def _default_leg(model: LegT, **checked: Any) -> LegT:
+    """For values that `Query` has checked. Making a leg in the usual way would be a twentieth of a fast search."""
+    leg = object.__new__(type(model))
+    vars(leg).update(vars(model), **checked)
+    return leg
 
 
 def leg_settings(leg: Leg) -> dict[str, Any]:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import date
-from html import escape
 from itertools import chain, pairwise, starmap
 from typing import Any, Literal, TypeAlias
 
@@ -34,6 +33,8 @@ class Snippet:
 
     def html(self) -> str:
         """The text, escaped, with `<mark>` around each match."""
+        from html import escape  # Its table of entities is slow to import.
+
         return "".join(f"<mark>{escape(text)}</mark>" if marked else escape(text) for text, marked in self.parts())
 
     def to_dict(self) -> dict[str, Any]:

@@ -64,9 +64,12 @@ def new_token() -> int:
 
 
 class Tables:
+    """One connection's view, which is replaced when another connection commits."""
+
     def __init__(self, connection: sqlite3.Connection, layout: Layout) -> None:
         self._sql = connection
         self.layout = layout
+        self._head: Commit | None = None
 
     def create(self, made_folder: bool) -> None:
         for statement in self.layout.definitions():
@@ -75,8 +78,11 @@ class Tables:
         self._sql.execute("INSERT INTO commits VALUES (0, ?, 0, x'')", (new_token(),))
 
     def head(self) -> Commit:
-        latest = "SELECT version, token, last_row FROM commits ORDER BY version DESC LIMIT 1"
-        return Commit(*self._sql.execute(latest).fetchone())
+        """The latest commit. A transaction that writes asks only before it does, since it may yet be rolled back."""
+        if self._head is None:
+            latest = "SELECT version, token, last_row FROM commits ORDER BY version DESC LIMIT 1"
+            self._head = Commit(*self._sql.execute(latest).fetchone())
+        return self._head
 
     def descends_from(self, commit: Commit) -> bool:
         """Whether the log still has this commit, and so everything since."""
@@ -130,6 +136,7 @@ class Tables:
         return None
 
     def _commit(self, head: Commit, last_row: int, removed: Sequence[int]) -> None:
+        self._head = None
         entry = (head.version + 1, new_token(), last_row, np.array(removed, _ROW).tobytes())
         self._sql.execute("INSERT INTO commits VALUES (?, ?, ?, ?)", entry)
         self._sql.execute("DELETE FROM commits WHERE version <= ?", (head.version + 1 - KEPT_COMMITS,))
