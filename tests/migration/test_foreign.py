@@ -77,6 +77,18 @@ def test_a_field_named_id_that_the_key_hides_fails_the_audit(foreign, elasticsea
     assert Migration(old, new, rename={"_source.id": None}).audit().ok
 
 
+def test_a_logged_request_in_no_order_does_not_fail_an_equal_copy(foreign):
+    old = foreign({"n": {"type": "long"}}, [({"_id": f"d{n:02}"}, {"n": n}) for n in reversed(range(40))])
+    new = HybridSearcher("memory://")
+    Migration(old, new).copy()
+    log = [{"query": {"range": {"n": {"lt": most}}}, "size": 20} for most in (15, 18, 35)]
+    result = compare(old, new, log)
+    assert (result.ok, result.overlap, result.counts["totals_changed"]) == (True, 1, 0)
+    new.delete(["d03"])
+    result = compare(old, new, log)
+    assert (result.ok, result.missing, result.counts["totals_changed"]) == (False, ["d03"], 3)
+
+
 def test_a_dotted_key_that_the_target_maps_as_a_path_passes_the_audit(foreign):
     old = filled(0, schema=Schema({"meta": dict}))
     old.upsert([{"id": "a", "meta": {"file.name": "x"}}])

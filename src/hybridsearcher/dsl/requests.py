@@ -6,7 +6,7 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from hybridsearcher.dsl.conditions import conditions, every
+from hybridsearcher.dsl.conditions import conditions, every, is_condition
 from hybridsearcher.dsl.context import Context, Json, as_list, as_object, number, only_entry, whole
 from hybridsearcher.dsl.fusions import search_of
 from hybridsearcher.errors import UntranslatableError
@@ -28,6 +28,14 @@ def is_request(record: object) -> bool:
         isinstance(record.get("query"), dict)
         or not record.keys().isdisjoint(("knn", "retriever", "aggs", "aggregations"))
     )
+
+
+def is_unordered(body: Json) -> bool:
+    """Whether a request only filters and names no order, so that each engine lists its hits as it pleases."""
+    if body.keys() & {"knn", "retriever", "rescore"} or as_list(body.get("sort")) not in ([], ["_doc"]):
+        return False
+    query = body.get("query", {"match_all": {}})
+    return only_entry("A query", query)[0].startswith("geo_") or is_condition(Context(None), query)
 
 
 def settings_from_dsl(body: object, schema: Schema | None) -> dict[str, Any]:

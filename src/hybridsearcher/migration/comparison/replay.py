@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import orjson
 
 from hybridsearcher.batching import batched
-from hybridsearcher.dsl import is_request
+from hybridsearcher.dsl import is_request, is_unordered
 from hybridsearcher.errors import InvalidInputError, UnsupportedError, UntranslatableError, shown
 from hybridsearcher.files import open_text
 from hybridsearcher.files.json_rows import json_rows
@@ -123,13 +123,27 @@ class NativeSide(IndexSide):
         self.seconds.append(perf_counter() - started)
 
     def answers(self, queries: Mapping[str, Query]) -> list[Answer]:
-        return [answer_from(self.answered.pop(name), sorted_="sort" in self.requests[name].body) for name in queries]
+        return [self._answer(name, self.answered.pop(name)) for name in queries]
+
+    def cut_anywhere(self) -> set[str]:
+        """The requests in no order that have more matches than their page holds. Any of those could be on it."""
+        answered = self.answered.items()
+        return {name for name, hits in answered if is_unordered(self.requests[name].body) and hits.total != len(hits)}
+
+    def _answer(self, name: str, hits: Hits) -> Answer:
+        body = self.requests[name].body
+        if name in self.counts_only:
+            hits.clear()
+        elif is_unordered(body):  # As every other engine browses.
+            hits.sort(key=lambda hit: hit.id)
+        return answer_from(hits, sorted_="sort" in body or is_unordered(body))
 
     def _send(self, names: list[str]) -> list[Hits | Exception]:
         pages = [(self._first_page_of(self.requests[name].body), self.requests[name].params) for name in names]
         return list(self.searcher.search_dsl(pages))
 
     def _first_page_of(self, body: dict[str, Any]) -> dict[str, Any]:
+        body = {**body, "track_total_hits": True} if is_unordered(body) else body
         return {**body, "from": 0, "size": 0 if _only_counts(body) else max(self.k, int(body.get("size", 0)))}
 
 
@@ -161,9 +175,12 @@ def replayable(
             refusals = {} if isinstance(side, RunSide) else _translate(side, requests, queries)
         for name, constructs in refusals.items():
             obstacles[name] = list(dict.fromkeys([*obstacles.get(name, ()), *constructs]))
-        if isinstance(side, IndexSide):
-            side.counts_only = {name for name, request in requests.items() if _only_counts(request.body)}
         asked.append(queries)
+    counts_only = {name for name, request in requests.items() if _only_counts(request.body)}
+    counts_only = counts_only.union(*(side.cut_anywhere() for side in (old, new) if isinstance(side, NativeSide)))
+    for side in (old, new):
+        if isinstance(side, IndexSide):
+            side.counts_only = counts_only
     before, after = ({name: query for name, query in each.items() if name not in obstacles} for each in asked)
     return before, after, {name: obstacles[name] for name in requests if name in obstacles}
 
@@ -174,7 +191,8 @@ def _translate(side: IndexSide, requests: Mapping[str, Request], queries: dict[s
         # Routing limits a search to some shards, which is no rule about documents that another engine could follow.
         constructs = [f"the {key} parameter" for key in request.params if key == "routing"]
         try:
-            queries[name] = Query.from_dsl(request.body, schema=side.description.schema)
+            body = {**request.body, "track_total_hits": True} if is_unordered(request.body) else request.body
+            queries[name] = Query.from_dsl(body, schema=side.description.schema)
             side.check(queries[name])
         except (InvalidInputError, UnsupportedError) as error:
             constructs += _constructs(error, side.place)
