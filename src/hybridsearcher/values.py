@@ -55,7 +55,7 @@ def as_int(what: str, value: Any) -> int:
         value = int(value)
     if value not in INT64:
         raise InvalidInputError(f"{what} does not fit in 64 bits: {shown(value)}.")
-    return value
+    return int(value)
 
 
 def _is_decimal(value: object) -> bool:
@@ -67,7 +67,7 @@ def _is_whole(value: Any) -> bool:
     """Past 2**53, a float may be the rounded form of another integer."""
     if _is_decimal(value):
         return bool(value.is_finite() and value.adjusted() < 20 and value == int(value))
-    return isinstance(value, Real) and abs(value) < 2**53 and value == int(value)  # type: ignore[call-overload]
+    return bool(isinstance(value, Real) and -(2**53) < value < 2**53 and value % 1 == 0)  # type: ignore[operator]
 
 
 def as_float(what: str, value: Any) -> float:
@@ -83,7 +83,7 @@ def as_float(what: str, value: Any) -> float:
         value = float(value)
     if not math.isfinite(value):
         raise InvalidInputError(f"{what} must be a finite number, not {'NaN' if value != value else value}.")
-    return value
+    return float(value)
 
 
 def as_bool(what: str, value: object) -> bool:
@@ -137,6 +137,10 @@ def as_json(what: str, value: Any, depth: int = 0) -> Any:
         return value
     if isinstance(value, str):
         return as_str(what, value)
+    if getattr(getattr(value, "dtype", None), "kind", None) in ("m", "M"):  # Their unit would be lost.
+        raise wrong_type(f"{what}, which has no declared type,", "a JSON value", value)
+    if _is_decimal(value) and value.is_nan():
+        return None
     if isinstance(value, Integral) or (_is_decimal(value) and value.as_tuple().exponent == 0):
         return as_int(what, value)
     if isinstance(value, Real) or _is_decimal(value):
@@ -151,7 +155,7 @@ def as_json(what: str, value: Any, depth: int = 0) -> Any:
     if isinstance(value, list | tuple | Set):
         return [as_json(what, item, depth + 1) for item in as_list(what, value)]
     plain = value.tolist() if hasattr(value, "dtype") and hasattr(value, "tolist") else _spelt(value)
-    if plain is value or getattr(getattr(value, "dtype", None), "kind", None) in ("m", "M"):
+    if plain is value:
         raise wrong_type(f"{what}, which has no declared type,", "a JSON value", value)
     return as_json(what, plain, depth + 1)
 

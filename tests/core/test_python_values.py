@@ -104,6 +104,7 @@ def test_what_loaders_put_in_metadata(docs):
         {"meta": {1: "a", "1": "b"}},
         {"meta": {"x": Decimal("1e-999")}},
         {"meta": {"x": object()}},
+        {"meta": {"x": np.timedelta64(3, "D")}},
     ],
 )
 def test_a_value_that_would_be_lost_is_named_with_its_id_and_field(docs, values):

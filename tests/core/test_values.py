@@ -68,7 +68,7 @@ def test_a_stored_schema_of_format_1_opens_and_a_newer_one_is_refused():
 
 def test_a_declared_schema_may_refine_but_not_contradict():
     declared = Schema({"body": list[str], "unmet": int})
-    assert reconcile(SCHEMA, declared) is declared
+    assert reconcile(SCHEMA, declared) == declared
     with pytest.raises(InvalidInputError, match="dim=3"):
         reconcile(SCHEMA, Schema({"vec": DenseField(3)}))
 

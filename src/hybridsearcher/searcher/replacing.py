@@ -52,7 +52,7 @@ class Replace(Upsert):
             raise InvalidInputError("That filter passes every document. To replace them all, drop the index.")
         if self._stops and isinstance(self._documents, Sequence):
             yield from self._check_all(index)
-        # The old ids are read before anything is written, so two calls that race cannot delete each other's documents.
+        # The old ids are read before anything is written, so a call that races with this one cannot lose its new ids.
         yield from self._session.driver.refresh(index.info)
         position, more = None, within is not NEVER
         while more:
