@@ -12,7 +12,7 @@ from hybridsearcher.evaluation import measure, read_qrels
 # The nDCG@10 of OpenSearch 2.19's own analyser for each language of XQuAD, and of stemmed BM25 in tantivy.
 BASELINES = {"ar": 0.935, "de": 0.933, "el": 0.942, "en": 0.963, "es": 0.953, "hi": 0.951, "ro": 0.962, "ru": 0.949}
 BASELINES |= {"th": 0.959, "tr": 0.934, "vi": 0.960, "zh": 0.955, "cranfield": 0.371, "vaswani": 0.439}
-LUCENE_SCORES = ["opensearch2", "opensearch3", "elasticsearch"]
+LUCENE_SCORES = ["opensearch2", "opensearch3", "elasticsearch", "postgresql"]
 ENGINES = [*LUCENE_SCORES, "milvus-lite", "doris"]  # Doris is its stand-in unless a real server is configured.
 ANALYSES = ("plain", "language")
 PART = 5_000

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import random
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -60,10 +61,37 @@ def list_column(column: str) -> str:
     return f"_hs_list_{column}"
 
 
-def halved(vector: str, field: DenseField, pgvector: str) -> str:
-    """What is indexed of a vector that is too long for HNSW in single precision."""
+def indexed(column: str, field: DenseField, pgvector: str, companions: Companions, row: str = "") -> str:
+    """What HNSW holds of a vector. `row` is the table's alias and a dot.
+
+    Many copies of one vector would link only to each other, and trap searches for other documents. So each row's is
+    moved by a hair. Scores come from the column itself.
+    """
+    return comparable(f"{companions.jitter}({row}{column}, {row}{NUMBER})", field, pgvector)
+
+
+def comparable(vector: str, field: DenseField, pgvector: str) -> str:
+    """A vector in its index's type: half precision where it is too long for HNSW otherwise."""
+    if not is_halved(field):
+        return f"({vector}::{pgvector}.vector({field.dim}))"
     unit = f"{pgvector}.l2_normalize({vector})" if field.metric == "cosine" else vector
     return f"({unit}::{pgvector}.halfvec({field.dim}))"
+
+
+def _define_jitter(function: str, pgvector: str) -> str:
+    """Multiplies by two stretches of a fixed row of numbers near 1, which the document's number chooses."""
+    draw = random.Random(0).random
+    factors = ",".join(f"{1 + (draw() - 0.5) * 2e-4:.7f}" for _ in range(_HALF_HNSW_DIM + 1_000))
+    stretches = (
+        f"{pgvector}.subvector('[{factors}]'::{pgvector}.vector, ({start} % 997)::int + 1, {pgvector}.vector_dims(v))"
+        for start in ("n", "(n / 997 * 31)")
+    )
+    product = f" OPERATOR({pgvector}.*) ".join(["v", *stretches])
+    body = f"BEGIN RETURN {product}; END"
+    return (
+        f"CREATE OR REPLACE FUNCTION {function}(v {pgvector}.vector, n bigint) RETURNS {pgvector}.vector "
+        f"LANGUAGE plpgsql IMMUTABLE STRICT PARALLEL SAFE COST 1000 AS {literal(body)}"
+    )
 
 
 def is_halved(field: DenseField) -> bool:
@@ -109,7 +137,7 @@ class Design:
             f"CREATE TABLE {table.path} ({columns}, PRIMARY KEY (id)) WITH (toast_tuple_target = 8160)",
             f"CREATE UNIQUE INDEX ON {table.path} ({NUMBER}) INCLUDE (id)",
             f"CREATE INDEX ON {table.path} USING gin ({KEYS} jsonb_path_ops) WHERE {KEYS} IS NOT NULL",
-            *self._indexes(table.path, {}),
+            *self._indexes(table, {}),
             *Companions.of(table, self.token).create(table.path, *self._indexed(table)),
             f"COMMENT ON TABLE {table.path} IS {literal(table.comment)}",
         ]
@@ -119,7 +147,7 @@ class Design:
         new = [column for column in table.columns.values() if column.name not in old.columns]
         return [
             *(f"ALTER TABLE {table.path} ADD COLUMN {self._definition(column)}" for column in new),
-            *self._indexes(table.path, old.columns),
+            *self._indexes(table, old.columns),
             Companions.of(table, self.token).define_trigger(*self._indexed(table)),
             f"COMMENT ON TABLE {table.path} IS {literal(table.comment)}",
         ]
@@ -141,17 +169,20 @@ class Design:
         collation = ' COLLATE "C"' * spelt.startswith("text")  # The order of code points.
         return f"{column.sql} {spelt}{collation}{' GENERATED ALWAYS AS IDENTITY' * column.identity}"
 
-    def _indexes(self, table: str, existing: Mapping[str, Column]) -> Iterator[str]:
+    def _indexes(self, table: Table, existing: Mapping[str, Column]) -> Iterator[str]:
+        companions = Companions.of(table, self.token)
+        if any(map(has_hnsw, self.schema.of_type(DenseField).values())):
+            yield _define_jitter(companions.jitter, str(self.server.pgvector))
         for path, column in column_names(self.schema).items():
-            if column not in existing and (index := self._index(name(column), self.schema.leaves[path])):
-                yield f"CREATE INDEX ON {table} USING {index}"
+            if column not in existing and (index := self._index(name(column), self.schema.leaves[path], companions)):
+                yield f"CREATE INDEX ON {table.path} USING {index}"
 
-    def _index(self, column: str, leaf: Field) -> str | None:
+    def _index(self, column: str, leaf: Field, companions: Companions) -> str | None:
         if isinstance(leaf, DenseField):
             if not has_hnsw(leaf):
                 return None
             pgvector, half = str(self.server.pgvector), is_halved(leaf)
-            key = halved(column, leaf, pgvector) if half else column
+            key = indexed(column, leaf, pgvector, companions)
             operators = f"{pgvector}.{'halfvec' if half else 'vector'}_{OPERATOR_CLASSES[leaf.metric]}"
             settings = ", ".join(f"{key} = {value:d}" for key, value in _own(leaf).items() if key != "index")
             return f"hnsw ({key} {operators})" + f" WITH ({settings})" * bool(settings)

@@ -107,9 +107,10 @@ def _dense(index: PostgresIndex, leg: DenseLeg, bind: Parameters) -> sql.Scan:
     beam = 0
     if leg.path in index.approximate and not leg.exact:
         beam, order, depth = max(leg.candidates or 0, leg.window + 20, _LEAST_BEAM), distance, leg.window
-        if index.stored and layout.is_halved(field):
-            order = f"{layout.halved(stored, field, pgvector)} {operator} {layout.halved(query, field, pgvector)}"
-            depth = beam
+        if index.stored:  # The index's order is close to that of the scores, and the whole beam makes up for the rest.
+            key = layout.indexed(column.sql, field, pgvector, index.companions, "t.")
+            order = f"{key} {operator} {layout.comparable(query, field, pgvector)}"
+            depth = beam - 1  # One more row is read, to see whether it ties.
         elif beam > _WIDEST_BEAM:
             depth = beam
         # The index gives up after a number of rows, and the window must be full if enough pass the filter.

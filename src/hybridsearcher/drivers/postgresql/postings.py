@@ -48,10 +48,13 @@ class Companions:
     counts: str
     trigger: str
     distance: str
+    jitter: str
 
     @classmethod
     def of(cls, table: Table, token: str) -> Companions:
-        return cls(*(table.beside(f"_hs_{token}_{part}") for part in ("postings", "counts", "trigger", "distance")))
+        return cls(
+            *(table.beside(f"_hs_{token}_{part}") for part in ("postings", "counts", "trigger", "distance", "jitter"))
+        )
 
     def create(self, path: str, texts: Mapping[int, str], sparse: Mapping[int, str]) -> list[str]:
         events = {
@@ -80,7 +83,7 @@ class Companions:
     def drop(self) -> list[str]:
         return [
             f"DROP TABLE IF EXISTS {self.postings}, {self.counts}",
-            f"DROP FUNCTION IF EXISTS {self.trigger}, {self.distance}",
+            f"DROP FUNCTION IF EXISTS {self.trigger}, {self.distance}, {self.jitter}",
         ]
 
     def define_trigger(self, texts: Mapping[int, str], sparse: Mapping[int, str]) -> str:

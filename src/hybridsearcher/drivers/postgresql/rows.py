@@ -21,7 +21,7 @@ from hybridsearcher.drivers.postgresql.statements import as_json, name
 _NATIVE = {*INTEGER_BITS, "float8", "bool", "date", "_int2", "_int4", "_int8", "_float8", "_text"}
 _FIXED_SIZE = {*INTEGER_BITS, "float4", "float8", "bool", "date", "timestamp", "timestamptz", "uuid"}
 _NUL = re.compile(r"(?<!\\)(?:\\\\)*\\u0000")
-_LARGEST_HALF = 65_504
+_LARGEST_HALF = 65_000
 _LONGEST_ITEM = 2_700  # What an entry of a GIN index can hold.
 _Decode = Callable[[Any], Any]
 
