@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import io
+import itertools
 import shutil
 import subprocess
 import sys
@@ -62,6 +63,40 @@ def run(quick: bool) -> Iterator[Result]:
             yield from other_commands(Path(folder), url, size)
 
 
+def search_options(url: str) -> dict[str, list[str]]:
+    options = {
+        "plain": [],
+        "a filter": ["--where", '{"year": {"$gt": 2001}}'],
+        "a phrase": ["--match", "phrase"],
+        "typos": ["--typos"],
+        "a total, facets and highlights": [
+            "--total",
+            "--facet",
+            "tenant",
+            "--facet",
+            "year=2010",
+            "--highlight",
+            "text",
+        ],
+        "sorted": ["--sort", "-year"],
+        "groups": ["--group-by", "tenant"],
+        "diversity": ["--diversity", "0.3"],
+    }
+    return {f"search, {case},": ["search", url, "w0 w9 wordy", "--json", *more] for case, more in options.items()}
+
+
+def changes(folder: Path, url: str, size: int) -> dict[str, list[str]]:
+    years, documents = folder / "years.jsonl", folder / "tenant.jsonl"
+    years.write_bytes(b"\n".join(orjson.dumps({"id": str(n), "year": 1999}) for n in range(0, size, 10)))
+    with HybridSearcher(url) as docs:
+        documents.write_bytes(b"\n".join(map(orjson.dumps, docs.scan({"tenant": "t7"}))))
+    return {
+        "update of a tenth": ["update", url, str(years)],
+        "replace of a hundredth": ["replace", url, str(documents), "--where", '{"tenant": "t7"}'],
+        "optimize": ["optimize", url],
+    }
+
+
 def other_commands(folder: Path, url: str, size: int) -> Iterator[Result]:
     """Each beside the same command in a process that has already started and imported everything."""
     queries, qrels, copy, *runs = (str(folder / name) for name in ("queries.jsonl", "qrels", "copy", "a.run", "b.run"))
@@ -80,6 +115,8 @@ def other_commands(folder: Path, url: str, size: int) -> Iterator[Result]:
         "eval of 100 queries": ["eval", url, queries, qrels],
         "compare of 100 queries": ["compare", url, copy, queries, "--qrels", qrels],
         "fuse of 100 queries of 2 x 1,000": ["fuse", *runs],
+        **search_options(url),
+        **changes(folder, url, size),
     }
     for case, arguments in commands.items():
         before = partial(shutil.rmtree, copy, ignore_errors=True) if case in ("load", "copy") else lambda: None
@@ -87,3 +124,10 @@ def other_commands(folder: Path, url: str, size: int) -> Iterator[Result]:
         started = replace(whole, name="already started", run=partial(in_this_process, *arguments))
         result = race(f"{case} as a process, {size:,} documents", whole, [started], seconds=0, rounds=1)
         yield replace(result, ratio=None)
+    names = map("extra{}=int".format, itertools.count())
+    adding = Contender(
+        "hybridsearcher", lambda: process("", "-m", "hybridsearcher", "add-fields", url, next(names)).run()
+    )
+    yield race(
+        f"add-fields as a process, {size:,} documents", replace(adding, memory=lambda: None), seconds=0, rounds=1
+    )

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Callable
-from functools import cache, partial
 from typing import Any
 
 from hybridsearcher.documents import value_at
@@ -23,12 +22,14 @@ _COMPARISONS: dict[str, Callable[[Any, Any], bool]] = {
 
 
 def passes(schema: Schema, where: Filter | None, document: Document) -> bool:
-    undeclared = cache(partial(undeclared_values, schema, document))
+    undeclared: dict[str, Any] = {}
 
     def holds(part: Filter) -> bool:
         if isinstance(part, Test):
             declared = part.path == "id" or part.path in schema.leaves
-            return _holds(part, value_at(document, part.path) if declared else undeclared().get(part.path))
+            if not declared and not undeclared:
+                undeclared.update(undeclared_values(schema, document))
+            return _holds(part, value_at(document, part.path) if declared else undeclared.get(part.path))
         if isinstance(part, Not):
             return not holds(part.part)
         assert isinstance(part, And | Or)

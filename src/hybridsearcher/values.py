@@ -230,6 +230,10 @@ def as_sparse(what: str, value: object) -> dict[int, float]:
         raise wrong_type(what, "a mapping from int to positive float", value)
     weights: dict[int, float] = {}
     for key, weight in value.items():
+        usual = type(key) is int and type(weight) is float and _FLOAT32_MIN <= weight <= _FLOAT32_MAX
+        if usual and key in SPARSE_DIMENSIONS and key not in weights:
+            weights[key] = weight
+            continue
         spelt = isinstance(key, str) and key.isascii() and key.isdigit() and len(key) <= 10
         dimension = int(key) if spelt else as_int(f"{what} has a key that", key)
         if dimension not in SPARSE_DIMENSIONS or dimension in weights:
