@@ -115,15 +115,6 @@ def test_native_fusion_equals_local_fusion_on_cranfield(request, engine, cranfie
         assert (code, report["checked"]) == (0, 225)
 
 
-def has_cjk_filters(server):
-    """The packaged Elasticsearch has none; the official image does."""
-    return server.request("POST", "/_analyze", {"analyzer": "cjk", "text": "a"})[0] == 200
-
-
-def test_japanese_is_segmented_or_refused(request, engine, datasets, cli):
-    if engine == "milvus_lite" or (engine == "elasticsearch" and not has_cjk_filters(request.getfixturevalue(engine))):
-        corpus = datasets / "jsquad" / "corpus.jsonl"
-        assert "'ja'" in cli("load", new_url(request, engine), corpus, "--language", "ja", "--json").error
-        return
+def test_japanese_is_segmented(request, engine, datasets):
     with loaded(request, engine, datasets / "jsquad", "--language", "ja") as url:
         assert ndcg(url, datasets / "jsquad")["text"] >= 0.93
