@@ -14,8 +14,8 @@ from pathlib import Path
 
 from benchmarks.harness import Result, at_most
 from hybridsearcher import DenseField, HybridSearcher, Schema, TextField
-from hybridsearcher.searcher.deadline import Deadline
 from hybridsearcher.searcher.operations import Operation
+from hybridsearcher.searcher.running.deadline import Deadline
 
 _IMPORTS = ("hybridsearcher", "opensearchpy")
 

@@ -16,11 +16,11 @@ from hybridsearcher.errors import (
     UntranslatableError,
     WriteError,
 )
-from hybridsearcher.facets import Facet
 from hybridsearcher.filters import F, Filter
 from hybridsearcher.fusion import RRF, Condorcet, Fusion, Ranked, ScoreFusion, fuse
-from hybridsearcher.legs import Dense, Leg, Order, Ranking, Sparse, Text
-from hybridsearcher.query import Query
+from hybridsearcher.query.arguments import Query
+from hybridsearcher.query.facets import Facet
+from hybridsearcher.query.legs import Dense, Leg, Order, Ranking, Sparse, Text
 from hybridsearcher.results import (
     Description,
     Hit,

@@ -3,7 +3,8 @@ import asyncio
 import pytest
 
 from hybridsearcher.drivers.registry import driver_class
-from hybridsearcher.searcher import deadline, session
+from hybridsearcher.searcher import session
+from hybridsearcher.searcher.running import deadline
 from tests.core.scripted import ScriptedDriver, open_searcher
 
 

@@ -14,7 +14,7 @@ import pytest
 import hybridsearcher
 from hybridsearcher import AsyncHybridSearcher, HybridSearcher, Query, UnsupportedError
 from hybridsearcher.drivers.registry import GROUP, driver_class
-from hybridsearcher.query import QueryOptions
+from hybridsearcher.query.arguments import QueryOptions
 
 ROOT = Path(hybridsearcher.__file__).parent
 
@@ -88,7 +88,7 @@ def test_no_import_cycle():
         for module, path in files.items()
     }
     order = list(TopologicalSorter(graph).static_order())
-    assert order.index("hybridsearcher.query") < order.index("hybridsearcher.searcher.sync")
+    assert order.index("hybridsearcher.query.arguments") < order.index("hybridsearcher.searcher.sync")
 
 
 @pytest.mark.parametrize("package", ["files", "evaluation", "migration", "integrations"])
@@ -100,7 +100,8 @@ def test_what_builds_on_the_searcher_sees_only_its_public_face(package):
 
 
 def test_the_core_names_no_engine():
-    core = [path for folder in (".", "searcher", "drivers", "migration") for path in (ROOT / folder).glob("*.py")]
+    folders = (".", "documents", "query", "searcher/**", "drivers", "migration")
+    core = [path for folder in folders for path in ROOT.glob(f"{folder}/*.py")]
     # An example URL in a message is the only exception.
     engine = re.compile(r"(opensearch|elasticsearch|milvus|doris|postgres)(?!://)", re.IGNORECASE)
     assert [path.name for path in core if engine.search(path.read_text(encoding="utf-8"))] == []

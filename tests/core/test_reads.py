@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 import pytest
 
 from hybridsearcher import AsyncHybridSearcher, DeadlineError, F, HybridSearcher, InvalidInputError, Schema, TextField
-from hybridsearcher.searcher import search
+from hybridsearcher.searcher.searching import search
 
 SIZE = 2_500
 

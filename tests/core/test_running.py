@@ -16,7 +16,7 @@ from hybridsearcher import (
 )
 from hybridsearcher.drivers.contract import IndexChangedError
 from hybridsearcher.drivers.interrupts import interruptible
-from hybridsearcher.searcher.deadline import MAX_RETRIES, Deadline
+from hybridsearcher.searcher.running.deadline import MAX_RETRIES, Deadline
 from tests.core.scripted import SCHEMA, Script, forever, our_threads
 
 URL = "scripted://host/docs"

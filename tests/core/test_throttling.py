@@ -5,7 +5,7 @@ import pytest
 from hybridsearcher import EngineUnavailableError, WriteError
 from hybridsearcher.drivers.contract import WriteReply
 from hybridsearcher.errors import RequestTooLargeError
-from hybridsearcher.searcher.deadline import MAX_RETRIES
+from hybridsearcher.searcher.running.deadline import MAX_RETRIES
 from tests.core.scripted import Script
 
 THROTTLED = EngineUnavailableError("over the rate", throttled=True)
@@ -13,7 +13,7 @@ THROTTLED = EngineUnavailableError("over the rate", throttled=True)
 
 @pytest.fixture(autouse=True)
 def short_pauses(monkeypatch):
-    monkeypatch.setattr("hybridsearcher.searcher.deadline._FIRST_PAUSE", 0.0002)
+    monkeypatch.setattr("hybridsearcher.searcher.running.deadline._FIRST_PAUSE", 0.0002)
 
 
 def documents(keys):

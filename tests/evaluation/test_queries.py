@@ -7,8 +7,8 @@ import pytest
 from hybridsearcher.errors import InvalidInputError
 from hybridsearcher.evaluation import as_queries, read_queries
 from hybridsearcher.fusion import RRF
-from hybridsearcher.legs import Dense, Text
-from hybridsearcher.query import Query
+from hybridsearcher.query.arguments import Query
+from hybridsearcher.query.legs import Dense, Text
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pytest
 
 from hybridsearcher.fusion import Ranked, ScoreFusion
 from hybridsearcher.fusion.fuser import fuse_ranked, rounding_margins
-from hybridsearcher.searcher.verification import TOLERANCE
+from hybridsearcher.searcher.searching.verification import TOLERANCE
 from tests.standins.fusion import processors
 
 

@@ -3,7 +3,7 @@ import uuid
 import pytest
 
 from hybridsearcher import AsyncHybridSearcher, HybridSearcher
-from hybridsearcher.searcher import deadline
+from hybridsearcher.searcher.running import deadline
 from tests.reliability.proxy import FaultProxy
 from tests.reliability.support import SERVERS, filled, opened, ranking
 

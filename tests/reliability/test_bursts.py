@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from hybridsearcher import AsyncHybridSearcher, DeadlineError
-from hybridsearcher.searcher import runner
+from hybridsearcher.searcher.running import runner
 from tests.reliability.support import DOCUMENTS, PATIENCE, RANKING, SCHEMA, ranking
 
 THREADS = 2

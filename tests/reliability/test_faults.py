@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 
 from hybridsearcher import AsyncHybridSearcher, DeadlineError, EngineUnavailableError, HybridSearcher
-from hybridsearcher.searcher.deadline import MAX_RETRIES
+from hybridsearcher.searcher.running.deadline import MAX_RETRIES
 from tests.reliability.proxy import HANGING, PASSING
 from tests.reliability.support import (
     DOCUMENTS,
@@ -65,7 +65,7 @@ async def test_a_lasting_fault_gets_our_retries_and_none_from_the_vendor(docs, p
 
 
 async def test_no_vendor_repeats_a_request_that_it_takes_for_harmless(docs, proxy, monkeypatch):
-    monkeypatch.setattr("hybridsearcher.searcher.deadline.MAX_RETRIES", 0)
+    monkeypatch.setattr("hybridsearcher.searcher.running.deadline.MAX_RETRIES", 0)
     proxy.spoil("reset")
     with pytest.raises(EngineUnavailableError):
         await done(docs.exists())  # A GET on a kept connection, which HTTP clients like to send again.
@@ -192,7 +192,7 @@ async def test_create_and_drop_never_misreport_a_lost_reply(searcher_class, prox
 @pytest.mark.parametrize("server", ["opensearch2"], indirect=True)
 async def test_a_short_upsert_has_one_deadline_and_a_stream_has_one_a_batch(docs, proxy, monkeypatch):
     # By this clock each request takes half the timeout. An upsert looks for equal vectors, writes and refreshes.
-    monkeypatch.setattr("hybridsearcher.searcher.deadline.monotonic", lambda: 15.0 * len(proxy.arrivals))
+    monkeypatch.setattr("hybridsearcher.searcher.running.deadline.monotonic", lambda: 15.0 * len(proxy.arrivals))
     with pytest.raises(DeadlineError):
         await done(docs.upsert([document("e")]))
     assert (await done(docs.upsert(iter([document("e")])))).written == 1

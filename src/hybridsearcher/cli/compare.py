@@ -23,7 +23,7 @@ from hybridsearcher.migration.comparison import Comparison, compare
 from hybridsearcher.migration.comparison.experiments import described
 from hybridsearcher.migration.comparison.replay import is_log
 from hybridsearcher.migration.comparison.tables import percent
-from hybridsearcher.query import QueryOptions
+from hybridsearcher.query.arguments import QueryOptions
 from hybridsearcher.searcher import HybridSearcher
 
 _QUERY_WIDTH = 50

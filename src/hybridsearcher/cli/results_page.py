@@ -7,7 +7,7 @@ from typing import Any
 
 from hybridsearcher.cli.output import Marked, json_text, print_json, print_line, print_note, print_table, shortened
 from hybridsearcher.documents import remove_at
-from hybridsearcher.query import Query
+from hybridsearcher.query.arguments import Query
 from hybridsearcher.results import Hit, Hits, Plan, Translation
 
 _LONGEST_VALUE = 80

@@ -20,7 +20,7 @@ from hybridsearcher.cli.arguments import (
 from hybridsearcher.cli.output import print_json, print_line, print_table, progress_bar
 from hybridsearcher.documents import value_at
 from hybridsearcher.errors import InvalidInputError
-from hybridsearcher.legs import Leg
+from hybridsearcher.query.legs import Leg
 from hybridsearcher.results import Mismatch, Plan, Verification
 
 _MISMATCHES_SHOWN = 10

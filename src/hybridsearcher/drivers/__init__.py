@@ -10,8 +10,9 @@ from hybridsearcher.capabilities import (
     TEXT_CAPABILITIES,
     Capability,
 )
-from hybridsearcher.changes import Change, merged
 from hybridsearcher.documents import STALE, Projection, put_at, value_at
+from hybridsearcher.documents.changes import Change, merged
+from hybridsearcher.documents.undeclared import type_of, undeclared_values
 from hybridsearcher.drivers import sql
 from hybridsearcher.drivers.columns import from_microseconds, join, split, to_microseconds
 from hybridsearcher.drivers.contract import (
@@ -59,7 +60,6 @@ from hybridsearcher.filters import And, Not, Or, Test
 from hybridsearcher.limits import Limits
 from hybridsearcher.results import IndexInfo
 from hybridsearcher.schema import Document, Field, Id
-from hybridsearcher.undeclared import type_of, undeclared_values
 from hybridsearcher.url import Url
 
 __all__ = [

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, Protocol, TypeVar
 
 from hybridsearcher.capabilities import BASIC_CAPABILITIES, CAPABILITIES, Capability
-from hybridsearcher.changes import Change
 from hybridsearcher.documents import ONLY_IDS, Projection
+from hybridsearcher.documents.changes import Change
 from hybridsearcher.drivers.dsl import DslRequest
 from hybridsearcher.drivers.searches import DenseLeg, EngineLeg, NativeSearch, Refusal, TextLeg
 from hybridsearcher.drivers.steps import NextBatch, Steps, done

@@ -9,11 +9,11 @@ from datetime import date, datetime
 from typing import Any, NamedTuple, TypeAlias
 
 from hybridsearcher.documents import Projection, value_at
+from hybridsearcher.documents.undeclared import undeclared_values
 from hybridsearcher.drivers.searches import SparseLeg, TextLeg
 from hybridsearcher.filters import Filter
 from hybridsearcher.results import IndexInfo
 from hybridsearcher.schema import Document, Id, Schema
-from hybridsearcher.undeclared import undeclared_values
 
 MatchingLeg: TypeAlias = TextLeg | SparseLeg
 """A leg that matches documents at any depth. Its `window` does not apply, but its `where` and `min_score` do."""

@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 
 from hybridsearcher.evaluation.trials import Trial
 from hybridsearcher.filters import as_filter
-from hybridsearcher.legs import Dense, Leg, Order, Ranking, Sparse, Text
-from hybridsearcher.query import Query, leg_settings
+from hybridsearcher.query.arguments import Query, leg_settings
+from hybridsearcher.query.legs import Dense, Leg, Order, Ranking, Sparse, Text
 
 _ByQuery: TypeAlias = Mapping[str, Any]
 

@@ -8,7 +8,7 @@ from itertools import islice
 from hybridsearcher.errors import InvalidInputError, shown
 from hybridsearcher.evaluation.qrels import Qrels, QrelsInput, as_qrels
 from hybridsearcher.evaluation.queries import QueriesInput, as_queries
-from hybridsearcher.query import Query
+from hybridsearcher.query.arguments import Query
 
 NOTHING_RELEVANT = "No relevant document was found for any query. Do the judgements use the same ids as the index?"
 

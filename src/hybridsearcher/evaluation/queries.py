@@ -21,7 +21,7 @@ from hybridsearcher.files.names import letters_of
 from hybridsearcher.files.rows import Row, RowError, naming_places
 from hybridsearcher.files.saved_queries import query_from_json
 from hybridsearcher.files.text import format_suffix
-from hybridsearcher.query import Query
+from hybridsearcher.query.arguments import Query
 
 QueriesInput = Mapping[Any, Query | str] | Iterable[Query | str] | FilePath
 

@@ -9,7 +9,7 @@ from typing import TypeVar
 
 from hybridsearcher.batching import batched
 from hybridsearcher.errors import InvalidInputError, UnsupportedError, shown
-from hybridsearcher.query import Query
+from hybridsearcher.query.arguments import Query
 
 T = TypeVar("T")
 

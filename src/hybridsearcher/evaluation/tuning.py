@@ -20,8 +20,8 @@ from hybridsearcher.evaluation.sending import batches, naming_query, send_batch
 from hybridsearcher.evaluation.significance import paired_difference
 from hybridsearcher.evaluation.trials import Trial, Tuning
 from hybridsearcher.fusion import RRF, Fusion, Ranked
-from hybridsearcher.legs import LEG_CLASSES, Leg, Order, follows_others
-from hybridsearcher.query import Query, legs_by_name
+from hybridsearcher.query.arguments import Query, legs_by_name
+from hybridsearcher.query.legs import LEG_CLASSES, Leg, Order, follows_others
 
 if TYPE_CHECKING:
     from hybridsearcher.searcher import HybridSearcher

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from hybridsearcher.errors import InvalidInputError
-from hybridsearcher.query import Query
+from hybridsearcher.query.arguments import Query
 
 
 def query_from_json(data: Any) -> Query:

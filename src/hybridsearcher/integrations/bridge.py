@@ -10,7 +10,7 @@ from hybridsearcher.documents import put_at, remove_at, value_at
 from hybridsearcher.errors import IndexNotFoundError
 from hybridsearcher.filters import F, Filter, Where, as_filter, together
 from hybridsearcher.integrations.jobs import Job, call, run, run_async, scan
-from hybridsearcher.query import Query, QueryOptions
+from hybridsearcher.query.arguments import Query, QueryOptions
 from hybridsearcher.results import Hits
 from hybridsearcher.schema import DenseField, Document, Id, Schema, TextField
 

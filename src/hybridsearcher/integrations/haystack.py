@@ -6,7 +6,7 @@ from typing import Any, Self
 from hybridsearcher.extras import needs_extra
 from hybridsearcher.integrations.bridge import Bridge
 from hybridsearcher.integrations.jobs import Job
-from hybridsearcher.query import Query, QueryOptions
+from hybridsearcher.query.arguments import Query, QueryOptions
 
 with needs_extra("haystack"):
     from haystack import Document, component, default_from_dict, default_to_dict

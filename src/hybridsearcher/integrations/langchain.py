@@ -13,10 +13,10 @@ from hybridsearcher.extras import needs_extra
 from hybridsearcher.filters import And, Filter, Not, Or, Test, Where, all_of, any_of, as_filter
 from hybridsearcher.integrations.bridge import Bridge, Passage, narrowed
 from hybridsearcher.integrations.jobs import Job, call, run, run_async
-from hybridsearcher.legs import Dense
 from hybridsearcher.limits import MAX_WINDOW
 from hybridsearcher.models.agreement import SAMPLE, agreement
-from hybridsearcher.query import Query, QueryOptions, default_window, legs_by_name
+from hybridsearcher.query.arguments import Query, QueryOptions, default_window, legs_by_name
+from hybridsearcher.query.legs import Dense
 from hybridsearcher.schema import DenseField, Schema, TextField
 from hybridsearcher.searcher import HybridSearcher
 from hybridsearcher.values import as_float

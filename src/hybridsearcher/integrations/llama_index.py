@@ -11,8 +11,8 @@ from hybridsearcher.extras import needs_extra
 from hybridsearcher.filters import F, Filter, all_of, any_of
 from hybridsearcher.integrations.bridge import COMPARISONS, Bridge, Passage, unless_unwritten
 from hybridsearcher.integrations.jobs import Job, call, scan
-from hybridsearcher.legs import Dense, Leg, Text
-from hybridsearcher.query import QueryOptions
+from hybridsearcher.query.arguments import QueryOptions
+from hybridsearcher.query.legs import Dense, Leg, Text
 from hybridsearcher.schema import DenseField, OpaqueField, Schema
 
 with needs_extra("llama-index"):

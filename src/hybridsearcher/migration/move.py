@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING
 from hybridsearcher.batching import Progress
 from hybridsearcher.errors import InvalidInputError
 from hybridsearcher.filters import Where, as_filter
-from hybridsearcher.legs import check_names
 from hybridsearcher.limits import INT64, check_count
 from hybridsearcher.migration.auditing import Auditor
 from hybridsearcher.migration.checkpoint import Checkpoint
@@ -42,7 +41,8 @@ from hybridsearcher.migration.renames import Renames, Transform
 from hybridsearcher.migration.reports import MOST_LISTED, AuditReport, CopyReport, FollowReport, PreflightReport
 from hybridsearcher.migration.reversal import reversed_route
 from hybridsearcher.migration.route import Route
-from hybridsearcher.query import Query
+from hybridsearcher.query.arguments import Query
+from hybridsearcher.query.legs import check_names
 from hybridsearcher.schema import DenseField, EngineOptions, Schema
 from hybridsearcher.values import as_bool, as_str, wrong_type
 

@@ -7,12 +7,12 @@ from dataclasses import replace
 from typing import Any
 
 from hybridsearcher.errors import InvalidInputError
-from hybridsearcher.facets import Facet
 from hybridsearcher.filters import as_filter
-from hybridsearcher.legs import Dense, Leg, Order, Text
 from hybridsearcher.migration.conversion import Conversion
 from hybridsearcher.migration.renames import Renames
-from hybridsearcher.query import Query
+from hybridsearcher.query.arguments import Query
+from hybridsearcher.query.facets import Facet
+from hybridsearcher.query.legs import Dense, Leg, Order, Text
 from hybridsearcher.schema import DenseField, Schema
 
 

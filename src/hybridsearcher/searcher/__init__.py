@@ -1,8 +1,8 @@
 """The searcher. Each operation is written once, as steps; `sync` and `asynchronous` are the shells that run them."""
 
-from hybridsearcher.searcher.embedders import AnyEmbedder, Embedder
 from hybridsearcher.searcher.operations import AnySearcher
 from hybridsearcher.searcher.sync import HybridSearcher, Scan
+from hybridsearcher.searcher.vectors.embedders import AnyEmbedder, Embedder
 from hybridsearcher.searcher.verbatim import verbatim_obstacle, verbatim_views
 
 __all__ = ["AnyEmbedder", "AnySearcher", "Embedder", "HybridSearcher", "Scan", "verbatim_obstacle", "verbatim_views"]

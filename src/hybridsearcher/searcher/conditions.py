@@ -7,11 +7,11 @@ from datetime import UTC, date, datetime
 from typing import Any
 
 from hybridsearcher import values
+from hybridsearcher.documents.undeclared import comparable, type_of
 from hybridsearcher.errors import InvalidInputError, shown
 from hybridsearcher.filters import And, Filter, Not, Or, Test, any_of, together
 from hybridsearcher.results import IndexInfo
 from hybridsearcher.searcher.session import Index
-from hybridsearcher.undeclared import comparable, type_of
 
 NEVER = Or(())
 """What is left of a filter that no document can pass. It is answered without asking the engine."""

@@ -11,15 +11,15 @@ from hybridsearcher.drivers.registry import own_options
 from hybridsearcher.drivers.steps import NextBatch, Steps
 from hybridsearcher.errors import IndexNotFoundError, InvalidInputError
 from hybridsearcher.fusion import EXAMPLE_FUSIONS, RRF
-from hybridsearcher.legs import Dense, Leg, Sparse, Text
-from hybridsearcher.query import Query
+from hybridsearcher.query.arguments import Query
+from hybridsearcher.query.legs import Dense, Leg, Sparse, Text
 from hybridsearcher.results import Description, IndexInfo, Plan
 from hybridsearcher.schema import DenseField, EngineOptions, Field, Schema, SparseField, TextField, check_engine_options
-from hybridsearcher.searcher.binding import bind_query
-from hybridsearcher.searcher.origins import with_origins
-from hybridsearcher.searcher.planner import plan_search
+from hybridsearcher.searcher.searching.binding import bind_query
+from hybridsearcher.searcher.searching.planner import plan_search
 from hybridsearcher.searcher.session import Index, Session
 from hybridsearcher.searcher.support import Support
+from hybridsearcher.searcher.vectors.origins import with_origins
 from hybridsearcher.values import wrong_type
 
 

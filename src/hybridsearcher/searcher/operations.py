@@ -16,7 +16,7 @@ from hybridsearcher.drivers.steps import Steps
 from hybridsearcher.errors import HybridSearchError, InvalidInputError, UnsupportedError
 from hybridsearcher.filters import Filter, Where, as_filter
 from hybridsearcher.fusion import Ranked
-from hybridsearcher.query import Query, QueryOptions, as_queries, as_query, check_timeout
+from hybridsearcher.query.arguments import Query, QueryOptions, as_queries, as_query, check_timeout
 from hybridsearcher.records import Documents
 from hybridsearcher.results import (
     Description,
@@ -30,16 +30,18 @@ from hybridsearcher.results import (
     WriteResult,
 )
 from hybridsearcher.schema import Document, EngineOptions, Id, Schema
-from hybridsearcher.searcher import deletes, engine_requests, indexes, reads, search, verification
+from hybridsearcher.searcher import engine_requests, indexes, reads
 from hybridsearcher.searcher.conditions import both
-from hybridsearcher.searcher.embedders import AnyEmbedder, check_embedder
-from hybridsearcher.searcher.embedding import vectors_of
-from hybridsearcher.searcher.replacing import Replace
-from hybridsearcher.searcher.runner import Runner
+from hybridsearcher.searcher.running.runner import Runner
+from hybridsearcher.searcher.searching import search, verification
+from hybridsearcher.searcher.searching.text import analyze
 from hybridsearcher.searcher.session import Session
-from hybridsearcher.searcher.text import analyze
-from hybridsearcher.searcher.updates import Update
-from hybridsearcher.searcher.upserts import Upsert
+from hybridsearcher.searcher.vectors.embedders import AnyEmbedder, check_embedder
+from hybridsearcher.searcher.vectors.embedding import vectors_of
+from hybridsearcher.searcher.writing import deletes
+from hybridsearcher.searcher.writing.replacing import Replace
+from hybridsearcher.searcher.writing.updates import Update
+from hybridsearcher.searcher.writing.upserts import Upsert
 from hybridsearcher.values import as_id_list, as_str
 
 T = TypeVar("T")

@@ -12,7 +12,7 @@ from hybridsearcher.documents import Fields, Projection
 from hybridsearcher.drivers.steps import Compute, NextBatch, Steps
 from hybridsearcher.errors import InvalidInputError
 from hybridsearcher.filters import Filter
-from hybridsearcher.legs import check_names
+from hybridsearcher.query.legs import check_names
 from hybridsearcher.schema import Document, Id
 from hybridsearcher.searcher.conditions import NEVER, bind_filter
 from hybridsearcher.searcher.session import Index, Session

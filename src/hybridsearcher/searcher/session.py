@@ -19,11 +19,11 @@ from hybridsearcher.drivers.searches import Refusal
 from hybridsearcher.drivers.steps import Steps
 from hybridsearcher.errors import EngineUnavailableError, IndexNotFoundError, InvalidInputError, UnknownFieldError
 from hybridsearcher.fusion import Fusion
-from hybridsearcher.legs import default_text_fields
+from hybridsearcher.query.legs import default_text_fields
 from hybridsearcher.results import IndexInfo, Plan
 from hybridsearcher.schema import DenseField, Document, Schema
-from hybridsearcher.searcher.embedders import AnyEmbedder, check_embedder
 from hybridsearcher.searcher.support import Support
+from hybridsearcher.searcher.vectors.embedders import AnyEmbedder, check_embedder
 from hybridsearcher.url import Url
 from hybridsearcher.values import as_str, wrong_type
 

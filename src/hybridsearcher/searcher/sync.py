@@ -12,7 +12,7 @@ from hybridsearcher.drivers.dsl import DslRequest, GivenRequest
 from hybridsearcher.errors import HybridSearchError
 from hybridsearcher.filters import Where
 from hybridsearcher.fusion import Ranked
-from hybridsearcher.query import Query, QueryOptions
+from hybridsearcher.query.arguments import Query, QueryOptions
 from hybridsearcher.records import Documents
 from hybridsearcher.results import (
     Description,
@@ -26,10 +26,10 @@ from hybridsearcher.results import (
     WriteResult,
 )
 from hybridsearcher.schema import Document, EngineOptions, Id, Schema
-from hybridsearcher.searcher.deadline import Deadline
 from hybridsearcher.searcher.operations import AnySearcher, Operation
 from hybridsearcher.searcher.reads import ScanState
-from hybridsearcher.searcher.tracing import span
+from hybridsearcher.searcher.running.deadline import Deadline
+from hybridsearcher.searcher.running.tracing import span
 
 T = TypeVar("T")
 

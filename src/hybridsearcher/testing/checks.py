@@ -13,7 +13,7 @@ import pytest
 
 from hybridsearcher.documents import value_at
 from hybridsearcher.errors import InvalidInputError, UnsupportedError
-from hybridsearcher.query import Query
+from hybridsearcher.query.arguments import Query
 from hybridsearcher.results import Hits
 from hybridsearcher.schema import Document, Schema
 from hybridsearcher.searcher import HybridSearcher

@@ -8,7 +8,7 @@ from random import Random
 from typing import Any, TypeAlias
 
 from hybridsearcher.documents import put_at
-from hybridsearcher.legs import Dense, Leg, Sparse, Text
+from hybridsearcher.query.legs import Dense, Leg, Sparse, Text
 from hybridsearcher.schema import DenseField, Document, Schema, SparseField, TextField
 
 JsonFilter: TypeAlias = dict[str, Any]

@@ -128,7 +128,7 @@ def test_a_table_that_another_program_made_again_is_described_afresh(server, sea
 
 @pytest.mark.parametrize("options", [None, DUPLICATE])
 def test_writes_slow_down_while_compaction_is_behind(server, searcher, monkeypatch, options):
-    monkeypatch.setattr("hybridsearcher.searcher.deadline._FIRST_PAUSE", 0.0001)
+    monkeypatch.setattr("hybridsearcher.searcher.running.deadline._FIRST_PAUSE", 0.0001)
     docs = searcher()
     docs.create(SCHEMA, engine_options=options)
     for _ in range(8):

@@ -21,7 +21,7 @@ from hybridsearcher import (
 from hybridsearcher.drivers.milvus.filters import literal
 from hybridsearcher.drivers.milvus.layout import Release
 from hybridsearcher.errors import AuthError, InvalidInputError, UnsupportedError
-from hybridsearcher.searcher.deadline import MAX_RETRIES
+from hybridsearcher.searcher.running.deadline import MAX_RETRIES
 from tests.drivers.milvus.standin import MilvusStandIn, ZillizStandIn
 
 SCHEMA = Schema({"body": TextField(), "spot": DenseField(2, "l2"), "label": str, "tags": list[str], "extra": dict})

@@ -12,7 +12,7 @@ from pymilvus import AsyncMilvusClient, MilvusClient
 
 from hybridsearcher import AsyncHybridSearcher, DenseField, HybridSearcher, Schema, TextField
 from hybridsearcher.errors import AuthError, DeadlineError, EngineUnavailableError, InvalidInputError
-from hybridsearcher.searcher.deadline import MAX_RETRIES
+from hybridsearcher.searcher.running.deadline import MAX_RETRIES
 from hybridsearcher.testing.blocking import Blocking, background_loop
 from tests.drivers.milvus.standin import MilvusStandIn
 

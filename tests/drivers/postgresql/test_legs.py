@@ -37,7 +37,7 @@ def assert_scores_as_embedded(docs, queries=30):
 
 def test_concurrent_writers_neither_deadlock_nor_spoil_the_statistics(searcher, monkeypatch):
     retries = []
-    monkeypatch.setattr("hybridsearcher.searcher.deadline.logger.debug", lambda *told: retries.append(told))
+    monkeypatch.setattr("hybridsearcher.searcher.running.deadline.logger.debug", lambda *told: retries.append(told))
     docs = searcher()
     docs.create(SCHEMA)
 

@@ -13,13 +13,13 @@ from numpy.typing import NDArray
 
 from hybridsearcher.analysis.analyzer import in_ascii
 from hybridsearcher.documents import STALE, Projection, put_at, value_at
+from hybridsearcher.documents.undeclared import undeclared_values
 from hybridsearcher.drivers.columns import join
 from hybridsearcher.drivers.doris.catalog import TableColumn
 from hybridsearcher.drivers.doris.index import INTEGER_BITS, DorisIndex
 from hybridsearcher.drivers.doris.quoting import literal, name
 from hybridsearcher.drivers.doris.schema import KEYS, REST, key_name, list_column, words_column
 from hybridsearcher.schema import Document, Id
-from hybridsearcher.undeclared import undeclared_values
 
 _FULL_FLOATS = (4, 1, 4)  # Earlier releases print too few digits to give a float back.
 _JSON_ITEMS = {f"array<{item}>" for item in ("string", "boolean", "float", "double", *INTEGER_BITS)}

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from hybridsearcher.changes import Change, same_value
+from hybridsearcher.documents.changes import Change, same_value
 from hybridsearcher.drivers.contract import WriteReply
 from hybridsearcher.drivers.doris.cells import Cells, cells_for
 from hybridsearcher.drivers.doris.failures import MissingRowError

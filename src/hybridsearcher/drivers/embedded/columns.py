@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from hybridsearcher.documents.undeclared import ValueType, type_of
 from hybridsearcher.drivers.embedded.layout import stored_value
 from hybridsearcher.drivers.embedded.tables import Values
-from hybridsearcher.undeclared import ValueType, type_of
 
 _BYTES_A_VALUE = 80
 _TYPES_IN_ORDER: tuple[ValueType, ...] = ("bool", "number", "str")

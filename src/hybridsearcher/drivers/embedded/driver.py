@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from hybridsearcher.capabilities import BASIC_CAPABILITIES, DOCUMENT_CAPABILITIES, TEXT_CAPABILITIES
-from hybridsearcher.changes import Change
 from hybridsearcher.documents import Projection
+from hybridsearcher.documents.changes import Change
 from hybridsearcher.drivers.contract import Driver, Page, Target, Transport, WriteReply
 from hybridsearcher.drivers.declared import left_out, reconcile, until_upgraded
 from hybridsearcher.drivers.embedded import writes

@@ -18,11 +18,11 @@ import orjson
 
 from hybridsearcher.analysis.analyzer import analyzers_for
 from hybridsearcher.documents import Projection, put_at, value_at
+from hybridsearcher.documents.undeclared import ValueType, type_of, undeclared_values
 from hybridsearcher.drivers.columns import from_microseconds, to_microseconds
 from hybridsearcher.drivers.declared import stored_schema
 from hybridsearcher.limits import past_limit
 from hybridsearcher.schema import DenseField, Document, Schema
-from hybridsearcher.undeclared import ValueType, type_of, undeclared_values
 
 FORMAT = 2
 APPLICATION_ID = int.from_bytes(b"hySr")

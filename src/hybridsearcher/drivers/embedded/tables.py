@@ -14,11 +14,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hybridsearcher.documents import Projection
+from hybridsearcher.documents.undeclared import ValueType
 from hybridsearcher.drivers.embedded.layout import ENTRIES, FORMAT, FORMS, Layout
 from hybridsearcher.drivers.embedded.where import condition, marks
 from hybridsearcher.filters import Filter
 from hybridsearcher.schema import Document, Id
-from hybridsearcher.undeclared import ValueType
 
 KEPT_COMMITS = 50_000
 """Derived data that is further behind than this is built again."""

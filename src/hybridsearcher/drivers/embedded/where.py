@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+from hybridsearcher.documents.undeclared import type_of
 from hybridsearcher.drivers.embedded.layout import ITEM_FORMS, SCALAR_FORMS, Layout, stored_value
 from hybridsearcher.filters import And, Filter, Not, Or, Test
-from hybridsearcher.undeclared import type_of
 
 _COMPARISONS = {"lt": "<", "lte": "<=", "gt": ">", "gte": ">="}
 _MEMBERSHIPS = ("eq", "in", "contains")

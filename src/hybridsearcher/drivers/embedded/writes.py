@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from hybridsearcher.changes import Change, merged
 from hybridsearcher.documents import ONLY_IDS, Projection, value_at
+from hybridsearcher.documents.changes import Change, merged
 from hybridsearcher.drivers.contract import WriteReply
 from hybridsearcher.drivers.embedded.tables import Tables
 from hybridsearcher.filters import Filter

@@ -11,8 +11,8 @@ from functools import partial
 from typing import Any
 
 from hybridsearcher.capabilities import BASIC_CAPABILITIES, DOCUMENT_CAPABILITIES, TEXT_CAPABILITIES
-from hybridsearcher.changes import Change
 from hybridsearcher.documents import Projection
+from hybridsearcher.documents.changes import Change
 from hybridsearcher.drivers.contract import Page, Target, WriteReply
 from hybridsearcher.drivers.dsl import DslRequest
 from hybridsearcher.drivers.lucene import (

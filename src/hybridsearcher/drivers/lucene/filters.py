@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from datetime import date, datetime
 from typing import Any
 
+from hybridsearcher.documents.undeclared import type_of
 from hybridsearcher.drivers.columns import to_microseconds
 from hybridsearcher.drivers.lucene.columns import TEXT_TYPES, unmapped_column
 from hybridsearcher.drivers.lucene.http import Json
@@ -16,7 +17,6 @@ from hybridsearcher.errors import UnsupportedError, shown
 from hybridsearcher.filters import And, Filter, Not, Or, Test
 from hybridsearcher.limits import INT64
 from hybridsearcher.schema import ScalarField, ScalarKind
-from hybridsearcher.undeclared import type_of
 
 OPEN_ENDED = ("lt", "lte", "gt", "gte", "startswith")
 """The tests that a value too long for its keyword field could pass."""

@@ -10,13 +10,13 @@ import hashlib
 import struct
 from typing import Any
 
+from hybridsearcher.documents.undeclared import undeclared_values
 from hybridsearcher.drivers.lucene.http import Json
 from hybridsearcher.drivers.lucene.index import KEYS
 from hybridsearcher.errors import UnsupportedError, shown
 from hybridsearcher.filters import Test
 from hybridsearcher.limits import INT64
 from hybridsearcher.schema import Document, Schema
-from hybridsearcher.undeclared import undeclared_values
 
 LONGEST = 200
 """Characters. Of a longer path or string, a term has the start and a checksum."""

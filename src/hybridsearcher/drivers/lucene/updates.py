@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from hybridsearcher.changes import Change, merged
 from hybridsearcher.documents import Projection, put_at, sets, value_at
+from hybridsearcher.documents.changes import Change, merged
 from hybridsearcher.drivers.contract import WriteReply
 from hybridsearcher.drivers.lucene import bulk
 from hybridsearcher.drivers.lucene.fetching import hits_by_key, locate

@@ -32,8 +32,8 @@ from hybridsearcher.drivers.milvus.schema import (
     column_names,
 )
 from hybridsearcher.errors import InvalidInputError, UnsupportedError, shown
-from hybridsearcher.legs import default_text_fields
 from hybridsearcher.limits import MAX_ID_BYTES, Limits
+from hybridsearcher.query.legs import default_text_fields
 from hybridsearcher.schema import RESERVED_PREFIX, DenseField, OpaqueField, Schema, SparseField, TextField
 
 CONDITIONAL_WRITES = ("update", "conditional_updates", "scoped_writes")

@@ -9,8 +9,8 @@ from functools import partial
 from typing import Any
 
 from hybridsearcher.capabilities import BASIC_CAPABILITIES, DOCUMENT_CAPABILITIES, TEXT_CAPABILITIES
-from hybridsearcher.changes import Change
 from hybridsearcher.documents import Projection
+from hybridsearcher.documents.changes import Change
 from hybridsearcher.drivers.contract import AsyncTransport, Driver, Page, Target, Transport, WriteReply
 from hybridsearcher.drivers.milvus import catalog, lifecycle, ranking, reading, rows, searching, writing
 from hybridsearcher.drivers.milvus.attachment import Attachment

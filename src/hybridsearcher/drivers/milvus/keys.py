@@ -13,8 +13,8 @@ from functools import lru_cache
 from typing import Any
 
 from hybridsearcher.analysis.digest import digest
+from hybridsearcher.documents.undeclared import comparable, type_of
 from hybridsearcher.drivers.columns import to_microseconds
-from hybridsearcher.undeclared import comparable, type_of
 
 LIST = "l"
 LETTERS = ("s", "n", "b", LIST)

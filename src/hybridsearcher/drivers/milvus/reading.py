@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from hybridsearcher.documents import Projection
+from hybridsearcher.documents.matching import passes
 from hybridsearcher.drivers.contract import Page
 from hybridsearcher.drivers.milvus import rows
 from hybridsearcher.drivers.milvus.attachment import Attachment
@@ -14,7 +15,6 @@ from hybridsearcher.drivers.milvus.layout import Collection, DataType
 from hybridsearcher.drivers.steps import Steps
 from hybridsearcher.errors import RequestTooLargeError
 from hybridsearcher.filters import Filter
-from hybridsearcher.matching import passes
 from hybridsearcher.schema import Document, Id
 from hybridsearcher.values import as_int, as_str
 

@@ -13,6 +13,7 @@ import orjson
 from xxhash import xxh3_64_intdigest
 
 from hybridsearcher.documents import Projection
+from hybridsearcher.documents.undeclared import undeclared_values
 from hybridsearcher.drivers.columns import from_microseconds, join, split
 from hybridsearcher.drivers.contract import IndexChangedError
 from hybridsearcher.drivers.milvus import fielddata, keys, terms, weights
@@ -38,7 +39,6 @@ from hybridsearcher.drivers.milvus.requests import Upsert
 from hybridsearcher.errors import InvalidInputError, UnsupportedError
 from hybridsearcher.limits import check_text, past_limit
 from hybridsearcher.schema import Document, Id
-from hybridsearcher.undeclared import undeclared_values
 
 _INTEGER_BITS: dict[int, int] = {DataType.INT8: 8, DataType.INT16: 16, DataType.INT32: 32}
 _LARGEST: dict[int, float] = {DataType.FLOAT: 3.4028234663852886e38, DataType.FLOAT16_VECTOR: 65_504.0}

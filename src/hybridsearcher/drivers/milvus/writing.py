@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-from hybridsearcher.changes import Change, merged
 from hybridsearcher.documents import Projection
+from hybridsearcher.documents.changes import Change, merged
+from hybridsearcher.documents.matching import passes
 from hybridsearcher.drivers.contract import WriteReply
 from hybridsearcher.drivers.milvus import reading, rows
 from hybridsearcher.drivers.milvus.attachment import Attachment
@@ -16,7 +17,6 @@ from hybridsearcher.drivers.milvus.layout import DYNAMIC, WEIGHTS, Collection
 from hybridsearcher.drivers.steps import Compute, Steps
 from hybridsearcher.errors import UnsupportedError
 from hybridsearcher.filters import Filter
-from hybridsearcher.matching import passes
 from hybridsearcher.schema import Document, Id
 
 

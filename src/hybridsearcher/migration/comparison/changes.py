@@ -9,7 +9,6 @@ from typing import Any
 
 from hybridsearcher.evaluation import Qrels
 from hybridsearcher.evaluation.metrics import Judge
-from hybridsearcher.legs import Text
 from hybridsearcher.migration.comparison.counts import CountChange, count_changes
 from hybridsearcher.migration.comparison.experiments import (
     EXTRA,
@@ -26,7 +25,8 @@ from hybridsearcher.migration.comparison.experiments import (
 from hybridsearcher.migration.comparison.levelling import at_common_depth
 from hybridsearcher.migration.comparison.sides import Answer, IndexSide, Side
 from hybridsearcher.migration.comparison.similarity import overlap, rank_biased_overlap
-from hybridsearcher.query import Query
+from hybridsearcher.query.arguments import Query
+from hybridsearcher.query.legs import Text
 from hybridsearcher.schema import Id
 
 _NOISE = 1e-9

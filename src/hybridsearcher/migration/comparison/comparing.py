@@ -25,7 +25,7 @@ from hybridsearcher.migration.comparison.replay import NativeSide, native_if_abl
 from hybridsearcher.migration.comparison.report import Comparison
 from hybridsearcher.migration.comparison.setups import SetUps
 from hybridsearcher.migration.comparison.sides import IndexSide, RunSide, Side, SideInput, as_side
-from hybridsearcher.query import Query, QueryOptions
+from hybridsearcher.query.arguments import Query, QueryOptions
 from hybridsearcher.values import wrong_type
 
 _TIMED_QUERIES = 50

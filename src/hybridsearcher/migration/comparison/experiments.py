@@ -14,11 +14,11 @@ from typing import NamedTuple, TypeAlias
 
 from hybridsearcher.fusion import Ranked
 from hybridsearcher.fusion.fuser import fused_lists
-from hybridsearcher.legs import cut_to_windows
 from hybridsearcher.migration.comparison.levelling import at_common_depth, common_depths, followers, levelled, without
 from hybridsearcher.migration.comparison.sides import Answer, as_integer
 from hybridsearcher.migration.comparison.ties import only_ties_differ, with_ties_as_in
-from hybridsearcher.query import Query
+from hybridsearcher.query.arguments import Query
+from hybridsearcher.query.legs import cut_to_windows
 from hybridsearcher.schema import Id
 
 Legs: TypeAlias = Mapping[str, Ranked]

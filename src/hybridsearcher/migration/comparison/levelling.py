@@ -7,9 +7,9 @@ from itertools import compress
 
 from hybridsearcher.evaluation.runs import NOTHING
 from hybridsearcher.fusion import Ranked
-from hybridsearcher.legs import Ranking
 from hybridsearcher.migration.comparison.sides import Answer
-from hybridsearcher.query import leg_settings
+from hybridsearcher.query.arguments import leg_settings
+from hybridsearcher.query.legs import Ranking
 from hybridsearcher.schema import Id
 
 

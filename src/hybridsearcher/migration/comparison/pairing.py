@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 
-from hybridsearcher.legs import Leg
 from hybridsearcher.migration.comparison.sides import Answer
-from hybridsearcher.query import leg_settings
+from hybridsearcher.query.arguments import leg_settings
+from hybridsearcher.query.legs import Leg
 
 # From the surest sign that two legs are one to the weakest.
 _LIKENESSES: tuple[Callable[[str, Leg], Hashable], ...] = (

@@ -16,13 +16,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import orjson
 
 from hybridsearcher.batching import batched
-from hybridsearcher.dsl import is_request, is_unordered
 from hybridsearcher.errors import InvalidInputError, UnsupportedError, UntranslatableError, shown
 from hybridsearcher.files import open_text
 from hybridsearcher.files.json_rows import json_rows
 from hybridsearcher.files.rows import Row, RowError, naming_places
 from hybridsearcher.migration.comparison.sides import Answer, IndexSide, RunSide, Side, answer_from
-from hybridsearcher.query import Query
+from hybridsearcher.query.arguments import Query
+from hybridsearcher.query.dsl import is_request, is_unordered
 
 if TYPE_CHECKING:
     from hybridsearcher.results import Hits

@@ -7,8 +7,8 @@ from dataclasses import fields
 from fnmatch import fnmatchcase
 
 from hybridsearcher.errors import shown
-from hybridsearcher.legs import Dense, Leg, Sparse, Text, default_text_fields
 from hybridsearcher.migration.comparison.sides import Answer, IndexSide, Side
+from hybridsearcher.query.legs import Dense, Leg, Sparse, Text, default_text_fields
 from hybridsearcher.results import Description
 from hybridsearcher.schema import DenseField, OpaqueField, Schema, SparseField, TextField
 

@@ -17,9 +17,9 @@ from hybridsearcher.evaluation.runs import NOTHING, read_run
 from hybridsearcher.evaluation.sending import first_page, naming_query, send_batch
 from hybridsearcher.filters import F, Filter, Where, as_filter
 from hybridsearcher.fusion import Ranked, fuse
-from hybridsearcher.legs import Dense, Leg, Order
 from hybridsearcher.limits import MAX_WINDOW
-from hybridsearcher.query import Query, default_window, legs_by_name
+from hybridsearcher.query.arguments import Query, default_window, legs_by_name
+from hybridsearcher.query.legs import Dense, Leg, Order
 from hybridsearcher.schema import Id
 from hybridsearcher.values import as_id
 

@@ -17,7 +17,7 @@ from hybridsearcher.migration.mirror.queues import TaskQueue
 from hybridsearcher.migration.mirror.relay import Write
 from hybridsearcher.migration.mirror.report import MirrorReport
 from hybridsearcher.migration.mirror.shared import CLOSE_WAIT, LOOK_WAIT, MirrorBase
-from hybridsearcher.query import Query, QueryOptions, as_queries
+from hybridsearcher.query.arguments import Query, QueryOptions, as_queries
 from hybridsearcher.records import Documents
 from hybridsearcher.results import (
     Description,

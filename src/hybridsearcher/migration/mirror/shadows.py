@@ -13,7 +13,7 @@ from hybridsearcher.migration.comparison import similarity
 from hybridsearcher.migration.mirror.delivery import Delivery
 from hybridsearcher.migration.mirror.queues import Calls, Job, JobQueue
 from hybridsearcher.migration.mirror.report import Disagreement, MirrorReport
-from hybridsearcher.query import Query
+from hybridsearcher.query.arguments import Query
 from hybridsearcher.schema import Id
 
 _QUEUE = 100

@@ -20,7 +20,7 @@ from hybridsearcher.migration.mirror.relay import Relay, Write
 from hybridsearcher.migration.mirror.report import MirrorReport
 from hybridsearcher.migration.mirror.shadows import Shadows
 from hybridsearcher.migration.route import Route
-from hybridsearcher.query import Query
+from hybridsearcher.query.arguments import Query
 from hybridsearcher.results import Hits
 from hybridsearcher.schema import EngineOptions, Id, Schema
 from hybridsearcher.searcher import AnyEmbedder, AnySearcher

@@ -9,8 +9,8 @@ import pytest
 
 from hybridsearcher.filters import F
 from hybridsearcher.fusion import RRF, ScoreFusion
-from hybridsearcher.legs import Dense, Leg, Ranking, Text
-from hybridsearcher.query import Query
+from hybridsearcher.query.arguments import Query
+from hybridsearcher.query.legs import Dense, Leg, Ranking, Text
 from hybridsearcher.schema import DenseField, Document, Schema, TextField
 from hybridsearcher.searcher import HybridSearcher
 from hybridsearcher.testing.checks import FLOAT32, REFUSALS, in_each_mode

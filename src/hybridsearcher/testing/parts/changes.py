@@ -11,7 +11,7 @@ import pytest
 
 from hybridsearcher.errors import InvalidInputError, UnsupportedError, WriteError
 from hybridsearcher.filters import F
-from hybridsearcher.legs import Dense, Text
+from hybridsearcher.query.legs import Dense, Text
 from hybridsearcher.schema import DenseField, Document, Schema, TextField
 from hybridsearcher.searcher import HybridSearcher
 from hybridsearcher.testing.checks import about, assert_same_documents

@@ -10,8 +10,8 @@ import pytest
 
 from hybridsearcher.errors import UnsupportedError, WriteError
 from hybridsearcher.filters import F
-from hybridsearcher.legs import Dense, Sparse, Text
-from hybridsearcher.query import Query
+from hybridsearcher.query.arguments import Query
+from hybridsearcher.query.legs import Dense, Sparse, Text
 from hybridsearcher.schema import DenseField, Document, Schema, SparseField, TextField
 from hybridsearcher.testing.checks import about, assert_cannot_create, assert_same_documents, in_each_mode
 from hybridsearcher.testing.reference import passing

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from hybridsearcher.filters import F
-from hybridsearcher.legs import Dense, Leg, Ranking, Text
 from hybridsearcher.limits import MAX_FILTER_DEPTH, MAX_FILTER_VALUES
-from hybridsearcher.query import Query
+from hybridsearcher.query.arguments import Query
+from hybridsearcher.query.legs import Dense, Leg, Ranking, Text
 from hybridsearcher.testing.checks import REFUSALS, about
 from hybridsearcher.testing.corpus import EVERYTHING, FILTERABLE, SIZE, JsonFilter, random_filter, random_test
 from hybridsearcher.testing.reference import passing

@@ -9,8 +9,8 @@ import pytest
 
 from hybridsearcher.errors import UnsupportedError
 from hybridsearcher.fusion import MAX_LEGS, RRF, Condorcet, Fusion, Ranked, ScoreFusion, fuse_ranked
-from hybridsearcher.legs import Leg
-from hybridsearcher.query import Query
+from hybridsearcher.query.arguments import Query
+from hybridsearcher.query.legs import Leg
 from hybridsearcher.results import Hits
 from hybridsearcher.searcher import HybridSearcher
 from hybridsearcher.testing import reference

@@ -11,8 +11,8 @@ import pytest
 
 from hybridsearcher.errors import UnsupportedError
 from hybridsearcher.filters import F
-from hybridsearcher.legs import Dense, Leg, Sparse, Text
-from hybridsearcher.query import Query
+from hybridsearcher.query.arguments import Query
+from hybridsearcher.query.legs import Dense, Leg, Sparse, Text
 from hybridsearcher.results import Hits
 from hybridsearcher.schema import DenseField, Metric, Schema, SparseField, TextField
 from hybridsearcher.searcher import HybridSearcher

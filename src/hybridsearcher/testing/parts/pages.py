@@ -14,10 +14,10 @@ from typing import Any
 import pytest
 
 from hybridsearcher.errors import InvalidInputError, UnsupportedError
-from hybridsearcher.facets import Facet
 from hybridsearcher.filters import F
-from hybridsearcher.legs import Dense, Leg, Order, Text
-from hybridsearcher.query import Query
+from hybridsearcher.query.arguments import Query
+from hybridsearcher.query.facets import Facet
+from hybridsearcher.query.legs import Dense, Leg, Order, Text
 from hybridsearcher.results import Hits
 from hybridsearcher.schema import DenseField, Document, Schema, TextField
 from hybridsearcher.searcher import HybridSearcher

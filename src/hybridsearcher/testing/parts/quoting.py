@@ -9,8 +9,8 @@ import pytest
 
 from hybridsearcher.errors import WriteError
 from hybridsearcher.filters import F
-from hybridsearcher.legs import Dense, Leg, Text
-from hybridsearcher.query import Query
+from hybridsearcher.query.arguments import Query
+from hybridsearcher.query.legs import Dense, Leg, Text
 from hybridsearcher.schema import DenseField, Document, Schema, TextField
 from hybridsearcher.searcher import HybridSearcher
 from hybridsearcher.testing.checks import REFUSALS, about, assert_same_documents, in_each_mode

@@ -10,8 +10,8 @@ from typing import Any
 import pytest
 
 from hybridsearcher.filters import F
-from hybridsearcher.legs import Dense, Leg, Ranking, Text
-from hybridsearcher.query import Query
+from hybridsearcher.query.arguments import Query
+from hybridsearcher.query.legs import Dense, Leg, Ranking, Text
 from hybridsearcher.schema import DenseField, Schema, TextField
 from hybridsearcher.testing.checks import REFUSALS, assert_same_documents, in_each_mode
 from hybridsearcher.testing.corpus import EVERYTHING, SIZE, random_filter

@@ -10,8 +10,8 @@ import pytest
 
 from hybridsearcher.errors import InvalidInputError, UnsupportedError
 from hybridsearcher.filters import F
-from hybridsearcher.legs import Dense, Text
-from hybridsearcher.query import Query
+from hybridsearcher.query.arguments import Query
+from hybridsearcher.query.legs import Dense, Text
 from hybridsearcher.schema import DenseField, Document, Schema, TextField
 from hybridsearcher.searcher import HybridSearcher
 from hybridsearcher.testing.checks import about, assert_cannot_create, in_each_mode

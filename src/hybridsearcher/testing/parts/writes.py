@@ -10,8 +10,8 @@ import pytest
 
 from hybridsearcher.errors import HybridSearchError, IndexNotFoundError, WriteError
 from hybridsearcher.filters import F
-from hybridsearcher.legs import Text
-from hybridsearcher.query import Query
+from hybridsearcher.query.arguments import Query
+from hybridsearcher.query.legs import Text
 from hybridsearcher.schema import DenseField, Document, Schema, TextField
 from hybridsearcher.searcher import HybridSearcher
 from hybridsearcher.testing.checks import REFUSALS, assert_same_documents

@@ -1,0 +1,1 @@
+"""Upserts, updates, replacements and deletes, on one pipeline of batches."""
