@@ -189,7 +189,7 @@ class Analyzer:
                 if spelling := self._spellings[part[0]]:
                     pair = (before + spelling if unspaced else _pair(before, spelling)) if before else None
                     term = spelling if unspaced else self._stems[spelling]
-                    yield Word(term, spelling, *part.span(), pair, unspaced)
+                    yield Word(term, spelling, part.start(), part.end(), pair, unspaced)
                     before = spelling
 
     def tokens(self, text: str) -> list[Token]:

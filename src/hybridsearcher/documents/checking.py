@@ -91,7 +91,7 @@ class DocumentChecker:
 
 
 def _as_text(what: str, max_bytes: int | None, lists: bool, value: Any) -> str | list[str]:
-    if type(value) is str or not (isinstance(value, list | tuple) or getattr(value, "ndim", 0)):
+    if type(value) is str or not (isinstance(value, list | tuple) or getattr(value, "ndim", 0) > 0):
         return values.as_str(what, value, max_bytes)
     if not lists:
         raise InvalidInputError(f"{what} must be a str: this index lacks the capability 'text_lists'.")
