@@ -119,3 +119,10 @@ def test_get_keeps_what_milvus_itself_would(docs):
 
 def test_the_largest_filter_parses(two_texts):
     assert two_texts.count({"$or": [{"year": year} for year in range(3, 10_000)]}) == 1
+
+
+def test_a_list_with_one_zero_finds_both(docs):
+    docs.create(Schema({"price": float}))
+    docs.upsert([{"id": "plus", "price": 0.0}, {"id": "minus", "price": -0.0}, {"id": "one", "price": 1.0}])
+    for where in (F("price").isin([0.0, 5.0]), F("price").isin([-0.0, 5.0])):
+        assert (docs.count(where), docs.count(~where)) == (2, 1)

@@ -135,6 +135,8 @@ def _test(release: Release, subject: str, op: str, value: Any, negated: bool) ->
         # A list cannot hold times, and on Lite it cannot follow a JSON key.
         if isinstance(value[0], datetime) or (release.python_lite and subject.endswith("]")):
             return _join([_test(release, subject, "eq", item, negated) for item in value], either=not negated)
+        if isinstance(value[0], float) and 0.0 in value:
+            value = [*filter(None, value), 0.0, -0.0]  # In a list, Lite tells the two zeros apart.
         return one_of(release, subject, value, negated=negated)
     if op == "contains":
         if negated and release.old_lite:
