@@ -229,6 +229,8 @@ class IndexInfo:
     schema: Schema
     identity: str = ""
     """Equal for two URLs exactly when they reach the same stored index. Holds no secret."""
+    stores: frozenset[str] = frozenset()
+    """Where one name can stand for several stored indexes, as an alias does, the `identity` of each."""
     created: str = ""
     """The creation mark: it stays while the index lives, and differs once that is made again. Empty if unknown."""
     lacks: Mapping[Capability, str] = field(default_factory=dict)

@@ -2,12 +2,13 @@
 
 import contextlib
 import uuid
+from copy import deepcopy
 
 import pytest
 
 from hybridsearcher import F, HybridSearcher, InvalidInputError, Schema, TextField
-from hybridsearcher.migration import Migration
-from tests.migration.production import answers, products, sdk, source_of, stored, write
+from hybridsearcher.migration import Migration, Mirror
+from tests.migration.production import DEFINITION, TENANTS, VECTOR, answers, products, sdk, source_of, stored, write
 
 COUNT = 120
 
@@ -163,3 +164,58 @@ def test_it_is_only_the_default(opensearch2, elasticsearch, at):
     Migration(old, new, faithful=False).copy()
     assert "_hs_id" in str(elasticsearch.call("GET", f"/{new.name}/_mapping"))
     assert Migration(old, new).audit().ok
+
+
+def test_a_field_that_the_source_gains_is_mapped_alike(old, opensearch2, elasticsearch, at, tmp_path):
+    move = Migration(old, new := at(elasticsearch))
+    move.copy(tmp_path / "move.json")
+    gained = {"depot": {"type": "geo_point"}, "chunks": {"type": "nested", "properties": {"tag": {"type": "keyword"}}}}
+    opensearch2.call("PUT", f"/{old.name}/_mapping", {"properties": gained})
+    assert ["no mapping" in note for note in move.audit().notes] == [True, True]
+    document = source_of(0) | {"depot": {"lat": 1, "lon": 2}, "chunks": [{"tag": "A-1"}]}
+    opensearch2.call("PUT", f"/{old.name}/_doc/p0?routing=acme", document)
+    assert move.follow(tmp_path / "move.json").notes == []
+    near = {"geo_distance": {"distance": "1km", "depot": document["depot"]}}
+    tagged = {"nested": {"path": "chunks", "query": {"term": {"chunks.tag": "A-1"}}}}
+    assert (
+        elasticsearch.call("POST", f"/{new.name}/_count", {"query": {"bool": {"must": [near, tagged]}}})["count"] == 1
+    )
+
+
+def test_an_existing_targets_other_analyser_and_metric_are_losses(old, opensearch2, at):
+    definition, new = deepcopy(DEFINITION), at(opensearch2)
+    definition["settings"]["analysis"]["analyzer"]["shop"]["filter"] = ["lowercase"]
+    definition["mappings"]["properties"]["embedding"] = VECTOR | {"method": VECTOR["method"] | {"space_type": "l2"}}
+    opensearch2.call("PUT", f"/{new.name}", definition)
+    metric, analyser = (loss for loss in Migration(old, new).preflight().losses if "aliases" not in loss)
+    assert "'embedding'" in metric and "l2" in metric and "'title'" in analyser and "synonym" in analyser
+
+
+@pytest.mark.parametrize("part", [None, (0, 2)])
+def test_a_document_that_the_target_holds_under_two_routings_is_found(old, elasticsearch, at, part):
+    move = Migration(old, new := at(elasticsearch))
+    move.copy()
+    before = stored(elasticsearch, new.name)
+    for number in range(10):  # With one of these on another shard, whichever the read by id prefers.
+        for tenant in sorted(TENANTS, key=source_of(number)["tenant"].__eq__):
+            elasticsearch.call("PUT", f"/{new.name}/_doc/p{number}?routing={tenant}", source_of(number))
+    assert len(stored(elasticsearch, new.name)) > COUNT
+    for each in [None] if part is None else [part, (1, 2)]:
+        assert move.audit(repair=True, part=each).different
+    assert stored(elasticsearch, new.name) == before
+
+
+def test_an_index_behind_the_sources_alias_is_no_target(opensearch2, at, index_name):
+    members = at(opensearch2), at(opensearch2)
+    for member in members:
+        opensearch2.call("PUT", f"/{member.name}", {"aliases": {index_name: {}}})
+        opensearch2.call("PUT", f"/{member.name}/_doc/{member.name}?refresh=true", {"body": "pear"})
+    alias = at(opensearch2, index_name)
+    for attempt in (
+        lambda: Migration(alias, members[0]).copy(merge=True),
+        lambda: Migration(members[0], alias, faithful=False).audit(repair=True),
+        lambda: Mirror(alias, members[0]),
+    ):
+        with pytest.raises(InvalidInputError, match="same index"):
+            attempt()
+    assert alias.count() == 2

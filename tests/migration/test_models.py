@@ -210,3 +210,21 @@ def test_the_async_mirror_of_a_migration_embeds_for_the_new_side(tmp_path):
 def test_bad_settings_are_named(options, message):
     with pytest.raises(InvalidInputError, match=message):
         Migration(old_index(), HybridSearcher("memory://"), **options).preflight()
+
+
+def test_one_shared_vector_does_not_make_two_models_one():
+    old, new = old_index(), HybridSearcher("memory://", embedder=NEW)
+    Migration(old, new, schema=DERIVED, rename={"v": None}).copy()
+    for side in (old, new):
+        side.upsert([by(OLD, "both", "written to each side")])
+    assert not Migration(new, old).audit(repair=True, delete_extra=False).ok
+    assert made_by(OLD, old)
+
+
+def test_plain_vectors_are_not_the_first_in_a_field_that_an_absent_embedder_fills():
+    old, new = old_index(), HybridSearcher("memory://")
+    new.create(DERIVED)
+    with pytest.raises(InvalidInputError, match="same_model"):
+        Migration(old, new).copy()
+    assert not new.count()
+    assert Migration(old, new, same_model=["v"]).copy().ok and made_by(OLD, new)

@@ -145,12 +145,28 @@ def test_follow_deletes_only_what_the_copy_wrote(tmp_path):
     assert contents(new).keys() == {*contents(old), "d00099"}
 
 
-def test_follow_removes_what_a_repair_brought_and_the_source_then_lost(tmp_path):
+def test_follow_keeps_what_the_application_wrote_after_the_cut_over(tmp_path):
     old, new = filled(6), HybridSearcher("memory://")
     move = Migration(old, new, updated_field="seen")
     move.copy(tmp_path / "move.json")
+    new.upsert([document(99)])
+    report = move.follow(tmp_path / "move.json")
+    assert (report.deleted, new.count()) == (0, 7) and "d00099" in report.notes[0]
+    (tmp_path / "move.json.ids").unlink()
+    report = move.follow(tmp_path / "move.json")
+    with open(report.notes[-1].rpartition(" ")[2].rstrip(".")) as saved:
+        assert (report.deleted, json.load(saved)["id"]) == (1, "d00099")
+
+
+@pytest.mark.parametrize("sample", [None, 100])
+@pytest.mark.parametrize(("parts", "where"), [(1, None), (3, None), (1, F("id") != "other")])
+def test_follow_removes_what_a_repair_brought_and_the_source_then_lost(tmp_path, parts, where, sample):
+    old, new = filled(6), HybridSearcher("memory://")
+    move = Migration(old, new, where=where, updated_field="seen")
+    for number in range(parts):
+        move.copy(tmp_path / "move.json", part=(number, parts))
     old.upsert([touched(50)])
-    move.audit(repair=True)
+    move.audit(sample, repair=True, checkpoint=sample and tmp_path / "move.json")
     old.delete(["d00050"])
     assert move.follow(tmp_path / "move.json").deleted == 1
     assert contents(new) == contents(old)

@@ -7,7 +7,7 @@ newer write; once both sides agree after our last write, any later change reache
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from itertools import islice
 
 from hybridsearcher.batching import Progress
@@ -28,10 +28,13 @@ _REPAIR_ROUNDS = 8
 
 
 class Auditor:
-    """One audit. The target must exist. Unless it is known to be `unshared`, what a repair deletes is first saved."""
+    """One audit. The target must exist. Unless it is known to be `unshared`, what a repair deletes is first saved.
 
-    def __init__(self, route: Route, *, unshared: bool) -> None:
-        self._route, self._unshared = route, unshared
+    `sending` is told the source and target ids of the documents that a repair is about to write.
+    """
+
+    def __init__(self, route: Route, *, unshared: bool, sending: Callable[[dict[Id, Id]], None]) -> None:
+        self._route, self._unshared, self._sending = route, unshared, sending
         self._finder = FaultFinder(route, embeds=True)
         self.conversion = self._finder.conversion
         self._as_target = Trial(self._finder.target, route.target.embedder)
@@ -128,6 +131,8 @@ class Auditor:
                 self._finder.owned.delete(extra)
                 self.deleted += len(extra)
             if documents := [fault.wanted for fault in pending.values() if fault.wanted is not None]:
+                sources = {key: fault.source_id for key, fault in pending.items() if fault.wanted is not None}
+                self._sending({source: key for key, source in sources.items() if source is not None})
                 result = self._route.target.upsert(documents, on_error="collect", vectors="given")
                 self.written += result.written
                 for key, reason in result.rejected.items():

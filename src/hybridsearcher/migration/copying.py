@@ -47,6 +47,8 @@ class Copier:
         if merge and not self.shared and not lies_outside_the_filter(route):
             self.shared = True
         created = create_target(route, checked.schema)
+        if saved is not None and not saved.finished:
+            route.align(True)
         conversion = conversion_for(route, route.source.describe().schema, route.target.describe().schema)
         state = saved if saved is not None and self._can_go_on(saved) else self._start()
         state.shared = self.shared

@@ -23,13 +23,14 @@ def faithful_route(route: Route) -> Route:
         return route
     filters = [where for where in (route.source.scope, route.target_where) if where is not None]
     named = {test.path for where in filters for test in where.tests()} | {route.updated_field or "id"}
-    old, new = verbatim_views(route.whole_source, route.target, named)
+    old, new, align = verbatim_views(route.whole_source, route.target, named)
     return replace(
         route,
         source=old if route.source.scope is None else old.scoped(route.source.scope),
         whole_source=old,
         target=new,
         described=route.source,
+        align=align,
         same_model=frozenset(),
         forward=route.forward and faithful_route(route.forward),
     )

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from hybridsearcher.documents import HIDDEN, STALE, STORED, value_at
 from hybridsearcher.errors import shown
+from hybridsearcher.filters import F
 from hybridsearcher.migration.conversion import Converted
 from hybridsearcher.migration.equality import Equality, same_embedding, same_value
 from hybridsearcher.migration.ownership import never_copied, source_trial
@@ -59,6 +60,8 @@ class FaultFinder:
         self._checked = {path: leaf for path, leaf in conversion.embedded.items() if embeds and path not in unchecked}
         self.owned = route.target
         """The part of the target in which a document can be extra."""
+        self.repeated: set[Id] = set()
+        """The ids that the target may hold several times. A read by id shows only one of those documents."""
 
     def find(self, suspects: Suspects, pauses: Iterable[float] = PAUSES) -> dict[Id, Fault]:
         """The faults that a fresh read of both sides shows, and that are still there after each pause."""
@@ -146,6 +149,11 @@ class FaultFinder:
         wanted = self._converted(route.source, source_ids.values())
         items = [wanted[key] for key in suspects if key in wanted]
         faults = self.compare(items, self.fetch(route.target, [item.target_id for item in items]))
+        for item in items:
+            key = item.target_id
+            if key in self.repeated and key not in faults and self.owned.count(F("id") == key) > 1:
+                self.conversion.carry_over(item.document, self.fetch(route.target, [key]).get(key, {}))
+                faults[key] = Fault("different", item.source_id, item.document, "The target holds it more than once.")
         if self.owned is not route.target:
             different = [key for key, fault in faults.items() if fault.kind == "different"]
             for key in set(different) - self.fetcher.by_id(self.owned, different, []).keys():

@@ -9,7 +9,7 @@ from __future__ import annotations
 import time
 
 from hybridsearcher.batching import Progress, batched
-from hybridsearcher.errors import InvalidInputError, UnsupportedError
+from hybridsearcher.errors import InvalidInputError, UnsupportedError, shown
 from hybridsearcher.migration.auditing import Auditor
 from hybridsearcher.migration.changes import can_follow, changed_since, current_mark
 from hybridsearcher.migration.checkpoint import Checkpoint
@@ -56,6 +56,7 @@ class Follower:
             state.mark, state.tracked = None, True
         mark = current_mark(route, self._source)
         changes = changed_since(route, state.mark)
+        self._notes += route.align(True)
 
         def settled(batch: Batch) -> None:
             self._written += batch.written
@@ -71,7 +72,7 @@ class Follower:
                 self._write_what_has_no_mark()
             refresh(route.target)
             if untracked or self._has_strays():
-                self._repair_ids()
+                self._repair_ids(deletes=untracked and not state.shared)
             state.mark, state.marked_by = mark, route.updated_field
             state.source_created, state.target_created = self._source.created, self._target.created
             self._files.save(state)
@@ -120,14 +121,28 @@ class Follower:
         self._written += batch.written
 
     def _has_strays(self) -> bool:
-        """Whether the target's count shows that something else, such as a mirror or a repair, wrote or deleted."""
+        """Whether the target's count shows that something else, such as a mirror, wrote or deleted."""
         route = self._route
         alone = not (self._state.shared or route.is_partial or route.part or self._ledger.rejected_count())
         return alone and route.target.count() != self._ledger.written_count()
 
-    def _repair_ids(self) -> None:
-        delete_extra = False if self._state.shared else None
-        auditor = Auditor(self._route, unshared=self._state.shared is False)
-        auditor.audit(sample=0, repair=True, delete_extra=delete_extra, workers=1, rate=self._rate, progress=None)
+    def _repair_ids(self, *, deletes: bool) -> None:
+        """An id that was never sent may be the application's, written after it switched to the target.
+
+        Only without a ledger is there no other way to find deletes. What goes then is first saved.
+        """
+        auditor = Auditor(self._route, unshared=False, sending=self._ledger.record_repaired)
+        report = auditor.audit(
+            sample=0, repair=True, delete_extra=None if deletes else False, workers=1, rate=self._rate, progress=None
+        )
+        if report.deleted_file:
+            self._notes.append(
+                f"The documents that only the target had were deleted, and are in {report.deleted_file}."
+            )
+        elif report.extra:
+            self._notes.append(
+                f"The target has {report.counts['extra']:,} documents that the source lacks and this copy never sent, "
+                f"such as {shown(report.extra[0])}. They were kept. To delete them, use audit(repair=True) (--repair)."
+            )
         self._written += auditor.written
         self._transfer.deleted += auditor.deleted

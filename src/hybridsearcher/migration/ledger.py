@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -125,6 +125,12 @@ class Ledger:
     def record_sent(self, targets: Iterable[tuple[Id, Id | None]], batch: int) -> None:
         """Before a batch is written: its source ids, each with its target id, or with None if it is left out."""
         self._db.executemany(f"INSERT OR REPLACE INTO sent VALUES (?, ?, {batch:d})", targets)
+
+    def record_repaired(self, targets: Mapping[Id, Id]) -> None:
+        """Before a repair writes. An earlier target id is kept, as the target may still hold a document under it."""
+        update = "ON CONFLICT (source) DO UPDATE SET target = coalesce(target, excluded.target)"
+        self._db.executemany(f"INSERT INTO sent VALUES (?, ?, NULL) {update}", targets.items())
+        self.commit()
 
     def mark_unacknowledged(self, last_batch: int) -> None:
         """After an interruption: later batches may or may not have been written."""

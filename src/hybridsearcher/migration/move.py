@@ -6,7 +6,7 @@ import copy
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from typing import TYPE_CHECKING
 
@@ -32,6 +32,7 @@ from hybridsearcher.migration.progress_files import (
     file_for,
     load_checkpoint,
     open_files,
+    record_repairs,
     saved_parts,
 )
 from hybridsearcher.migration.provenance import conversion_for
@@ -137,6 +138,8 @@ class Migration:
         self._shared: bool | None = None
         """Whether the target also holds other data, if a copy has found that out."""
         self._is_copied = False
+        self._checkpoint: FileName = None
+        """That of the last copy or catch-up."""
         self._queries: tuple[Schema, Conversion] | None = None
 
     @cached_property
@@ -197,6 +200,7 @@ class Migration:
         """
         route, rate = self._route.for_part(part), _pace(workers, max_rate)
         with open_files(route, checkpoint, rejected_file) as files:
+            self._checkpoint = file_for("checkpoint", checkpoint, None)
             copier = Copier(route, files)
             try:
                 report = copier.copy(merge=as_bool("merge", merge), workers=workers, rate=rate, progress=progress)
@@ -226,6 +230,7 @@ class Migration:
         for route in self._routes_of(checkpoint, part):
             with open_files(route, checkpoint, rejected_file) as files:
                 reports.append(Follower(route, files, workers, rate).follow(progress))
+        self._checkpoint = file_for("checkpoint", checkpoint, None)
         return FollowReport(
             written=sum(report.written for report in reports),
             deleted=sum(report.deleted for report in reports),
@@ -255,7 +260,8 @@ class Migration:
             repair: Rewrite and delete in the target, within `where`.
             delete_extra: Whether a repair removes documents that the source lacks. By default it does, but keeps those
                 that may not have come from the source, as after a merge or where the indexes look unrelated.
-            checkpoint: The copy's. It says whether the copy was a merge, and its ids can spare a sample a scan.
+            checkpoint: The copy's. It says whether the copy was a merge, its ids can spare a sample a scan, and
+                `follow` learns from it what a repair wrote.
             workers: How many reads of the target are on their way at once.
             max_rate: The most documents a second.
             part: Only one share of the documents, as for `copy`.
@@ -270,14 +276,16 @@ class Migration:
             raise InvalidInputError("The two indexes have different id types. Pass the transform that the copy used.")
         check_dropped_names(route, source)
         shared = self._shared if checkpoint is None else self._was_a_merge(checkpoint, part)
-        auditor = Auditor(route, unshared=shared is False)
-        if as_bool("repair", repair):
-            require_fit(route, source, target, auditor.conversion, "Nothing was repaired.")
         if delete_extra is not None:
             as_bool("delete_extra", delete_extra)
         elif shared:
             delete_extra = False
         with copied_ids(None if sample is None else checkpoint) as copied:
+            sending = partial(record_repairs, checkpoint or self._checkpoint, copied)
+            auditor = Auditor(route, unshared=shared is False, sending=sending)
+            if as_bool("repair", repair):
+                require_fit(route, source, target, auditor.conversion, "Nothing was repaired.")
+            differences = route.align(repair)
             report = auditor.audit(
                 sample=sample,
                 repair=repair,
@@ -287,6 +295,7 @@ class Migration:
                 progress=progress,
                 copied=copied,
             )
+        report.notes += differences
         self._is_copied |= report.ok and route.part is None
         return report
 
@@ -398,7 +407,7 @@ class Migration:
         back = copy.copy(self)
         back._asked = replace(reversed_route(self._asked, transform), faithful=self._asked.faithful)
         back._route = faithful_route(back._asked)
-        back._queries = None
+        back._queries = back._checkpoint = None
         back._shared, back._is_copied = None if self._is_copied else True, False
         return back
 

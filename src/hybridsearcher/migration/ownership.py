@@ -24,7 +24,9 @@ SAME_INDEX = "The target is the source: both URLs reach the same index."
 
 
 def same_index(source: Description, target: Description) -> bool:
-    return bool(source.identity) and (source.engine, source.identity) == (target.engine, target.identity)
+    """Also where one is an alias of several indexes, among which is the other."""
+    shared = {source.identity, *source.stores} & {target.identity, *target.stores}
+    return source.engine == target.engine and any(shared)
 
 
 def owned_filter(route: Route, target: Description, *, keeps_filter_fields: bool) -> Filter | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -15,6 +15,7 @@ from hybridsearcher.migration.ledger import Ledger
 from hybridsearcher.migration.rejects import check_replaceable, export
 from hybridsearcher.migration.reports import MOST_LISTED
 from hybridsearcher.migration.route import Part, Route
+from hybridsearcher.schema import Id
 from hybridsearcher.values import wrong_type
 
 FileName: TypeAlias = str | os.PathLike[str] | None
@@ -57,14 +58,24 @@ def open_files(route: Route, checkpoint: FileName, rejected_file: FileName) -> I
 
 
 @contextmanager
-def copied_ids(checkpoint: FileName) -> Iterator[Ledger | None]:
+def copied_ids(checkpoint: FileName, part: Part | None = None) -> Iterator[Ledger | None]:
     """The ledger beside this checkpoint, if there is one and no copy or catch-up is using it."""
     with ExitStack() as stack:
         ledger = None
-        if (path := file_for("checkpoint", checkpoint, None)) is not None and _ledger_path(path).exists():
+        if (path := file_for("checkpoint", checkpoint, part)) is not None and _ledger_path(path).exists():
             with suppress(InvalidInputError):
                 ledger = stack.enter_context(Ledger(_ledger_path(path)))
         yield ledger
+
+
+def record_repairs(checkpoint: FileName, held: Ledger | None, targets: dict[Id, Id]) -> None:
+    """So that a catch-up deletes these documents too, once the source has lost them. `held` is an open ledger."""
+    count = saved_parts(checkpoint)
+    for part in [None] if count is None else [Part(number, count) for number in range(count)]:
+        if share := {source: target for source, target in targets.items() if part is None or part.holds(source)}:
+            with copied_ids(checkpoint, part) if held is None else nullcontext(held) as ledger:
+                if ledger is not None:
+                    ledger.record_repaired(share)
 
 
 def _ledger_path(checkpoint: Path) -> Path:

@@ -10,13 +10,13 @@ from hybridsearcher.migration.conversion import Conversion
 from hybridsearcher.migration.equality import Equality
 from hybridsearcher.migration.reading import Fetcher, refresh
 from hybridsearcher.migration.route import Route
-from hybridsearcher.schema import Id, Schema
+from hybridsearcher.schema import DenseField, Id, Schema
 
 _DOCUMENTS_TRIED = 100
 
 
 def conversion_for(route: Route, source: Schema, target: Schema) -> Conversion:
-    """Vectors in doubt pass if the target is empty, or already holds one that equals the source's."""
+    """Vectors in doubt pass if the target is empty, or if most of those that it holds equal the source's."""
     convert = partial(Conversion, route, source, target, schemaless=route.source.describe().schemaless)
     conversion = convert()
     if not (in_doubt := conversion.in_doubt):
@@ -24,24 +24,34 @@ def conversion_for(route: Route, source: Schema, target: Schema) -> Conversion:
     if route.target.exists():
         refresh(route.target)
         if route.target.count():
-            return convert(_equal_somewhere(route, source, target, in_doubt))
-    return convert(in_doubt)
+            return convert(_mostly_equal(route, source, target, in_doubt))
+    # Plain numbers may be any model's, so they cannot be the first in a field that some embedder will fill.
+    plain = {route.renames.path(path) for path, field in source.of_type(DenseField).items() if field.origin is None}
+    return convert([path for path in in_doubt if path not in plain or route.transform is not None])
 
 
-def _equal_somewhere(route: Route, source: Schema, target: Schema, paths: list[str]) -> set[str]:
+def _mostly_equal(route: Route, source: Schema, target: Schema, paths: list[str]) -> list[str]:
+    """One equal vector proves nothing: an application may have written the same document to both sides."""
     passing, equality, fetcher = Conversion(route, source, target, paths), Equality(target, ()), Fetcher(arrays=False)
-    ids: list[Id] = []
+    texts = {
+        name for side in (source, target) for field in side.of_type(DenseField).values() for name in field.source or ()
+    }
+    ids: set[Id] = set()
     for side in (route.target, route.source):  # Either may hold only a few of the other's documents.
         with side.scan(fields=[]) as scan:
-            ids += [document["id"] for document in islice(scan, _DOCUMENTS_TRIED)]
-    equal: set[str] = set()
+            ids.update(document["id"] for document in islice(scan, _DOCUMENTS_TRIED))
+    lead = dict.fromkeys(paths, 0)
     for documents in fetcher.batches(route.whole_source, [key for key in ids if type(key) is source.id_type]):
         items = [item for item in passing.of(documents) if item.problem is None]
         found = fetcher.by_id(route.target, [item.target_id for item in items])
         for item in items:
             if (stored := found.get(item.target_id)) is not None:
-                given = {path for path in paths if value_at(item.document, path) is not None}
-                equal |= given.difference(equality.differences(item.document, stored))
-        if len(equal) == len(paths):
-            break
-    return equal
+                differing = equality.differences(item.document, stored)
+                for path in paths:
+                    if value_at(item.document, path) is None or value_at(stored, path) is None:
+                        continue
+                    if path not in differing:
+                        lead[path] += 1
+                    elif texts.isdisjoint(differing):  # Another text explains another vector.
+                        lead[path] -= 1
+    return [path for path in paths if lead[path] > 0]

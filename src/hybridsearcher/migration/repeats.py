@@ -1,4 +1,4 @@
-"""Finding ids that several of the source's documents share. A copy could keep only one document of each."""
+"""Finding ids that several documents share. A copy could keep only one document of each."""
 
 from __future__ import annotations
 
@@ -18,13 +18,16 @@ if TYPE_CHECKING:
 def repeated_ids(route: Route, within: int | None = None) -> Iterator[Id]:
     """An id for each document too many, among all or the first `within`."""
     source = route.described if route.chunks and route.described else route.source
-    if source.describe().unique_ids:
+    return (key for key in met_again(route, source, within) if _is_shared(source, key))
+
+
+def met_again(route: Route, side: HybridSearcher, within: int | None = None) -> Iterator[Id]:
+    """The ids that a scan of one side gives more than once."""
+    if side.describe().unique_ids:
         return
-    with Ledger() as ledger, source.scan(fields=[]) as scan:
+    with Ledger() as ledger, side.scan(fields=[]) as scan:
         for document in islice(scan, within):
-            for key in route.in_part([document["id"]]):
-                if not ledger.add_present([key]) and _is_shared(source, key):
-                    yield key
+            yield from (key for key in route.in_part([document["id"]]) if not ledger.add_present([key]))
 
 
 def _is_shared(source: HybridSearcher, key: Id) -> bool:

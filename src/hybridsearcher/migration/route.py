@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -51,6 +51,8 @@ class Route:
     faithful: bool | None = None
     described: HybridSearcher | None = None
     """The source as users see it, where `source` gives each document as its stored text, or cuts it into chunks."""
+    align: Callable[[bool], list[str]] = lambda extend: []
+    """In a faithful copy, tells how the two definitions differ. Given True, it first adds the source's new fields."""
     chunks: str | None = None
     keywords: tuple[str, ...] = ()
     part: Part | None = None

@@ -15,6 +15,7 @@ from hybridsearcher.migration.conversion import Converted
 from hybridsearcher.migration.faults import Fault, FaultFinder
 from hybridsearcher.migration.ledger import Ledger
 from hybridsearcher.migration.reading import RateLimit, absent, id_batches, read_ahead, refresh
+from hybridsearcher.migration.repeats import met_again
 from hybridsearcher.migration.reports import MOST_LISTED, AuditReport
 from hybridsearcher.migration.route import Route
 from hybridsearcher.results import Description
@@ -115,6 +116,10 @@ class Survey:
             rows += len(ids)
             self._add_present(ids)
         self._check_count("target", route.target, rows, held, self._add_present)
+        if route.part is not None or rows != ledger.present_count() or rows != held:
+            self._finder.repeated.update(met_again(route, route.target))
+            claimed = ledger.claimants(self._finder.repeated)
+            ledger.suspect((key, source) for key, source in claimed.items() if source is not None)
 
     def _to_compare(
         self, sample: int | None, total: int, rate: RateLimit, progress: Progress | None

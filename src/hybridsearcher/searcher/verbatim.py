@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from hybridsearcher.schema import Schema
 from hybridsearcher.searcher.operations import Operation
@@ -24,12 +24,22 @@ def verbatim_obstacle(source: HybridSearcher, target: HybridSearcher) -> str | N
 
 def verbatim_views(
     source: HybridSearcher, target: HybridSearcher, filtered: Collection[str]
-) -> tuple[HybridSearcher, HybridSearcher]:
-    """`filtered` are the paths that filters will name. The source's view lists what the target will lack as losses."""
+) -> tuple[HybridSearcher, HybridSearcher, Callable[[bool], list[str]]]:
+    """`filtered` are the paths that filters will name. The source's view lists what the target will lack as losses.
+
+    The function reads both definitions again and tells how they differ. Given True, it first adds the source's new
+    fields to the target.
+    """
     schema: Schema = source.describe().schema
     names = {path.partition(".")[0] for path in filtered}
     fields = {name: node for name, node in schema.tree.items() if name in names}
     reader, writer = (searcher._session.driver.verbatim(fields) for searcher in (source, target))
-    definition = source._run(Operation("describe", reader.definition()))
-    reader.losses = target._run(Operation("preview", writer.adopt(definition)))
-    return source._with_driver(reader), target._with_driver(writer)
+
+    def definition() -> object:
+        return source._run(Operation("describe", reader.definition()))
+
+    def align(extend: bool) -> list[str]:
+        return target._run(Operation("preview", writer.align(definition(), extend=extend)))
+
+    reader.losses = target._run(Operation("preview", writer.adopt(definition())))
+    return source._with_driver(reader), target._with_driver(writer), align

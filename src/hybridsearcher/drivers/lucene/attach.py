@@ -122,6 +122,7 @@ def describe(
         version=".".join(map(str, cluster.version)) or "unknown",
         schema=schema,
         identity=_identity(dialect, target, members),
+        stores=frozenset(_identity(dialect, target, {member: body}) for member, body in members.items()),
         created=_identity(dialect, target, members) if settings and all("index.uuid" in s for s in settings) else "",
         analyzers={
             path: analyzers[path].name if path in analyzers else describe_analyzer(text.mapping, (settings or [{}])[0])

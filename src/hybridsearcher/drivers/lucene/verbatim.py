@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Mapping, Sequence
 from contextlib import closing
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -19,8 +20,9 @@ from hybridsearcher.drivers.lucene.connecting import HttpDriver
 from hybridsearcher.drivers.lucene.failures import IndexExistsError
 from hybridsearcher.drivers.lucene.fitting import fit
 from hybridsearcher.drivers.lucene.freshness import confirmed
-from hybridsearcher.drivers.lucene.http import Http, Json, encode
-from hybridsearcher.drivers.lucene.index import LuceneIndex
+from hybridsearcher.drivers.lucene.http import Http, Json, encode, index_path
+from hybridsearcher.drivers.lucene.index import LuceneIndex, Version
+from hybridsearcher.drivers.lucene.likeness import differences, lacking_fields
 from hybridsearcher.drivers.lucene.portable import Blueprint, Definition, translate
 from hybridsearcher.drivers.lucene.scan import scan_hits
 from hybridsearcher.drivers.searches import EngineLeg
@@ -84,7 +86,9 @@ class VerbatimDriver(Driver[VerbatimIndex]):
         self.engine = real.engine  # type: ignore[misc]
         self._schema = Schema({SOURCE: str, ROUTING: str, **filtered})
         self._page_size: int | None = None
-        self._blueprint = Blueprint()
+        self._version: Version | None = None
+        self._wanted = self._blueprint = Blueprint()
+        """The source's definition in this engine's words, and as much of it as this cluster accepts."""
         self.losses: Sequence[str] = ()
         """What the description is to list."""
 
@@ -93,18 +97,28 @@ class VerbatimDriver(Driver[VerbatimIndex]):
 
     def adopt(self, source: Definition) -> Steps[list[str]]:
         """Have `create` make an index like the source. Gives what that index, or the one that is there, lacks of it."""
-        version = (yield from self._real.version()).version
-        self._blueprint = yield from fit(translate(source, self.engine, version))
         try:
-            existing = yield from self.definition()
+            differing = yield from self.align(source, extend=False)
         except IndexNotFoundError:
-            return self._blueprint.losses
-        found = _types(translate(existing, self.engine, version).mappings)
-        return self._blueprint.losses + [
-            f"The source's field {path!r} has the type {kind}. In the target it has {found.get(path, 'no mapping')}."
-            for path, kind in _types(self._blueprint.mappings).items()
-            if found.get(path) != kind
-        ]
+            differing = []
+        return self._blueprint.losses + differing
+
+    def align(self, source: Definition, *, extend: bool) -> Steps[list[str]]:
+        """How this index's fields differ from the source's. With `extend`, it first gets those that it lacks.
+
+        Otherwise the engine would guess the type of a field that the source has gained, from its first value.
+        """
+        if self._version is None:
+            self._version = (yield from self._real.version()).version
+        if (wanted := translate(source, self.engine, self._version)) != self._wanted:
+            self._blueprint, self._wanted = (yield from fit(deepcopy(wanted))), wanted
+        found = translate((yield from self.definition()), self.engine, self._version)
+        if extend and (additions := lacking_fields(self._blueprint, found)):
+            for name, entry in additions.items():  # One that is refused stays a difference, and holds up no other.
+                body = encode({"properties": {name: entry}})
+                yield Http("PUT", f"{index_path(self._real.name)}/_mapping", body, tolerated=(400, 403))
+            found = translate((yield from self.definition()), self.engine, self._version)
+        return differences(self._blueprint, found)
 
     def connect(self) -> Transport:
         return self._real.connect()
@@ -117,6 +131,7 @@ class VerbatimDriver(Driver[VerbatimIndex]):
             version=real.version,
             schema=self._schema,
             identity=real.identity,
+            stores=real.stores,
             created=real.created,
             lacks=real.cluster.lacks,
             filterable_text=real.filterable_text & self._schema.leaves.keys(),
@@ -208,13 +223,6 @@ class VerbatimDriver(Driver[VerbatimIndex]):
 
 def _lays_out(setting: str) -> bool:
     return setting.startswith(("index.number_of_", "index.auto_expand", "index.refresh_interval"))
-
-
-def _types(mapping: Json, prefix: str = "") -> dict[str, str]:
-    types: dict[str, str] = {}
-    for name, entry in (mapping.get("properties", {}) | mapping.get("fields", {})).items():
-        types |= {prefix + name: entry.get("type", "object"), **_types(entry, f"{prefix}{name}.")}
-    return types
 
 
 def _wanted(index: LuceneIndex, fields: Projection) -> Json | bool:
