@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from hybridsearcher.analysis.cache import Cache
 from hybridsearcher.analysis.digest import digest
 from hybridsearcher.analysis.languages import LANGUAGES
-from hybridsearcher.analysis.words import Speller, patterns
+from hybridsearcher.analysis.words import WordNormalizer, patterns
 from hybridsearcher.errors import InvalidInputError, UnsupportedError, shown
 from hybridsearcher.schema import Schema, TextField
 
@@ -106,11 +106,11 @@ class Analyzer:
                 f"hybridsearcher cannot analyse the language {shown(language)}. "
                 f"Leave it out for plain words, or use one of: {', '.join(LANGUAGES)}."
             )
-        self._speller = Speller(language, fold_accents)
+        self._normalizer = WordNormalizer(language, fold_accents)
         self.prefixes = prefixes
         self.stems = language is not None and LANGUAGES[language].stemmer is not None
-        self._spellings = Cache(self._speller.spelling)
-        self._stems = Cache(self._speller.stem)
+        self._spellings = Cache(self._normalizer.spelling)
+        self._stems = Cache(self._normalizer.stem)
         self._chunks = Cache(self._chunk)
         # Lower case makes fewer distinct chunks, but the Turkish "I" is not the capital of "i".
         self._spacing = bytes(_spaced(byte, keep="I" if language == "tr" else "") for byte in range(256))
@@ -229,11 +229,11 @@ class Analyzer:
         text = data.decode()
         # Most are one short word of ASCII in lower case, which is spelt as it is.
         if data.isalnum() and len(data) <= _SHORT_WORD and "I" not in text and not self.prefixes:
-            spaced = f"{self._speller.stem(text) if self.stems else text} "
+            spaced = f"{self._normalizer.stem(text) if self.stems else text} "
             return Chunk(spaced, f"{SPELLING}{text} " if self.stems else "", "", spaced)
         if text == GAP:
             return Chunk(f"{GAP} ", "", "", "")
-        speller = self._speller
+        normalizer = self._normalizer
         words: list[str] = []
         extras: list[str] = []
         spellings: list[str] = []
@@ -248,8 +248,8 @@ class Analyzer:
                 continue
             before = ""
             for part in [joined] if joined.isalnum() else patterns().PART.findall(joined):
-                if spelling := speller.spelling(part):
-                    term = speller.stem(spelling)
+                if spelling := normalizer.spelling(part):
+                    term = normalizer.stem(spelling)
                     words.append(term)
                     scored.append(term)
                     if self.stems:

@@ -26,7 +26,7 @@ def patterns() -> ModuleType:
     return patterns
 
 
-class Speller:
+class WordNormalizer:
     """The rules for single words in one language."""
 
     def __init__(self, code: str | None, fold_accents: bool | None) -> None:

@@ -39,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print_json({"ok": True, "schema": schema.to_dict()})
     else:
-        print_schema(schema, title=f"Added {', '.join(fields)}", remarks={})
+        print_schema(schema, title=f"Added {', '.join(fields)}", notes={})
     return 0
 
 

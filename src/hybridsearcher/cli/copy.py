@@ -208,7 +208,7 @@ def _print_rejected(rejected: Mapping[Id, str], count: int) -> None:
 
 def _print_preflight(report: PreflightReport) -> None:
     if report.schema is not None:
-        print_schema(report.schema, title="The target's schema", remarks={})
+        print_schema(report.schema, title="The target's schema", notes={})
     _print_findings(blocker=report.blockers, loss=report.losses, note=report.notes)
     _print_rejected(report.rejected, report.rejected_count)
     verdict = "Ready to copy" if report.ok else "The copy is blocked" if report.blockers else "Not everything fits"

@@ -20,7 +20,7 @@ def run(args: argparse.Namespace) -> int:
         print_json({**description.to_dict(), "count": count})
         return 0
     title = f"{description.engine} {description.version}, {count:,} documents"
-    print_schema(description.schema, title=title, remarks=description.analyzers)
+    print_schema(description.schema, title=title, notes=description.analyzers)
     print_line()
     alike: dict[tuple[str, str], list[str]] = {}
     for name, plan in description.fusions.items():

@@ -14,8 +14,8 @@ from hybridsearcher.cli.reading import add_file, checked_file, name_and_kind
 from hybridsearcher.cli.schema_table import print_schema
 from hybridsearcher.files.layout import Layout
 from hybridsearcher.files.origins import check_origins
-from hybridsearcher.files.readings import KINDS
 from hybridsearcher.files.schemas import IndexSettings, schema_of
+from hybridsearcher.files.type_candidates import KINDS
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> int:
             if existing is None and args.dry_run:
                 index.preview(schema)  # Raises what creating it would.
             if existing is None and not args.json:
-                print_schema(schema, title=f"Schema inferred from {file.name}", remarks={"id": _id_note(layout)})
+                print_schema(schema, title=f"Schema inferred from {file.name}", notes={"id": _id_note(layout)})
             for note in file.notes:
                 print_note(note)
             sys.stdout.flush()  # The schema is worth seeing before a long load, also in a log.

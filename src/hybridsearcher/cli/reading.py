@@ -18,9 +18,9 @@ from hybridsearcher.cli.output import progress_bar
 from hybridsearcher.files.data_file import DataFile
 from hybridsearcher.files.ids import key_fields
 from hybridsearcher.files.layout import Corrections, Layout
-from hybridsearcher.files.readings import KINDS, Kind
 from hybridsearcher.files.schemas import KIND_OF_TYPE, IndexSettings, kinds_of, target_of
 from hybridsearcher.files.text import DEFAULT_ENCODING, open_bytes
+from hybridsearcher.files.type_candidates import KINDS, Kind
 
 _KEY_SAMPLE = 100
 

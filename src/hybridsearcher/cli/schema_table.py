@@ -10,11 +10,11 @@ from hybridsearcher.files.schemas import kinds_of
 from hybridsearcher.schema import DenseField, OpaqueField, Schema, TextField
 
 
-def print_schema(schema: Schema, *, title: str, remarks: Mapping[str, str]) -> None:
-    """`remarks`, by field path, stand in for what the schema itself says of those fields."""
-    rows = [["id", "int" if schema.id_type is int else "exact", remarks.get("id", "")]]
+def print_schema(schema: Schema, *, title: str, notes: Mapping[str, str]) -> None:
+    """`notes`, by field path, stand in for what the schema itself says of those fields."""
+    rows = [["id", "int" if schema.id_type is int else "exact", notes.get("id", "")]]
     for path, kind in kinds_of(schema).items():
-        rows.append([path, kind, remarks.get(path) or _settings(value_at(schema.tree, path))])
+        rows.append([path, kind, notes.get(path) or _settings(value_at(schema.tree, path))])
     print_table(["field", "type", ""], rows, title=title)
 
 

@@ -32,7 +32,7 @@ _OPTIONS = {option.name for option in fields(Query)}
 _SEARCHED_FOR = ("text", "vector", "sparse", "legs")
 _BROWSING = ("sort", "facets", "total")
 # Any other unknown key may be a misspelt `where`.
-_REMARKS = ("metadata", "title", "description", "narrative", "note", "notes", "remarks", "comment", "comments")
+_IGNORED_KEYS = ("metadata", "title", "description", "narrative", "note", "notes", "remarks", "comment", "comments")
 _ID_AND_TEXT = re.compile(r"\s*(\S+) *\t(.*\S.*)")
 _ID_AND_TEXT_WITHOUT_TAB = re.compile(r'"?[\w.-]*\d"?([;|]|,(?!\d)).')
 _ID_WITHOUT_TEXT = re.compile(r"[\w.-]*\d\t\s*")
@@ -149,7 +149,7 @@ def _query(line: int, row: dict[str, Any]) -> tuple[str | None, Query]:
             if name not in (None, str(value)):
                 raise RowError(line, f"this query has two ids, {shown(name)} and {shown(value)}")
             name = str(value)
-        elif key not in _REMARKS:
+        elif key not in _IGNORED_KEYS:
             option = "text" if key == "query" and "text" not in row else given.strip().lower()
             if option in options:
                 raise RowError(line, f"this query gives {option} twice")

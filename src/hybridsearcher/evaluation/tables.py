@@ -40,15 +40,15 @@ class Numbers:
             return float(cell)
         except ValueError:
             pass
-        readings = {}
+        parsed = {}
         for mark in ",.":
             with suppress(ValueError):
-                readings[mark] = float(read_number(cell, mark))
-        if len(readings) == 1:
-            self._marks.update(readings)
-        elif len(set(readings.values())) > 1 and self._doubt is None:
+                parsed[mark] = float(read_number(cell, mark))
+        if len(parsed) == 1:
+            self._marks.update(parsed)
+        elif len(set(parsed.values())) > 1 and self._doubt is None:
             self._doubt = RowError(line, f"the comma in {shown(cell)} may mark decimals or thousands; write a point")
-        return next(iter(readings.values()), math.nan)
+        return next(iter(parsed.values()), math.nan)
 
     def check(self) -> None:
         if self._doubt and self._marks != {","}:

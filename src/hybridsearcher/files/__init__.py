@@ -4,7 +4,7 @@
 `Layout` (in `layout`) passes over them once to learn or check what each column holds, and then reads them as
 documents. `schemas` turns what it learnt into a `Schema`, and back.
 
-Below `Layout`: `groups` names the columns, `columns` guesses each one's kind from the `readings` that its values fit,
+Below `Layout`: `groups` names the columns, `columns` guesses each one's kind from its `type_candidates`,
 and `values`, `numbers` and `dates` read one value.
 """
 

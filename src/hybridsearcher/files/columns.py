@@ -1,4 +1,4 @@
-"""Inferring a column's type: the most likely of the `Readings` that all its values fit."""
+"""Inferring a column's type: the most likely of the `TypeCandidates` that all its values fit."""
 
 from __future__ import annotations
 
@@ -17,8 +17,8 @@ from hybridsearcher.files import values
 from hybridsearcher.files.dates import count_unit, is_day
 from hybridsearcher.files.names import hints_of
 from hybridsearcher.files.numbers import NotFiniteError, has_too_many_digits, split_currency
-from hybridsearcher.files.readings import Kind, Readings, Spelling
 from hybridsearcher.files.rows import RowError
+from hybridsearcher.files.type_candidates import Kind, Spelling, TypeCandidates
 from hybridsearcher.files.words import WORDS_IN_PROSE, word_count
 
 _GUESSES: tuple[Kind, ...] = ("bool", "int", "float", "date", "vector", "sparse", "object", "list")
@@ -43,7 +43,7 @@ _FIGURES = re.compile(rf"(?=\D*\d)(?:[\d\W]|(?:{_DATE_WORD})(?![a-z]))+", re.IGN
 
 
 class Column:
-    """Shown every value with `observe`, it then `settle`s on a kind and can `read` each value as that kind.
+    """Call `observe` with every value, then `settle` to choose the kind, then `read` to convert each value.
 
     With a `kind` given, nothing is guessed, and a value that does not fit is an error. Dates and times are
     read alike, as the kind "date"; `field_kind` tells them apart.
@@ -60,7 +60,7 @@ class Column:
         self.lengths: Counter[int] = Counter()  # Of the values that read as vectors.
         self.extremes: dict[str, tuple[float, int, Any]] = {}  # The shortest and longest vector: length², place, value.
         self._spelling = spelling
-        self._readings = Readings(spelling, _GUESSES if kind is None else (kind,))
+        self._candidates = TypeCandidates(spelling, _GUESSES if kind is None else (kind,))
         self._named = hints_of(path)
         self._versions: dict[str, str] = {}  # How each was first spelt.
         self._placeholder: tuple[int, str] | None = None
@@ -120,18 +120,18 @@ class Column:
         if self.kind is None:
             value = self._measure(place, value)
         self.filled += 1
-        readings = {kind: self._try(kind, place, value) for kind in list(self._readings.fits)}
-        self._readings.try_options(value)
+        parsed = {kind: self._try(kind, place, value) for kind in list(self._candidates.fits)}
+        self._candidates.try_options(value)
         if self.kind is None and (self.filled < 1000 or self.filled % 17 == 0):  # A sample tells the majority.
             self._sampled += 1
-            self._measure_wording(value, "float" in self._readings.fits or "date" in self._readings.fits)
-        if self._only_days and (moment := readings.get("date")):
+            self._measure_wording(value, "float" in self._candidates.fits or "date" in self._candidates.fits)
+        if self._only_days and (moment := parsed.get("date")):
             if self._needs_days and moment.time() != time():
                 raise self._misfit(place, value, "a time, and the field holds only days")
             self._only_days = self._needs_days or is_day(value, moment)
-        if readings.get("vector") is not None:
-            self._measure_vector(place, readings["vector"])
-        return readings.get("object")
+        if parsed.get("vector") is not None:
+            self._measure_vector(place, parsed["vector"])
+        return parsed.get("object")
 
     def _measure_vector(self, place: int, vector: Any) -> None:
         self.lengths[len(vector)] += 1
@@ -152,7 +152,7 @@ class Column:
         except ValueError as error:
             raise self._misfit(place, value, error) from None
         self._longest = max(self._longest, len(text))
-        if self._spelling.all_text and not self._readings.fits.keys().isdisjoint(_NESTED):
+        if self._spelling.all_text and not self._candidates.fits.keys().isdisjoint(_NESTED):
             value = values.structured(value)
         if self._only_strings and not isinstance(value, str):
             self._only_strings = isinstance(value, list) and all(isinstance(item, str) for item in value)
@@ -191,22 +191,22 @@ class Column:
             return
         if isinstance(items[0], str):
             self._has_quoted_vectors = self._has_quoted_vectors or bool(_FRACTION.fullmatch(items[0]))
-        elif not isinstance(items[0], dict | list) and "vector" in self._readings.fits:
+        elif not isinstance(items[0], dict | list) and "vector" in self._candidates.fits:
             # From here on a bad vector is an error with its line, not a reason to call the column text.
-            self.kind, self._readings = "vector", Readings(self._spelling, ["vector"])
+            self.kind, self._candidates = "vector", TypeCandidates(self._spelling, ["vector"])
 
     def _try(self, kind: Kind, place: int, value: Any) -> Any:
         try:
-            result = self._readings.read(kind, place, value)
+            result = self._candidates.read(kind, place, value)
             self._check_unit(kind, value)
         except ValueError as cause:
             if self.kind or (kind == "vector" and isinstance(cause, NotFiniteError)):
                 raise self._misfit(place, value, cause) from None
-            self._readings.rule_out(kind, place, value, cause)
+            self._candidates.rule_out(kind, place, value, cause)
             return None
         if self.kind or self._is_natural(kind, value):
             return result
-        self._readings.rule_out(kind, place, value)
+        self._candidates.rule_out(kind, place, value)
         return None
 
     def _check_unit(self, kind: Kind, value: Any) -> None:
@@ -257,10 +257,10 @@ class Column:
 
     def settle(self) -> Kind:
         self.kind = kind = self.kind or next(self._plausible_kinds())
-        if doubt := self._readings.doubt("float" if kind == "int" and self.guessed else kind):
+        if doubt := self._candidates.doubt("float" if kind == "int" and self.guessed else kind):
             fix = "--dates day-first or --dates month-first" if kind == "date" else "--decimal point or --decimal comma"
             raise self._misfit(*doubt, f"ambiguous, and no other row settles it. Say which with {fix}")
-        self._read = self._readings.reader(kind)
+        self._read = self._candidates.reader(kind)
         if kind == "text" and self._items and not self._has_strings:  # In a table, each cell spells a list.
             self._read = values.read_list
         return kind
@@ -281,7 +281,7 @@ class Column:
             # In a table, brackets in some cells and none in others are more likely text than lists.
             "list": self._has_lists and not (self._spelling.all_text and self._has_strings),
         }
-        for kind in self._readings.fits if self.filled else ():
+        for kind in self._candidates.fits if self.filled else ():
             if evidence.get(kind, True) and not (prose_name and kind in ("bool", "int", "float", "date")):
                 yield kind
         wordy = self.mean_words >= WORDS_IN_PROSE and "label" not in self._named
@@ -296,13 +296,13 @@ class Column:
             return None
         return self._read(value).date() if self.field_kind == "date" else self._read(value)
 
-    def remarks(self, place: Callable[[int], str]) -> Iterator[str]:
-        """What the file's owner might not expect of the way that this column is read."""
+    def notes(self, place: Callable[[int], str]) -> Iterator[str]:
+        """Notes for the user, wherever this column is read in a way that may surprise them."""
         if self._placeholder and self.kind not in ("text", "exact"):
             yield f"{self.path}: {shown(self._placeholder[1])} ({place(self._placeholder[0])}) is read as no value."
         if self.guessed and self.kind == "exact" and self._is_spoilt_figures:
-            number, value = max(self._readings.misfits.get(kind, (0, "")) for kind in ("float", "date"))
-            remedy = self._readings.remedy(self.path)
+            number, value = max(self._candidates.misfits.get(kind, (0, "")) for kind in ("float", "date"))
+            remedy = self._candidates.remedy(self.path)
             yield f"{self.path} is kept as a string because of {value} ({place(number)}). {remedy}."
         if self.kind in ("int", "float") and self.kind in self._units:
             yield f"{self.path} is read as numbers, without the {self._units[self.kind]}."

@@ -11,8 +11,8 @@ from typing import Any
 from hybridsearcher.errors import InvalidInputError, shown
 from hybridsearcher.files.columns import Column
 from hybridsearcher.files.names import comparable
-from hybridsearcher.files.readings import Kind, Spelling
 from hybridsearcher.files.rows import RowError
+from hybridsearcher.files.type_candidates import Kind, Spelling
 from hybridsearcher.files.values import is_missing, read_json
 
 _FIELD_NAME = re.compile(r"[^\W\d_]\w{0,63}")

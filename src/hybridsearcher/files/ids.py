@@ -69,7 +69,7 @@ class Ids:
                 )
         self._seen.clear()
 
-    def remarks(self, place: Callable[[int], str]) -> Iterator[str]:
+    def notes(self, place: Callable[[int], str]) -> Iterator[str]:
         if self._all_whole and self._first_with_zeros:
             number, key = self._first_with_zeros
             yield f"The id {shown(key)} ({place(number)}) is read as {key.partition('.')[0]}, as every id is whole."
@@ -179,8 +179,8 @@ class IdChoice:
                 f"No column is named id{why}, so each id is a digest of its row, and a row that changes "
                 "is loaded as a new document. Name a column with --id."
             )
-        for remark in ids.remarks(place):
-            note(remark)
+        for message in ids.notes(place):
+            note(message)
         return ids
 
 

@@ -14,8 +14,8 @@ from hybridsearcher.files.data_file import DataFile, Progress
 from hybridsearcher.files.groups import RowGroup
 from hybridsearcher.files.ids import IdChoice
 from hybridsearcher.files.names import find_column
-from hybridsearcher.files.readings import Kind, Spelling
 from hybridsearcher.files.rows import Row, RowError
+from hybridsearcher.files.type_candidates import Kind, Spelling
 from hybridsearcher.schema import DenseField, Metric
 from hybridsearcher.values import as_dense
 
@@ -172,8 +172,8 @@ class Layout:
         if self._partial and is_table and any(column.filled < self.rows for column in self._group.columns.values()):
             self.file.note("An empty cell leaves its field as it is. To clear a field, give it null in JSON.")
         for column in self.columns.values():
-            for remark in column.remarks(self.file.place):
-                self.file.note(remark)
+            for note in column.notes(self.file.place):
+                self.file.note(note)
 
     def documents(self, progress: Progress | None = None) -> Iterator[dict[str, Any]]:
         """Read the file again, as documents that `upsert`, or if partial `update`, takes as they are."""

@@ -13,7 +13,7 @@ from hybridsearcher.documents import put_at
 from hybridsearcher.errors import InvalidInputError, shown
 from hybridsearcher.files.layout import Corrections, Layout, Target
 from hybridsearcher.files.names import find_column
-from hybridsearcher.files.readings import Kind
+from hybridsearcher.files.type_candidates import Kind
 from hybridsearcher.models import load_embedder, stable_name
 from hybridsearcher.schema import DenseField, Metric, OpaqueField, Precision, Schema, SparseField, TextField, Tree
 

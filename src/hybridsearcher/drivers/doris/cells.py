@@ -76,7 +76,7 @@ def insert_into(index: DorisIndex, columns: tuple[str, ...]) -> str:
 
 
 def _for_ann(field: DenseField, key: Id, vector: Any) -> Any:
-    if vector is None:  # Equal fillers would form a crowd that cuts other vectors off the graph.
+    if vector is None:  # Many identical fillers would cut other vectors off the graph.
         return unit(np.random.default_rng(xxhash.xxh32_intdigest(str(key).encode())).standard_normal(field.dim, "f"))
     return unit(vector) if field.metric == "cosine" else vector
 

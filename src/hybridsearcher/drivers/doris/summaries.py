@@ -29,16 +29,16 @@ def summarize(index: DorisIndex, request: SummaryRequest) -> Steps[Summary | Non
     if not matches.everything:
         legs = [" AND ".join(matching(index, leg)) for leg in matches.legs if isinstance(leg, TextLeg)]
         where.append(sql.any_of([*legs, *([has_id(index, matches.ids)] if matches.ids else [])]))
-    subjects = {path: _subject(index, path, column) for path, column in columns.items() if column}
-    summarizing = sql.Summarizing(request, subjects, _EACH)
-    return summarizing.read((yield index.read(summarizing.statement(index.path + sql.where_clause(where)))))
+    summary_fields = {path: _summary_field(index, path, column) for path, column in columns.items() if column}
+    summary_query = sql.SummaryQuery(request, summary_fields, _EACH)
+    return summary_query.read((yield index.read(summary_query.statement(index.path + sql.where_clause(where)))))
 
 
-def _subject(index: DorisIndex, path: str, column: TableColumn) -> sql.Subject:
+def _summary_field(index: DorisIndex, path: str, column: TableColumn) -> sql.SummaryField:
     item = TableColumn(column.name, column.type.removeprefix("array<").removesuffix(">"))
     selected, decode = scalar_reading(index, item, "{}")
     type_ = "STRING" if selected != "{}" else item.type if item.family == "datetime" else item.family
     spell = (lambda edge: f"CAST({literal(edge)} AS FLOAT)") if item.family == "float" else literal
-    return sql.Subject(
+    return sql.SummaryField(
         name(column.name), type_.upper(), spell, partial(read_id, index) if path == "id" else decode, selected
     )

@@ -37,7 +37,7 @@ _NAME = re.compile(r"hybridsearcher-(\d{1,18})-(\d{1,18})-(\d{1,18})-(\d{1,18})\
 _ABANDONED_SECONDS = 600
 
 
-class Saved(NamedTuple):
+class SegmentFile(NamedTuple):
     """What a file's name says. Of two with the same start, the greater is the better."""
 
     after: int
@@ -46,7 +46,7 @@ class Saved(NamedTuple):
     token: int
 
     @classmethod
-    def of(cls, segment: Segment) -> Saved:
+    def of(cls, segment: Segment) -> SegmentFile:
         return cls(segment.after, segment.last, segment.commit.version, segment.commit.token)
 
     @property
@@ -57,16 +57,18 @@ class Saved(NamedTuple):
 class SegmentCache:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._unusable: set[Saved] = set()
+        self._unusable: set[SegmentFile] = set()
 
-    def saved(self) -> list[Saved]:
+    def saved(self) -> list[SegmentFile]:
         """The files, best first."""
-        return sorted((Saved(*map(int, name.groups()[:4])) for name in self._names() if not name[5]), reverse=True)
+        return sorted(
+            (SegmentFile(*map(int, name.groups()[:4])) for name in self._names() if not name[5]), reverse=True
+        )
 
-    def find(self, saved: Sequence[Saved], tables: Tables, after: int, held: Segment | None) -> Segment | None:
+    def find(self, saved: Sequence[SegmentFile], tables: Tables, after: int, held: Segment | None) -> Segment | None:
         """The best usable segment that starts at this row, if it is better than the one held."""
         for file in saved:
-            if file.after == after and (held is None or file > Saved.of(held)) and file not in self._unusable:
+            if file.after == after and (held is None or file > SegmentFile.of(held)) and file not in self._unusable:
                 if tables.descends_from(Commit(file.version, file.token, 0)) and (segment := self._read(file)):
                     return segment
                 self._unusable.add(file)
@@ -76,13 +78,13 @@ class SegmentCache:
         """Make the files match these segments, which come back mapped from them. A light tail is not saved."""
         saved = set(self.saved()) - self._unusable
         count = max((at for at, segment in enumerate(chain, 1) if segment.weight >= _WORTH_SAVING), default=0)
-        stored = [segment if Saved.of(segment) in saved else self._save(segment) for segment in chain[:count]]
+        stored = [segment if SegmentFile.of(segment) in saved else self._save(segment) for segment in chain[:count]]
         self.keep_only(stored)
         return [*stored, *chain[count:]]
 
     def _save(self, segment: Segment) -> Segment:
         """The segment mapped from its new file, which processes share; or as it is, if no file can be written."""
-        saved = Saved.of(segment)
+        saved = SegmentFile.of(segment)
         partial = self._folder / f"{saved.name}-{new_token()}.partial"
         try:
             # It holds the documents' terms and vectors, so it is no more widely readable than they are.
@@ -99,7 +101,7 @@ class SegmentCache:
         return self._read(saved, check=False) or segment
 
     def keep_only(self, segments: Collection[Segment]) -> None:
-        kept = {Saved.of(segment).name for segment in segments}
+        kept = {SegmentFile.of(segment).name for segment in segments}
         for name in self._names():
             path = self._folder / name[0]
             with suppress(OSError):
@@ -113,7 +115,7 @@ class SegmentCache:
         except OSError:
             return []
 
-    def _read(self, saved: Saved, *, check: bool = True) -> Segment | None:
+    def _read(self, saved: SegmentFile, *, check: bool = True) -> Segment | None:
         try:
             with open(self._folder / saved.name, "rb") as file:
                 mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
@@ -123,7 +125,7 @@ class SegmentCache:
         if mark != _MARK or (check and checksum != xxhash.xxh3_64_intdigest(memoryview(mapped)[16:])):
             return None
         segment = _deserialise(mapped)
-        return segment if segment and Saved.of(segment) == saved else None
+        return segment if segment and SegmentFile.of(segment) == saved else None
 
 
 def _serialise(segment: Segment) -> list[Any]:

@@ -19,8 +19,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from hybridsearcher.drivers.declared import read_stored_schema
-from hybridsearcher.drivers.embedded.gate import Gate
 from hybridsearcher.drivers.embedded.layout import APPLICATION_ID, FORMAT, DamagedRowError, Layout
+from hybridsearcher.drivers.embedded.locks import ReadWriteLock
 from hybridsearcher.drivers.embedded.tables import Tables, new_token
 from hybridsearcher.errors import (
     AuthError,
@@ -83,7 +83,7 @@ class Database:
         self._in_memory = False
         self._idle: list[_Connection] = []
         self._layout: tuple[tuple[Any, ...], Layout] | None = None
-        self.gate = Gate()
+        self.access_lock = ReadWriteLock()
         with _forking:
             _databases.add(self)
 
@@ -137,12 +137,12 @@ class Database:
         return made_folder
 
     def close(self) -> None:
-        ticket = object()
+        owner = object()
         try:
-            self.gate.enter(ticket, math.inf, alone=True)
+            self.access_lock.acquire(owner, math.inf, exclusive=True)
             self._disconnect()
         finally:
-            self.gate.leave(ticket)
+            self.access_lock.release(owner)
 
     def __del__(self) -> None:
         self._disconnect()
@@ -156,11 +156,11 @@ class Database:
         create: bool = False,
         then_close: bool = False,
     ) -> T:
-        ticket, alone = object(), begin not in _READS or not self._shared
+        owner, exclusive = object(), begin not in _READS or not self._shared
         try:
-            if not self.gate.enter(ticket, deadline, alone=alone):
+            if not self.access_lock.acquire(owner, deadline, exclusive=exclusive):
                 raise self.out_of_time()
-            if alone or self._shared:
+            if exclusive or self._shared:
                 result = self._transact(begin, work, deadline, create)
                 if then_close:
                     self._disconnect()
@@ -170,7 +170,7 @@ class Database:
         except (sqlite3.Error, OSError, DamagedRowError, JSONDecodeError) as error:
             raise self._explain(error) from error
         finally:
-            self.gate.leave(ticket)
+            self.access_lock.release(owner)
         return self._run(begin, work, deadline)  # The database stopped being shared while this reader waited.
 
     def _transact(self, begin: str, work: Callable[[_Connection], T], deadline: float, create: bool) -> T:
@@ -315,19 +315,19 @@ def _pause() -> None:
     """Let transactions end before a fork: the child would inherit SQLite's record of their locks, but not the locks."""
     _forking.acquire()
     for database in list(_databases):
-        database.gate.enter(_forking, math.inf, alone=True)
+        database.access_lock.acquire(_forking, math.inf, exclusive=True)
         _paused.append(database)
 
 
 def _resume() -> None:
     while _paused:
-        _paused.pop().gate.leave(_forking)
+        _paused.pop().access_lock.release(_forking)
     _forking.release()
 
 
 def _resume_in_child() -> None:
     while _paused:
-        _paused.pop().gate = Gate()  # The old one may be held by a thread that the child does not have.
+        _paused.pop().access_lock = ReadWriteLock()  # The old one may be held by a thread that the child does not have.
     _forking.release()
 
 

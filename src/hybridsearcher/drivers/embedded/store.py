@@ -13,9 +13,9 @@ from typing import TypeVar
 from hybridsearcher.drivers.contract import IndexChangedError
 from hybridsearcher.drivers.embedded.cache import SegmentCache
 from hybridsearcher.drivers.embedded.database import Database
-from hybridsearcher.drivers.embedded.gate import seconds_until
 from hybridsearcher.drivers.embedded.indexer import Indexer
 from hybridsearcher.drivers.embedded.layout import Layout
+from hybridsearcher.drivers.embedded.locks import seconds_until
 from hybridsearcher.drivers.embedded.snapshot import Allowed, Snapshot
 from hybridsearcher.drivers.embedded.tables import Commit, Tables
 from hybridsearcher.drivers.searches import EngineLeg

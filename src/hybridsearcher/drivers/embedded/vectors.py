@@ -33,7 +33,7 @@ _GATHERED_BELOW = 6
 _SMALLEST_STEP = np.finfo(np.float32).tiny
 
 
-class Rounded(NamedTuple):
+class Quantised(NamedTuple):
     """Vectors beside their rounded forms, `codes * scales`. For cosine, those are of the vectors at length one."""
 
     exact: NDArray[np.float32]
@@ -45,7 +45,7 @@ class Rounded(NamedTuple):
 
 
 class Vectors(NamedTuple):
-    """One dense field of a segment: as `Rounded`, but with only the largest error and the largest length."""
+    """One dense field of a segment: as `Quantised`, but with only the largest error and the largest length."""
 
     exact: NDArray[np.float32]
     norms: NDArray[np.float64]
@@ -85,7 +85,7 @@ class VectorBuilder:
         return Vectors(exact, norms, codes, scales, np.array([errors.max(initial=0), longest]), present)
 
 
-def quantise(rows: NDArray[np.float32], metric: Metric) -> Rounded:
+def quantise(rows: NDArray[np.float32], metric: Metric) -> Quantised:
     norms = np.sqrt(np.asarray(numkong.dot(rows, rows)))
     steps = np.maximum(np.abs(rows).max(axis=1) / np.float32(127), _SMALLEST_STEP)
     scaled = rows / steps[:, None]
@@ -94,7 +94,7 @@ def quantise(rows: NDArray[np.float32], metric: Metric) -> Rounded:
     errors = np.asarray(numkong.euclidean(scaled, rounded)) * scales + _ROUNDING * norms
     if metric == "cosine":
         scales, errors = scales / norms, errors / norms
-    return Rounded(rows, norms, rounded.astype(np.int8), scales, errors)
+    return Quantised(rows, norms, rounded.astype(np.int8), scales, errors)
 
 
 class Scanner:
@@ -138,7 +138,7 @@ class Scan:
     """Some queries on their way over the allowed vectors of one segment. They are answered in order."""
 
     def __init__(
-        self, scanner: Scanner, queries: Rounded, metric: Metric, window: int, allowed: NDArray[np.bool_] | None
+        self, scanner: Scanner, queries: Quantised, metric: Metric, window: int, allowed: NDArray[np.bool_] | None
     ) -> None:
         self._vectors = vectors = scanner.vectors
         self._queries, self._metric, self._window = queries, metric, window
@@ -192,7 +192,7 @@ def _at(values: NDArray[Any], slots: NDArray[np.intp] | None) -> NDArray[Any]:
 
 
 def _exact_scores(
-    vectors: Vectors, slots: NDArray[np.intp], queries: Rounded, at: int, metric: Metric
+    vectors: Vectors, slots: NDArray[np.intp], queries: Quantised, at: int, metric: Metric
 ) -> NDArray[np.float64]:
     """Each row goes through the same kernel, which sums in float64, so equal vectors get equal scores."""
     kernel = numkong.euclidean if metric == "l2" else numkong.dot

@@ -9,8 +9,8 @@ from typing import Any
 
 from hybridsearcher.documents import ONLY_IDS
 from hybridsearcher.drivers.contract import WriteReply
-from hybridsearcher.drivers.lucene.crowds import Crowds
 from hybridsearcher.drivers.lucene.dialect import Dialect
+from hybridsearcher.drivers.lucene.duplicate_vectors import DuplicateVectors
 from hybridsearcher.drivers.lucene.failures import BUSY, error_for, reason_of
 from hybridsearcher.drivers.lucene.fetching import hidden_ids, locate
 from hybridsearcher.drivers.lucene.freshness import check
@@ -32,7 +32,7 @@ class Writer:
     """What one driver's writes remember between batches."""
 
     def __init__(self) -> None:
-        self._crowds = Crowds()
+        self._duplicates = DuplicateVectors()
         self._unusable_aliases: set[str] = set()
 
     def write(self, index: LuceneIndex, documents: Sequence[Document]) -> Steps[WriteReply]:
@@ -42,7 +42,7 @@ class Writer:
         if not index.direct:
             addresses, copies = yield from _addresses(index, keys)
         kept = (yield from hidden_ids(index, keys)) if index.hides_id else {}
-        yield from self._crowds.learn(index, documents)
+        yield from self._duplicates.learn(index, documents)
         body = yield Compute(partial(self.encode, index, [{"index": at} for at in addresses], documents, kept))
         reply = yield from self.send(index, keys, body, WriteReply())
         reply.rejected |= dict.fromkeys(reply.stale, "The engine refused it, as a conflict of versions.")
@@ -58,7 +58,7 @@ class Writer:
 
     def source_of(self, index: LuceneIndex, document: Document, kept: Mapping[Id, Any]) -> Json:
         source = to_source(index, document, kept)
-        self._crowds.spread(index, document["id"], source)
+        self._duplicates.jitter(index, document["id"], source)
         return source
 
     def send(self, index: LuceneIndex, keys: Sequence[Id], body: bytes, reply: WriteReply) -> Steps[WriteReply]:
@@ -135,13 +135,13 @@ def _blames_alias(item: Json) -> bool:
 
 
 def _send(index: LuceneIndex, target: str, body: bytes, count: int) -> Steps[list[Json]]:
-    unseen = index.cluster.unseen
-    reply = yield Http("POST", target + _REPLY if unseen is None else target.rstrip("?&"), body, lines=True)
+    pending_writes = index.cluster.pending_writes
+    reply = yield Http("POST", target + _REPLY if pending_writes is None else target.rstrip("?&"), body, lines=True)
     items = [outcome for item in reply.get("items", ()) for outcome in item.values()]
     if len(items) != count:
         raise EngineUnavailableError(f"The engine answered for {len(items)} of {count} documents.")
-    if unseen is not None:
-        unseen.add(items)
+    if pending_writes is not None:
+        pending_writes.add(items)
     return items
 
 

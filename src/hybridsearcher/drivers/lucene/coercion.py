@@ -45,7 +45,7 @@ def read_moment(column: Column, value: Any) -> Any:
 
 
 def written_vector(indexed: Any, kept: str) -> Any:
-    """The vector that `crowds` shifted, unless other software has since replaced it."""
+    """The vector that `duplicate_vectors` shifted, unless other software has since replaced it."""
     written = np.frombuffer(base64.b64decode(kept), "<f4")
     return written if np.abs(written - indexed).max() <= 1e-4 * (np.linalg.norm(written) or 1.0) else indexed
 

@@ -25,7 +25,7 @@ def confirmed(index: LuceneIndex, steps: Steps[T], has_hits: Callable[[T], bool]
     """The result of `steps`, once it is known to come from the index as described.
 
     A search of an index of ours proves that as it runs, and so costs no further request. An alias can be swapped in
-    no time, so there a recent proof is enough only with hits, whose indexes `steps` have checked.
+    no time, so there a recent check is enough only with hits, whose indexes `steps` have checked.
     """
     try:
         result = yield from steps
@@ -39,7 +39,7 @@ def confirmed(index: LuceneIndex, steps: Steps[T], has_hits: Callable[[T], bool]
 
 
 def _confirm(index: LuceneIndex, *, recent_will_do: bool) -> Steps[None]:
-    if not recent_will_do or time.monotonic() - index.proof.at > _QUICKEST_REBUILD:
+    if not recent_will_do or time.monotonic() - index.last_check.at > _QUICKEST_REBUILD:
         yield from check(index)
 
 
@@ -55,7 +55,7 @@ def check(index: LuceneIndex, *, for_write: bool = False) -> Steps[None]:
     if not same:
         raise IndexChangedError("The index was replaced, or its fields or its alias have changed.")
     if not for_write:
-        index.proof.at = time.monotonic()
+        index.last_check.at = time.monotonic()
 
 
 def _layouts(signature: Json) -> Json:

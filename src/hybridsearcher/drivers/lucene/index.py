@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 from hybridsearcher.drivers.declared import SCHEMA_FORMAT
 from hybridsearcher.drivers.lucene.http import Json
-from hybridsearcher.drivers.lucene.unseen import Unseen
+from hybridsearcher.drivers.lucene.pending_writes import PendingWrites
 from hybridsearcher.drivers.searches import Refusal
 from hybridsearcher.results import IndexInfo
 from hybridsearcher.schema import RESERVED_PREFIX, Field, Schema
@@ -35,7 +35,7 @@ ADDED = f"{RESERVED_PREFIX}_added"
 DIGESTS = f"{RESERVED_PREFIX}_digests"
 """A checksum of each dense vector, by which a writer counts the copies of its own."""
 WRITTEN_VECTORS = f"{RESERVED_PREFIX}_written"
-"""The vector as it was written, where the graph holds it slightly shifted. See `crowds`."""
+"""The vector as it was written, where the graph holds it slightly shifted. See `duplicate_vectors`."""
 META = "hybridsearcher"
 REMOVED = object()
 
@@ -64,7 +64,7 @@ class Cluster:
     """Why the cluster fuses nothing at all."""
     serverless: bool = False
     """Whether the service lays out the shards itself, and tells nothing about them."""
-    unseen: Unseen | None = None
+    pending_writes: PendingWrites | None = None
     """Where there is no `_refresh`, the writes to wait for."""
     lacks: Mapping[str, str] = field(default_factory=dict)
     """The capabilities that no index has here, with the reason."""
@@ -89,7 +89,7 @@ class Column:
 
 
 @dataclass(slots=True)
-class Proof:
+class LastCheck:
     """When a reply last showed that the index is still the one described."""
 
     at: float = field(default_factory=time.monotonic)
@@ -124,7 +124,7 @@ class LuceneIndex(IndexInfo):
     """The fields that are or hold vectors of any kind."""
     signature: Json = field(default_factory=dict)
     """What must not have changed for this description to hold."""
-    proof: Proof = field(default_factory=Proof, compare=False)
+    last_check: LastCheck = field(default_factory=LastCheck, compare=False)
     key: str | None
     """The field presented as "id"; None for the engine's `_id`."""
     key_values: str | None

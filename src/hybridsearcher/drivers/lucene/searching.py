@@ -77,7 +77,7 @@ def replies_to(index: LuceneIndex, bodies: Sequence[Json]) -> Steps[list[Json]]:
             raise
         raise IndexChangedError("The index was dropped, and may have been created again.") from error
     if any("indices_boost" in body for body in whole):
-        index.proof.at = time.monotonic()
+        index.last_check.at = time.monotonic()
     return replies
 
 

@@ -8,7 +8,7 @@ from hybridsearcher.drivers.steps import Steps
 
 
 def refresh(index: LuceneIndex, *, tolerated: tuple[int, ...] = ()) -> Steps[None]:
-    if index.cluster.unseen is None:
+    if index.cluster.pending_writes is None:
         yield Http("POST", f"{index.path}/_refresh", tolerated=tolerated)
     else:
-        yield from index.cluster.unseen.wait(index.members, index.limits.window)
+        yield from index.cluster.pending_writes.wait(index.members, index.limits.window)

@@ -16,7 +16,7 @@ from hybridsearcher.drivers.milvus import catalog, lifecycle, ranking, reading, 
 from hybridsearcher.drivers.milvus.attachment import Attachment
 from hybridsearcher.drivers.milvus.filters import one_of
 from hybridsearcher.drivers.milvus.layout import Collection
-from hybridsearcher.drivers.milvus.requests import Alone, Delete, Flush
+from hybridsearcher.drivers.milvus.requests import Delete, Exclusive, Flush
 from hybridsearcher.drivers.milvus.schema import plan
 from hybridsearcher.drivers.milvus.transport import AsyncMilvusTransport, Endpoint, MilvusTransport, is_async_client
 from hybridsearcher.drivers.searches import EngineLeg, NativeSearch, Refusal
@@ -151,7 +151,7 @@ class MilvusDriver(Driver[Collection]):
 
     def _alone(self, index: Collection, steps: Callable[[], Steps[WriteReply]], count: int) -> Steps[WriteReply]:
         self._unflushed += count
-        reply: WriteReply = yield Alone(index.name, steps)
+        reply: WriteReply = yield Exclusive(index.name, steps)
         return reply
 
     def row_check(self, index: Collection) -> Callable[[Document], object]:

@@ -19,7 +19,7 @@ class DamagedError(EngineUnavailableError):
 
 
 @dataclass(eq=False)
-class Place:
+class SharedState:
     """What the searchers of this process share about one folder or Lite server."""
 
     turn: threading.Lock = field(default_factory=threading.Lock)
@@ -31,12 +31,12 @@ class Place:
     started_here: bool = False
 
 
-_places: dict[str, Place] = {}
+_places: dict[str, SharedState] = {}
 _opening = threading.Lock()
 
 
-def place(name: str) -> Place:
-    return _places.get(name) or _places.setdefault(name, Place())
+def place(name: str) -> SharedState:
+    return _places.get(name) or _places.setdefault(name, SharedState())
 
 
 def is_disk_fault(error: Exception) -> bool:

@@ -191,10 +191,10 @@ class SetProperties(Rpc):
 
 
 @dataclass(slots=True)
-class Alone(Rpc):
+class Exclusive(Rpc):
     """Steps that the transport runs while every other write to the Lite folder waits. Gives their result."""
 
-    method = "Alone"
+    method = "Exclusive"
     steps: Callable[[], Steps[Any]]
 
 

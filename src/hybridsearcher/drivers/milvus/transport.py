@@ -21,7 +21,7 @@ from typing import Any
 from hybridsearcher.drivers.interrupts import Cancelled, interruptible
 from hybridsearcher.drivers.milvus import client, failures, lite, vendor
 from hybridsearcher.drivers.milvus.layout import Release
-from hybridsearcher.drivers.milvus.requests import Alone, CreateCollection, GetVersion, Rpc
+from hybridsearcher.drivers.milvus.requests import CreateCollection, Exclusive, GetVersion, Rpc
 from hybridsearcher.drivers.steps import Compute
 from hybridsearcher.drivers.threads import Workers
 from hybridsearcher.errors import DeadlineError, HybridSearchError, InvalidInputError
@@ -61,7 +61,7 @@ def is_async_client(given: object) -> bool:
 
 
 @dataclass(eq=False, slots=True)
-class _Line:
+class _Connection:
     """A channel. One that broke or stalled gets no new calls, and the last call on it closes it."""
 
     address: str
@@ -78,7 +78,7 @@ class _Transport:
         self._vendor = vendor.load("milvus-lite" if endpoint.in_process else "milvus")
         self._client = endpoint.client
         self._lock = threading.Lock()
-        self._line: _Line | None = None
+        self._connection: _Connection | None = None
         self._folder = lite.LiteFolder(endpoint.place) if endpoint.in_process and self._client is None else None
         self._lite = lite.place(endpoint.place) if endpoint.in_process else None
         self._secrets = list(endpoint.secrets)
@@ -95,9 +95,9 @@ class _Transport:
         except OSError as error:
             raise InvalidInputError(f"The file in the URL option ca cannot be read: {error}.") from error
 
-    def _take_line(self, channels: Any, request: Rpc, expires: float) -> _Line:
+    def _take_connection(self, channels: Any, request: Rpc, expires: float) -> _Connection:
         with self._lock:
-            if self._line is None:
+            if self._connection is None:
                 # Closing a channel does not end a handshake that hangs. Despite its name, this option does.
                 # It comes just after the deadline, so that the caller is told of a time-out and not of an outage.
                 connect_ms = int(1000 * min(max(expires - monotonic(), 0) + 0.5, _LONGEST_CONNECT_SECONDS))
@@ -112,23 +112,23 @@ class _Transport:
                     channel = channels.secure_channel(f"dns:///{address}", trust, list(options.items()))
                 else:
                     channel = channels.insecure_channel(f"dns:///{address}", list(options.items()))
-                self._line = _Line(address, channel, self._vendor.stub(channel))
-            self._line.calls += 1
-            return self._line
+                self._connection = _Connection(address, channel, self._vendor.stub(channel))
+            self._connection.calls += 1
+            return self._connection
 
-    def _give_back(self, line: _Line, *, broken: bool) -> bool:
+    def _give_back(self, connection: _Connection, *, broken: bool) -> bool:
         """Whether to close it."""
         with self._lock:
-            if broken and self._line is line:
-                self._line = None
-            line.calls -= 1
-            return not line.calls and self._line is not line
+            if broken and self._connection is connection:
+                self._connection = None
+            connection.calls -= 1
+            return not connection.calls and self._connection is not connection
 
-    def _retire(self) -> _Line | None:
-        """The line to close now, if no call is on it."""
+    def _retire(self) -> _Connection | None:
+        """The connection to close now, if no call is on it."""
         with self._lock:
-            line, self._line = self._line, None
-            return line if line and not line.calls else None
+            connection, self._connection = self._connection, None
+            return connection if connection and not connection.calls else None
 
     def _turn(self, request: Rpc) -> threading.Lock | None:
         return self._lite.turn if self._lite and not request.only_reads else None
@@ -226,9 +226,11 @@ class MilvusTransport(_Transport):
         return self._on_a_worker(exchange, expires) if to_the_end or self._client is not None else exchange()
 
     def _message(self, request: Rpc) -> Any:
-        return None if self._client is not None or isinstance(request, Alone) else request.message(self._vendor.protos)
+        return (
+            None if self._client is not None or isinstance(request, Exclusive) else request.message(self._vendor.protos)
+        )
 
-    def _run_alone(self, request: Alone, expires: float) -> Any:
+    def _run_exclusive(self, request: Exclusive, expires: float) -> Any:
         steps = request.steps()
         try:
             step = next(steps)
@@ -247,8 +249,8 @@ class MilvusTransport(_Transport):
             return finished.value
 
     def _exchange(self, request: Rpc, message: Any, expires: float) -> Any:
-        if isinstance(request, Alone):
-            return self._run_alone(request, expires)
+        if isinstance(request, Exclusive):
+            return self._run_exclusive(request, expires)
         with self._guarding_lite(request):
             if self._client is not None:
                 return self._noted(request, self._through_client(request, expires))
@@ -275,11 +277,16 @@ class MilvusTransport(_Transport):
         raise failure
 
     def _call(self, request: Rpc, message: Any, expires: float) -> Any:
-        if self._folder and self._lite and (line := self._line) and line.address != self._lite.address:
+        if (
+            self._folder
+            and self._lite
+            and (connection := self._connection)
+            and connection.address != self._lite.address
+        ):
             self._close_line()
-        line, broken = self._take_line(self._vendor.grpc, request, expires), False
+        connection, broken = self._take_connection(self._vendor.grpc, request, expires), False
         try:
-            method = getattr(line.stub, request.method)
+            method = getattr(connection.stub, request.method)
             if threading.current_thread() is threading.main_thread():
                 # Nothing cancels this thread, and a call that can be cancelled makes gRPC start another.
                 return method(message, timeout=expires - monotonic(), metadata=self._metadata)
@@ -295,13 +302,13 @@ class MilvusTransport(_Transport):
         except self._vendor.grpc.RpcError as error:
             broken, failure = error.code().name in _BROKEN, self._mapped(error, expires)
         finally:
-            if self._give_back(line, broken=broken):
-                line.channel.close()
+            if self._give_back(connection, broken=broken):
+                connection.channel.close()
         raise failure
 
     def _close_line(self) -> None:
-        if line := self._retire():
-            line.channel.close()
+        if connection := self._retire():
+            connection.channel.close()
 
     def close(self) -> None:
         if self._process != os.getpid():
@@ -339,9 +346,9 @@ class AsyncMilvusTransport(_Transport):
 
     async def _call(self, request: Rpc, expires: float) -> Any:
         message = request.message(self._vendor.protos)
-        line, broken = self._take_line(self._vendor.grpc.aio, request, expires), False
+        connection, broken = self._take_connection(self._vendor.grpc.aio, request, expires), False
         try:
-            method = getattr(line.stub, request.method)
+            method = getattr(connection.stub, request.method)
             return await method(message, timeout=expires - monotonic(), metadata=self._metadata)
         # gRPC's frames are cut from both tracebacks: they hold the call, which keeps a closed channel's socket open.
         except self._vendor.grpc.RpcError as error:
@@ -351,10 +358,10 @@ class AsyncMilvusTransport(_Transport):
             cancelled.__traceback__ = cancelled.__context__ = None
             raise
         finally:
-            if self._give_back(line, broken=broken):
-                await line.channel.close()
+            if self._give_back(connection, broken=broken):
+                await connection.channel.close()
         raise failure
 
     async def close(self) -> None:
-        if self._process == os.getpid() and (line := self._retire()):
-            await line.channel.close()
+        if self._process == os.getpid() and (connection := self._retire()):
+            await connection.channel.close()

@@ -13,9 +13,9 @@ from hybridsearcher.drivers.lucene.filters import matching
 from hybridsearcher.drivers.lucene.http import Http, Json, encode
 from hybridsearcher.drivers.lucene.index import Cluster, LuceneIndex, parse_version
 from hybridsearcher.drivers.lucene.legs import MAX_CANDIDATES
+from hybridsearcher.drivers.lucene.pending_writes import PendingWrites
 from hybridsearcher.drivers.lucene.searching import reply_to, total_of
 from hybridsearcher.drivers.lucene.sequence import NO_SEQUENCE
-from hybridsearcher.drivers.lucene.unseen import Unseen
 from hybridsearcher.drivers.opensearch import fusion, serverless
 from hybridsearcher.drivers.opensearch.client import OpenSearchVendor
 from hybridsearcher.drivers.opensearch.dialect import CONCURRENCY, OpenSearchDialect
@@ -34,7 +34,7 @@ class OpenSearchDriver(LuceneDriver):
 
     def __init__(self, target: Target) -> None:
         super().__init__(target)
-        self._unseen = Unseen()
+        self._pending_writes = PendingWrites()
         self._documents = 0
         """As last counted, up to `LARGE_INDEX`, and those written since."""
         self._refused: dict[str, str] = {}
@@ -58,7 +58,7 @@ class OpenSearchDriver(LuceneDriver):
             return fusion.OpenSearchCluster(
                 serverless=True,
                 refusal=Refusal("unreadable_settings", "Amazon OpenSearch Serverless does not say how it shards."),
-                unseen=self._unseen,
+                pending_writes=self._pending_writes,
                 lacks={**(yield from serverless.missing_scripts(self.path)), **NO_SEQUENCE},
             )
         version = cluster.version

@@ -191,7 +191,7 @@ class PostgresDriver(Driver[PostgresIndex]):
         gone: Sequence[Id],
         within: Filter,
     ) -> Steps[WriteReply]:
-        return writes.write(index, documents, scope, writes.Gone(gone, within))
+        return writes.write(index, documents, scope, writes.Deletion(gone, within))
 
     def update(self, index: PostgresIndex, changes: Sequence[Change], where: Filter | None) -> Steps[WriteReply]:
         return writes.update(index, changes, where)

@@ -87,7 +87,7 @@ def summarize(index: PostgresIndex, requests: Sequence[SummaryRequest]) -> Steps
     return [summaries.get(at) for at in range(len(requests))]
 
 
-def _plan(index: PostgresIndex, request: SummaryRequest) -> tuple[sql.Summarizing, Statement] | None:
+def _plan(index: PostgresIndex, request: SummaryRequest) -> tuple[sql.SummaryQuery, Statement] | None:
     bind, matches = Parameters(), request.matches
     columns = {path: index.key if path == "id" else index.columns.get(path) for path in sql.paths_of(request)}
     if not index.unique_ids or None in columns.values():
@@ -98,21 +98,21 @@ def _plan(index: PostgresIndex, request: SummaryRequest) -> tuple[sql.Summarizin
         if matches.ids:
             found.append(f"SELECT {document_key(index)} FROM {index.source} WHERE {index.has_id(matches.ids, bind)}")
         where.append(f"{document_key(index)} IN ({' UNION ALL '.join(found)})")
-    subjects = {path: _subject(column, bind) for path, column in columns.items() if column}
-    summarizing = sql.Summarizing(request, subjects, _EACH)
-    return summarizing, bind.statement(summarizing.statement(index.source + sql.where_clause(where)))
+    summary_fields = {path: _summary_field(column, bind) for path, column in columns.items() if column}
+    summary_query = sql.SummaryQuery(request, summary_fields, _EACH)
+    return summary_query, bind.statement(summary_query.statement(index.source + sql.where_clause(where)))
 
 
-def _subject(column: Column, bind: Parameters) -> sql.Subject:
+def _summary_field(column: Column, bind: Parameters) -> sql.SummaryField:
     value, type_ = comparable(column)
 
     def spell(edge: Any) -> str:
         return bind(edge, type_)
 
     if type_ == "timestamptz":
-        return sql.Subject(value, "timestamp", spell, in_utc, "({} AT TIME ZONE 'UTC')")
+        return sql.SummaryField(value, "timestamp", spell, in_utc, "({} AT TIME ZONE 'UTC')")
     selected = "{}::int8" if type_ == "int8" else "{}"
-    return sql.Subject(value + ' COLLATE "C"' * (type_ == "text"), type_, spell, lambda found: found, selected)
+    return sql.SummaryField(value + ' COLLATE "C"' * (type_ == "text"), type_, spell, lambda found: found, selected)
 
 
 def _distinct(reader: RowReader, rows: sql.Rows) -> list[Document]:

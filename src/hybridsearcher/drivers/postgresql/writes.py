@@ -19,7 +19,7 @@ Rows = Mapping[Id, str]
 """Each document as JSON."""
 
 
-class Gone(NamedTuple):
+class Deletion(NamedTuple):
     """The documents to delete, if they still pass the filter and every new one is stored."""
 
     ids: Sequence[Id]
@@ -27,7 +27,7 @@ class Gone(NamedTuple):
 
 
 def write(
-    index: PostgresIndex, documents: Sequence[Document], within: Filter | None, gone: Gone | None = None
+    index: PostgresIndex, documents: Sequence[Document], within: Filter | None, gone: Deletion | None = None
 ) -> Steps[WriteReply]:
     _check_writable(index)
     reply, writer = WriteReply(), RowWriter(index)
@@ -110,7 +110,9 @@ def _send(
     return missed + (yield from _send(index, dict(items[len(items) // 2 :]), statement, rejected))
 
 
-def _upsert(index: PostgresIndex, writer: RowWriter, within: Filter | None, rows: Rows, gone: Gone | None) -> Statement:
+def _upsert(
+    index: PostgresIndex, writer: RowWriter, within: Filter | None, rows: Rows, gone: Deletion | None
+) -> Statement:
     bind, key = Parameters(), index.key.sql
     values = {key: f"r.{key}"} | {column.sql: _value(column) for column in writer.columns}
     if index.collection:

@@ -12,7 +12,7 @@ from hybridsearcher.drivers.sql.ranking import (
     refuse_fusion,
     separate,
 )
-from hybridsearcher.drivers.sql.summaries import Subject, Summarizing, paths_of
+from hybridsearcher.drivers.sql.summaries import SummaryField, SummaryQuery, paths_of
 from hybridsearcher.drivers.sql.tables import column_names, fits_decimal, fits_float32, fits_integer, fits_time
 
 __all__ = [
@@ -21,8 +21,8 @@ __all__ = [
     "PageSizer",
     "Rows",
     "Scan",
-    "Subject",
-    "Summarizing",
+    "SummaryField",
+    "SummaryQuery",
     "any_of",
     "column_names",
     "condition",

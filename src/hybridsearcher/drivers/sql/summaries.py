@@ -13,7 +13,7 @@ _TOTAL, _PAGE = -1, -2
 
 
 @dataclass(frozen=True, slots=True)
-class Subject:
+class SummaryField:
     """A field that can be counted and sorted in SQL. For a list, the members after `sql` are about one item."""
 
     sql: str
@@ -26,16 +26,16 @@ class Subject:
     """How to select a value so that it arrives whole."""
 
 
-class Summarizing:
-    """`subjects` has the request's paths and "id". `each` joins `{0}`, a list, so that `e.v` is each of its items."""
+class SummaryQuery:
+    """`fields` has the request's paths and "id". `each` joins `{0}`, a list, so that `e.v` is each of its items."""
 
-    def __init__(self, request: SummaryRequest, subjects: Mapping[str, Subject], each: str) -> None:
-        self._request, self._subjects, self._each = request, subjects, each
-        self._columns = {path: f"c{number}" for number, path in enumerate(subjects)}
+    def __init__(self, request: SummaryRequest, fields: Mapping[str, SummaryField], each: str) -> None:
+        self._request, self._fields, self._each = request, fields, each
+        self._columns = {path: f"c{number}" for number, path in enumerate(fields)}
 
     def statement(self, source: str) -> str:
         """`source` is the table with a WHERE that only the matches pass."""
-        columns = ", ".join(f"{self._subjects[path].sql} AS {column}" for path, column in self._columns.items())
+        columns = ", ".join(f"{self._fields[path].sql} AS {column}" for path, column in self._columns.items())
         return f"WITH m AS (SELECT {columns} FROM {source})\n" + "\nUNION ALL ".join(self._parts())
 
     def read(self, rows: Rows) -> Summary:
@@ -56,7 +56,7 @@ class Summarizing:
         return most_common(counts, facet.limit)
 
     def _value(self, path: str, row: Any) -> Any:
-        return self._subjects[path].decode(row[2 + list(self._subjects).index(path)])
+        return self._fields[path].decode(row[2 + list(self._fields).index(path)])
 
     def _parts(self) -> Iterator[str]:
         request = self._request
@@ -78,7 +78,7 @@ class Summarizing:
             value, source, count = "v", f"m {self._each.format(value)}", "COUNT(DISTINCT k)"
         group = value
         if facet.edges is not None:
-            spell = self._subjects[facet.path].spell
+            spell = self._fields[facet.path].spell
             below = " ".join(f"WHEN {value} < {spell(edge)} THEN {place}" for place, edge in enumerate(facet.edges))
             group = f"CASE {below} ELSE {len(facet.edges)} END"
         values = f"SELECT {self._columns['id']} AS k, {group} AS g FROM {source} WHERE {value} IS NOT NULL"
@@ -89,10 +89,10 @@ class Summarizing:
         return f"{self._select(part, count='n', path=facet.path, value='g')} FROM ({best}) f{part}"
 
     def _select(self, part: int, *, count: str = "0", place: str = "0", path: str = "", value: str = "") -> str:
-        """Every part has a column for each subject, so that values keep their types."""
+        """Every part has a column for each field, so that values keep their types."""
         values = (
-            subject.selected.replace("{}", value) if own == path else f"CAST(NULL AS {subject.type})"
-            for own, subject in self._subjects.items()
+            field.selected.replace("{}", value) if own == path else f"CAST(NULL AS {field.type})"
+            for own, field in self._fields.items()
         )
         named = ", ".join(f"{sql} AS v{number}" for number, sql in enumerate(values))
         return f"SELECT {part} AS part, {count} AS n, {place} AS place, {named}"

@@ -54,7 +54,7 @@ class Batch:
             self.accepted = [document for document in self.accepted if document["id"] not in ids]
 
 
-class Writing(ABC):
+class BatchedWrite(ABC):
     """One call that writes. The next batch is read while earlier ones are on their way."""
 
     _index: Index

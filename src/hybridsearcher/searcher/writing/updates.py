@@ -20,14 +20,14 @@ from hybridsearcher.searcher.conditions import NEVER, bind_filter
 from hybridsearcher.searcher.reads import fetch
 from hybridsearcher.searcher.session import Index
 from hybridsearcher.searcher.vectors.embedding import embed_documents, embedded_paths, match_vectors_to_text
-from hybridsearcher.searcher.writing.batches import Batch, Writing
+from hybridsearcher.searcher.writing.batches import Batch, BatchedWrite
 from hybridsearcher.searcher.writing.stored import cannot_renew
 
 _ABSENT = "No document has this id, and an update never creates one."
 _LEAVES_SCOPE = "The update would move the document out of this view's scope."
 
 
-class Update(Writing):
+class Update(BatchedWrite):
     """One call of `update`. Most changes need no read; one that does is applied only if what was read still holds."""
 
     def _begin(self, index: Index) -> Steps[None]:

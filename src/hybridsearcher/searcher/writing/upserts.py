@@ -14,11 +14,11 @@ from hybridsearcher.results import OnError, Progress, Vectors
 from hybridsearcher.schema import Document, Id
 from hybridsearcher.searcher.session import Index, Session
 from hybridsearcher.searcher.vectors.embedding import embed_documents, embedded_paths
-from hybridsearcher.searcher.writing.batches import Batch, Writing
+from hybridsearcher.searcher.writing.batches import Batch, BatchedWrite
 from hybridsearcher.searcher.writing.stored import keep_from_stored, outdating
 
 
-class Upsert(Writing):
+class Upsert(BatchedWrite):
     """One call of `upsert`."""
 
     def __init__(

@@ -13,7 +13,7 @@ _WATCHED = 1_000
 """A shard shows its writes in order, so once the latest are searchable, all are."""
 
 
-class Unseen:
+class PendingWrites:
     """The latest writes that no search has yet shown: by index and `_id`, the version and whether it is a delete."""
 
     def __init__(self) -> None:

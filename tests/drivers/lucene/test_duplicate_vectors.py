@@ -14,15 +14,15 @@ def docs(server, searcher, index_name):
     docs.drop()
 
 
-def with_a_crowd(count):
+def with_duplicates(count):
     vectors = np.random.default_rng(0).normal(size=(count, 32)).astype(np.float32)
     vectors[::10] = vectors[0]
     return vectors, [{"id": n, "meta": {"spot": vector.tolist()}} for n, vector in enumerate(vectors)]
 
 
 @pytest.mark.long
-def test_a_crowd_hides_no_other_document(docs):
-    vectors, documents = with_a_crowd(6_000)
+def test_duplicates_hide_no_other_document(docs):
+    vectors, documents = with_duplicates(6_000)
     docs.upsert(documents)
     others = [n for n in range(1, 6_000, 7) if n % 10]
     found = docs.search_many([Query(vector=vectors[n], limit=1, fields=[]) for n in others])
@@ -34,8 +34,8 @@ def indexed_copies(server, index_name):
     return [hit["_source"]["meta"]["spot"] for hit in hits if int(hit["_id"]) % 10 == 0]
 
 
-def test_a_crowd_is_spread_in_the_graph_and_reads_back_as_written(server, docs, index_name):
-    vectors, documents = with_a_crowd(400)
+def test_duplicates_are_jittered_in_the_graph_and_read_back_as_written(server, docs, index_name):
+    vectors, documents = with_duplicates(400)
     docs.upsert(documents)
     assert len(set(map(tuple, indexed_copies(server, index_name)))) == 40 - 15
     assert list(docs.scan()) == docs.get(range(400)) == docs.get(range(400), fields=["meta.spot"]) == documents
@@ -46,10 +46,10 @@ def test_a_crowd_is_spread_in_the_graph_and_reads_back_as_written(server, docs, 
     assert docs.get([390])[0]["meta"] == documents[1]["meta"]
 
 
-def test_a_new_writer_learns_of_a_crowd_from_the_index(server, docs, searcher, index_name):
-    _, documents = with_a_crowd(170)
+def test_a_new_writer_learns_of_duplicates_from_the_index(server, docs, searcher, index_name):
+    _, documents = with_duplicates(170)
     docs.upsert(documents[:160])
-    for _ in range(20):  # Writing one document again and again makes no crowd.
+    for _ in range(20):  # Writing one document again and again makes no duplicates.
         docs.upsert(documents[:1], wait=False)
     assert len(set(map(tuple, indexed_copies(server, index_name)))) == 1
     searcher(server.url(index_name)).upsert(documents[160:])

@@ -1,4 +1,4 @@
-"""The ways in which a column could be read, narrowed down by each of its values."""
+"""The types that a column could have. Each value rules out those that it does not fit."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ class Spelling:
         return {"": others.get(kind, values.read_string)}
 
 
-class Readings:
+class TypeCandidates:
     """`fits` has the kinds that are still possible, each with the readers that every value so far has passed."""
 
     def __init__(self, spelling: Spelling, kinds: Iterable[Kind]) -> None:
@@ -101,7 +101,7 @@ class Readings:
             self._too_precise = str(cause)
 
     def try_options(self, value: Any) -> None:
-        """Hold the readings that an option would get to this value too, so that `remedy` names one that works."""
+        """Also test the value against the types that only an option selects, so that `remedy` names one that works."""
         if self._if_told:
             self._if_told = {
                 kind: {way: readers[way] for way in results}

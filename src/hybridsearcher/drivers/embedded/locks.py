@@ -1,4 +1,4 @@
-"""A lock that readers share, with deadlines."""
+"""A read-write lock with deadlines."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ def seconds_until(deadline: float) -> float:
     return min(max(deadline - time.monotonic(), 0), threading.TIMEOUT_MAX)
 
 
-class Gate:
-    """Many readers or one writer. Each `enter` says whether it got in by the deadline.
+class ReadWriteLock:
+    """Many readers or one writer. Each `acquire` says whether it succeeded by the deadline.
 
     A writer first waits for the readers that it found inside, and only then keeps new ones out. So a slow reader does
     not hold up other readers through a waiting writer, and a stream of readers cannot starve the writer.
@@ -25,23 +25,23 @@ class Gate:
         self._writer: object | None = None
         self._waiting = 0
 
-    def enter(self, ticket: object, deadline: float, *, alone: bool) -> bool:
-        """Call `leave` with the same ticket afterwards, whatever this gives or raises."""
+    def acquire(self, owner: object, deadline: float, *, exclusive: bool) -> bool:
+        """Call `release` with the same owner afterwards, whatever this gives or raises."""
         with self._lock:
-            if not alone:
-                if entered := self._writer is None or self._wait(lambda: self._writer is None, deadline):
-                    self._readers.add(ticket)
-                return entered
+            if not exclusive:
+                if acquired := self._writer is None or self._wait(lambda: self._writer is None, deadline):
+                    self._readers.add(owner)
+                return acquired
             earlier = set(self._readers)
             if not self._wait(lambda: self._writer is None and earlier.isdisjoint(self._readers), deadline):
                 return False
-            self._writer = ticket
+            self._writer = owner
             return self._wait(lambda: not self._readers, deadline)
 
-    def leave(self, ticket: object) -> None:
+    def release(self, owner: object) -> None:
         with self._lock:
-            self._readers.discard(ticket)
-            if self._writer is ticket:
+            self._readers.discard(owner)
+            if self._writer is owner:
                 self._writer = None
             if self._waiting:
                 self._changed.notify_all()
