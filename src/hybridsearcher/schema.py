@@ -440,6 +440,15 @@ class Schema:
         return f"Schema({_as_code(self.tree)}{', id_type=int' if self.id_type is int else ''})"
 
 
+def can_name_field(name: str) -> bool:
+    """Whether a schema could declare a top-level field with this name.
+
+    Args:
+        name: A column's or a key's name.
+    """
+    return name not in ("", "id") and "." not in name and not name.startswith(("$", RESERVED_PREFIX))
+
+
 def _parse_object(fields: Mapping[str, Any], prefix: str) -> Tree:
     if prefix.count(".") > MAX_OBJECT_DEPTH:
         raise past_limit("The depth of a schema's objects", prefix.count("."), MAX_OBJECT_DEPTH)

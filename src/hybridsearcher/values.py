@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
 # Engines square and sum components in float32, and store sparse weights as normal float32 numbers.
 _FLOAT32_MAX = 3.4028234663852886e38
 _FLOAT32_MIN = 1.1754943508222875e-38

@@ -54,12 +54,13 @@ from hybridsearcher.drivers.summaries import (
     SummaryRequest,
 )
 from hybridsearcher.drivers.threads import Workers, on_a_thread
+from hybridsearcher.drivers.updates import apply_changes
 from hybridsearcher.errors import RequestTooLargeError, shown
 from hybridsearcher.extras import needs_extra
 from hybridsearcher.filters import And, Not, Or, Test
 from hybridsearcher.limits import Limits
 from hybridsearcher.results import IndexInfo
-from hybridsearcher.schema import Document, Field, Id
+from hybridsearcher.schema import Document, Field, Id, can_name_field
 from hybridsearcher.url import Url
 
 __all__ = [
@@ -117,6 +118,8 @@ __all__ = [
     "Workers",
     "WriteReply",
     "analyzers_for",
+    "apply_changes",
+    "can_name_field",
     "done",
     "ends_within",
     "from_microseconds",

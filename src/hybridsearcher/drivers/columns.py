@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from hybridsearcher.documents import put_at
 from hybridsearcher.schema import Document, Schema, Tree
+from hybridsearcher.values import EPOCH
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 
 
@@ -64,7 +64,7 @@ def to_microseconds(moment: datetime) -> int:
     Args:
         moment: A datetime with a time zone.
     """
-    return (moment - _EPOCH) // _MICROSECOND
+    return (moment - EPOCH) // _MICROSECOND
 
 
 def from_microseconds(count: int) -> datetime:
@@ -73,4 +73,4 @@ def from_microseconds(count: int) -> datetime:
     Args:
         count: The microseconds.
     """
-    return _EPOCH + count * _MICROSECOND
+    return EPOCH + count * _MICROSECOND

@@ -7,6 +7,8 @@ from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any
 
+from hybridsearcher.values import EPOCH
+
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
 _MONTH_NUMBERS = {name[:length]: number for number, name in enumerate(_MONTHS, 1) for length in (3, 4, 9)}
 _CLOCK = r"(?:(?:T|,? )(?P<hour>\d\d?)(?P<clock>:\d\d[\d:.]*) ?(?P<half>[AP]M)? ?(?P<zone>Z|UTC|GMT|[-+][\d:]+)?)?"
@@ -40,7 +42,6 @@ _UNITS: dict[str, int | Decimal] = {
     "microseconds": 1,
     "nanoseconds": Decimal("0.001"),
 }
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class TooPreciseError(ValueError):
@@ -67,7 +68,7 @@ def _from_count(count: Decimal, unit: str) -> datetime:
         raise ValueError("too small for seconds since 1970: it may be a year, or a spreadsheet's count of days")
     if unit != "seconds" and (count * _UNITS[unit]) % 1:
         raise TooPreciseError("finer than the microseconds that a date holds")
-    return _EPOCH + timedelta(microseconds=round(count * _UNITS[unit]))
+    return EPOCH + timedelta(microseconds=round(count * _UNITS[unit]))
 
 
 def read_datetime(value: Any, day_first: bool, short_years: bool = False) -> datetime:

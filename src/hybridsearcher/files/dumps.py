@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from itertools import chain
 from typing import Any
 
@@ -11,6 +11,7 @@ from hybridsearcher.errors import shown
 from hybridsearcher.files.names import hints_of
 from hybridsearcher.files.rows import ID_NAMES, Row, RowError
 from hybridsearcher.files.words import WORDS_IN_PROSE, word_count
+from hybridsearcher.values import EPOCH
 
 # Where the replies of Elasticsearch and OpenSearch, Qdrant, and Solr have their documents.
 _REPLIES = {"hits": "hits", "result": "points", "response": "docs"}
@@ -19,7 +20,6 @@ _BULK_ACTIONS = {"index", "create", "update", "delete"}
 _BULK_OPTIONS = {"routing", "pipeline", "version", "version_type"}
 # Qdrant's, Weaviate's, Milvus's, Vespa's and Pinecone's names for the object that holds a record's fields.
 _ENVELOPES = ("payload", "properties", "entity", "fields", "metadata")
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class Dump:
@@ -148,7 +148,7 @@ def _from_mongodb(place: int, value: Any) -> Any:
             case [("$numberDouble", str(digits))]:
                 return float(digits)
             case [("$date", int(milliseconds))]:
-                return (_EPOCH + timedelta(milliseconds=milliseconds)).isoformat()
+                return (EPOCH + timedelta(milliseconds=milliseconds)).isoformat()
             case [("$oid" | "$date" | "$numberDecimal", str(text))]:
                 return text
     except (ValueError, OverflowError):

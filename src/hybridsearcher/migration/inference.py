@@ -15,7 +15,15 @@ from hybridsearcher.documents import Projection, put_at, value_at
 from hybridsearcher.errors import InvalidInputError, shown
 from hybridsearcher.migration.route import Route
 from hybridsearcher.results import Description
-from hybridsearcher.schema import RESERVED_PREFIX, Field, OpaqueField, ScalarField, Schema, TextField, Tree
+from hybridsearcher.schema import (
+    Field,
+    OpaqueField,
+    ScalarField,
+    Schema,
+    TextField,
+    Tree,
+    can_name_field,
+)
 
 _KINDS = {str: "str", int: "int", float: "float", bool: "bool", date: "date", datetime: "datetime", dict: "object"}
 _LISTABLE = ("str", "int", "float")
@@ -67,7 +75,7 @@ def inferred_schema(route: Route, source: Description, sample: int | None, notes
 
 def _completed(name: str, node: Field | Tree | None, seen: _Seen) -> Any:
     if node is None:
-        return _new_field(seen) if _can_name_a_field(name) else None
+        return _new_field(seen) if can_name_field(name) else None
     if isinstance(node, dict):
         return OpaqueField() if seen.lists else node
     if not isinstance(node, ScalarField):
@@ -87,10 +95,6 @@ def _new_field(seen: _Seen) -> Any:
     if len(kinds) > 1 or kind == "other" or seen.long or (seen.lists and kind not in _LISTABLE):
         return OpaqueField()
     return {} if kind == "object" else ScalarField(f"list[{kind}]" if seen.lists else kind)  # type: ignore[arg-type]
-
-
-def _can_name_a_field(name: str) -> bool:
-    return name not in ("", "id") and "." not in name and not name.startswith(("$", RESERVED_PREFIX))
 
 
 def _with_languages(schema: Schema, analyzers: Mapping[str, str]) -> Schema:

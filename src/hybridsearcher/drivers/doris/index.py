@@ -26,7 +26,7 @@ from hybridsearcher.drivers.doris.schema import (
 from hybridsearcher.errors import InvalidInputError, UnsupportedError, shown
 from hybridsearcher.limits import MAX_ID_BYTES, Limits
 from hybridsearcher.results import IndexInfo
-from hybridsearcher.schema import RESERVED_PREFIX, DenseField, OpaqueField, ScalarField, ScalarKind, Schema, TextField
+from hybridsearcher.schema import DenseField, OpaqueField, ScalarField, ScalarKind, Schema, TextField, can_name_field
 
 INTEGER_BITS = {"tinyint": 8, "smallint": 16, "int": 32, "bigint": 64, "largeint": 128}
 _KINDS: dict[str, ScalarKind] = {
@@ -110,7 +110,7 @@ def attach(
         columns = {field: _column(table, column) for field, column in column_names(stored).items()}
         found = stored
     else:
-        columns = {name: column for name, column in table.columns.items() if column != key and _can_be_field(name)}
+        columns = {name: column for name, column in table.columns.items() if column != key and can_name_field(name)}
         found = Schema({name: _field(table, column) for name, column in columns.items()}, id_type)
     schema = reconcile(found, target.schema)
     if target.schema:
@@ -217,10 +217,6 @@ def _key(table: Table, id_field: str | None) -> TableColumn:
     if _KINDS.get(key.family) not in ("int", "str"):
         raise UnsupportedError(f"The {key.type} column {key.name!r} cannot hold ids. Name another with id_field.")
     return key
-
-
-def _can_be_field(name: str) -> bool:
-    return name != "id" and "." not in name and not name.startswith(("$", RESERVED_PREFIX))
 
 
 def _field(table: Table, column: TableColumn) -> Any:

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from hybridsearcher.documents import ONLY_IDS, Projection, value_at
-from hybridsearcher.documents.changes import Change, merged
+from hybridsearcher.documents.changes import Change
 from hybridsearcher.drivers.contract import WriteReply
 from hybridsearcher.drivers.embedded.tables import Tables
+from hybridsearcher.drivers.updates import apply_changes
 from hybridsearcher.filters import Filter
 from hybridsearcher.schema import Document, Schema
 
@@ -29,14 +30,7 @@ def store(schema: Schema, documents: Sequence[Document], where: Filter | None, t
 
 
 def update(changes: Sequence[Change], where: Filter | None, tables: Tables) -> WriteReply:
-    reply, changed = WriteReply(), []
     stored = {document["id"]: document for document in tables.get([one.id for one in changes], Projection(), where)}
-    for change in changes:
-        if change.id not in stored:
-            reply.absent.append(change.id)
-        elif not change.holds_for(stored[change.id]):
-            reply.stale.append(change.id)
-        else:
-            changed.append(merged(tables.layout.schema, stored[change.id], change.fields))
+    changed, reply = apply_changes(tables.layout.schema, changes, stored)
     tables.replace([document["id"] for document in changed], changed)
     return reply

@@ -34,7 +34,14 @@ from hybridsearcher.drivers.milvus.schema import (
 from hybridsearcher.errors import InvalidInputError, UnsupportedError, shown
 from hybridsearcher.limits import MAX_ID_BYTES, Limits
 from hybridsearcher.query.legs import default_text_fields
-from hybridsearcher.schema import RESERVED_PREFIX, DenseField, OpaqueField, Schema, SparseField, TextField
+from hybridsearcher.schema import (
+    DenseField,
+    OpaqueField,
+    Schema,
+    SparseField,
+    TextField,
+    can_name_field,
+)
 
 CONDITIONAL_WRITES = ("update", "conditional_updates", "scoped_writes")
 _BM25_FUNCTION = 1
@@ -237,17 +244,13 @@ def _key(definition: Definition, id_field: str | None) -> Column:
     return key
 
 
-def _declarable(name: str) -> bool:
-    return name not in ("", "id") and "." not in name and not name.startswith(("$", RESERVED_PREFIX))
-
-
 def _foreign_schema(definition: Definition, key: Column, dynamic: Mapping[str, Any]) -> Schema:
     fields = {
         name: TextField() if name in definition.bm25 else _foreign_type(column)
         for name, column in definition.columns.items()
-        if column is not key and name not in definition.bm25.values() and _declarable(name)
+        if column is not key and name not in definition.bm25.values() and can_name_field(name)
     }
-    others = {name: kind for name, kind in dynamic.items() if name not in definition.columns and _declarable(name)}
+    others = {name: kind for name, kind in dynamic.items() if name not in definition.columns and can_name_field(name)}
     return Schema(fields | others, _PLAIN_TYPES[key.type])
 
 

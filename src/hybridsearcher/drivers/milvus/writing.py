@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from hybridsearcher.documents import Projection
-from hybridsearcher.documents.changes import Change, merged
+from hybridsearcher.documents.changes import Change
 from hybridsearcher.documents.matching import passes
 from hybridsearcher.drivers.contract import WriteReply
 from hybridsearcher.drivers.milvus import reading, rows
@@ -15,6 +15,7 @@ from hybridsearcher.drivers.milvus.attachment import Attachment
 from hybridsearcher.drivers.milvus.filters import one_of
 from hybridsearcher.drivers.milvus.layout import DYNAMIC, WEIGHTS, Collection
 from hybridsearcher.drivers.steps import Compute, Steps
+from hybridsearcher.drivers.updates import apply_changes
 from hybridsearcher.errors import UnsupportedError
 from hybridsearcher.filters import Filter
 from hybridsearcher.schema import Document, Id
@@ -53,11 +54,9 @@ def update(
         kept |= {WEIGHTS, *(place.column for place in index.term_places.values())}
     found = yield from reading.get(attached, index, [change.id for change in changes], Projection(None, unread), where)
     stored = {document["id"]: document for document in found}
-    present = [change for change in changes if change.id in stored]
-    stale = {change.id for change in present if not change.holds_for(stored[change.id])}
-    documents = [merged(index.found, stored[one.id], one.fields) for one in present if one.id not in stale]
+    documents, skipped = apply_changes(index.found, changes, stored)
     reply = yield from write(attached, index, documents, frozenset(kept))
-    reply.absent, reply.stale = [change.id for change in changes if change.id not in stored], list(stale)
+    reply.absent, reply.stale = skipped.absent, skipped.stale
     return reply
 
 

@@ -16,7 +16,7 @@ from hybridsearcher import (
     TextField,
     UnsupportedError,
 )
-from hybridsearcher.drivers import TEXT_CAPABILITIES, Steps, Target, left_out, reconcile, shown, sql
+from hybridsearcher.drivers import TEXT_CAPABILITIES, Steps, Target, can_name_field, left_out, reconcile, shown, sql
 from hybridsearcher.drivers.postgresql.catalog import Column, Server, Table
 from hybridsearcher.drivers.postgresql.index import (
     INTEGER_BITS,
@@ -95,7 +95,7 @@ def attach_foreign(server: Server, table: Table, target: Target, identity: str) 
         for column in table.columns.values()
         if column != key and f"t.{column.sql}" not in derived and not (collection and column.name == "collection_id")
     ]
-    columns = {column.name: column for column in others if _can_be_field(column.name)}
+    columns = {column.name: column for column in others if can_name_field(column.name)}
     sampled = yield from _sample(server, table, columns, collection)
     declared = target.schema.tree if target.schema else {}
     fields = {
@@ -213,12 +213,8 @@ def _sources(table: Table, expression: str) -> tuple[str, ...]:
     """The columns that an expression reads, if they are all text."""
     names = dict.fromkeys(quoted.replace('""', '"') or bare for quoted, bare in _TOKEN.findall(expression))
     read = [table.columns[found] for found in names if found in table.columns]
-    usable = all(column.type in STRINGS and _can_be_field(column.name) for column in read)
+    usable = all(column.type in STRINGS and can_name_field(column.name) for column in read)
     return tuple(column.name for column in read if usable)
-
-
-def _can_be_field(column: str) -> bool:
-    return column != "id" and "." not in column and not column.startswith(("$", "_hs"))
 
 
 def _metric(table: Table, column: Column) -> Any:

@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from hybridsearcher import Filter, InvalidInputError, UnsupportedError
-from hybridsearcher.drivers import Change, Compute, Document, Id, Projection, Steps, WriteReply, merged, sql
+from hybridsearcher.drivers import Change, Compute, Document, Id, Projection, Steps, WriteReply, apply_changes, sql
 from hybridsearcher.drivers.postgresql.catalog import Column
 from hybridsearcher.drivers.postgresql.filters import conditions
 from hybridsearcher.drivers.postgresql.index import PostgresIndex
@@ -49,19 +49,12 @@ def update(
 ) -> Steps[WriteReply]:
     """Reads the fields that change and those in `also`, and writes them back to each row that is still as it was."""
     _check_writable(index)
-    reply, names = WriteReply(), {name for change in changes for name in change.fields}
+    names = {name for change in changes for name in change.fields}
     names |= {path.partition(".")[0] for path in also}
     reader = RowReader(index, Projection(("id", *names, *{path for change in changes for path in change.expects})))
     [found] = yield index.read(select(index, f"{reader.selected}, t.xmin::text", [c.id for c in changes], where))
     stored, versions = {row[0]: reader.document(row) for row in found}, {row[0]: row[-1] for row in found}
-    documents = []
-    for change in changes:
-        if change.id not in stored:
-            reply.absent.append(change.id)
-        elif not change.holds_for(stored[change.id]):
-            reply.stale.append(change.id)
-        else:
-            documents.append(merged(index.stored or index.schema, stored[change.id], change.fields))
+    documents, reply = apply_changes(index.stored or index.schema, changes, stored)
     writer = RowWriter(index, names)
     rows = yield Compute(partial(_rows, writer, documents, reply.rejected))
     if writer.columns:

@@ -6,18 +6,18 @@ import operator
 import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from typing import Any
 
 from hybridsearcher.filters import F, Filter, all_of, any_of
 from hybridsearcher.query.dsl.context import Context, Json, as_list, as_object, deeper, only_entry
+from hybridsearcher.values import EPOCH
 
 NOTHING = F("id").isin([])
 BOOL_OPTIONS = ("must", "filter", "should", "must_not", "minimum_should_match", "boost", "adjust_pure_negative")
 _BOUNDS = {"gt": operator.gt, "gte": operator.ge, "lt": operator.lt, "lte": operator.le}
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _DATE_MATH = re.compile(r"now($|[-+/])|.*\|\|")
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def every(filters: Iterable[Filter | None]) -> Filter | None:
@@ -159,7 +159,7 @@ def _typed(kind: str | None, value: Any) -> Any:
         if kind == "bool" and value in ("true", "false"):
             return value == "true"
         if kind == "datetime" and type(value) is int:
-            return _EPOCH + timedelta(milliseconds=value)
+            return EPOCH + timedelta(milliseconds=value)
         if kind in ("str", "text") and isinstance(value, int | float):
             return str(value).lower()
     return value
