@@ -25,7 +25,7 @@ from hybridsearcher.cli.results_page import print_page, print_requests
 from hybridsearcher.errors import InvalidInputError, shown
 from hybridsearcher.files.saved_queries import query_from_json
 from hybridsearcher.filters import as_filter, together
-from hybridsearcher.query.arguments import legs_by_name
+from hybridsearcher.query.defaults import legs_by_name
 
 _TEXT_OPTIONS = ("match", "combine", "prefix", "typos", "operators", "min_score")
 _PAGE_OPTIONS = ("total", "facets", "sort", "highlight", "group_by", "per_group", "diversity", "min_similarity")

@@ -15,7 +15,7 @@ from hybridsearcher.fusion import RRF, Condorcet, Fusion, Ranked, ScoreFusion
 from hybridsearcher.fusion.api import check_options
 from hybridsearcher.fusion.fuser import fused_lists
 from hybridsearcher.limits import MAX_WINDOW
-from hybridsearcher.query.arguments import default_window
+from hybridsearcher.query.defaults import default_window
 from hybridsearcher.query.legs import cut_to_windows
 
 _RANK_FUSIONS: tuple[Fusion, ...] = (*(RRF(k) for k in (60, 30, 10, 3, 120)), Condorcet())

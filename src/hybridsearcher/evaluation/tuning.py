@@ -20,7 +20,8 @@ from hybridsearcher.evaluation.sending import batches, naming_query, send_batch
 from hybridsearcher.evaluation.significance import paired_difference
 from hybridsearcher.evaluation.trials import Trial, Tuning
 from hybridsearcher.fusion import RRF, Fusion, Ranked
-from hybridsearcher.query.arguments import Query, legs_by_name
+from hybridsearcher.query.arguments import Query
+from hybridsearcher.query.defaults import legs_by_name
 from hybridsearcher.query.legs import LEG_CLASSES, Leg, Order, follows_others
 
 if TYPE_CHECKING:

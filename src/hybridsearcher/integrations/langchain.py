@@ -15,7 +15,8 @@ from hybridsearcher.integrations.bridge import Bridge, Passage, narrowed
 from hybridsearcher.integrations.jobs import Job, call, run, run_async
 from hybridsearcher.limits import MAX_WINDOW
 from hybridsearcher.models.agreement import SAMPLE, agreement
-from hybridsearcher.query.arguments import Query, QueryOptions, default_window, legs_by_name
+from hybridsearcher.query.arguments import Query, QueryOptions
+from hybridsearcher.query.defaults import default_window, legs_by_name
 from hybridsearcher.query.legs import Dense
 from hybridsearcher.schema import DenseField, Schema, TextField
 from hybridsearcher.searcher import HybridSearcher

@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from operator import attrgetter
-from typing import Any, Literal, TypeAlias, TypedDict, TypeVar, get_args
+from typing import Any, Literal, TypeAlias, TypedDict, get_args
 
 from hybridsearcher.errors import InvalidInputError, shown
 from hybridsearcher.filters import Filter, Where, as_filter
@@ -23,26 +23,20 @@ from hybridsearcher.limits import (
 from hybridsearcher.query.facets import Facet
 from hybridsearcher.query.legs import (
     LEG_CLASSES,
-    Dense,
     Leg,
     Order,
-    Sparse,
-    Text,
     Vector,
     check_names,
     check_vector,
-    default_text_fields,
 )
 from hybridsearcher.results import Hit, with_times_as_text
-from hybridsearcher.schema import DenseField, Schema
+from hybridsearcher.schema import Schema
 from hybridsearcher.values import as_bool, as_float, as_sparse, as_str, wrong_type
 
-LegT = TypeVar("LegT", bound=Leg)
 Mode: TypeAlias = Literal["auto", "native", "client"]
 Scorer: TypeAlias = Callable[[str, Sequence[Hit]], Iterable[float] | Awaitable[Iterable[float]]]
 
 _MODES = get_args(Mode)
-_DEFAULT_WINDOW = 100
 _DEFAULT_FUSION = RRF()
 _PAGE_DEFAULTS: dict[str, Any] = {
     "total": False,
@@ -55,7 +49,6 @@ _PAGE_DEFAULTS: dict[str, Any] = {
 }
 _PAGE_SETTINGS = attrgetter(*_PAGE_DEFAULTS)
 _PLAIN_PAGE = tuple(_PAGE_DEFAULTS.values())
-_TEXT, _DENSE = Text(""), Dense("")
 _LEG_CLASSES = {cls.kind: cls for cls in LEG_CLASSES}
 
 
@@ -281,78 +274,9 @@ def as_queries(queries: Iterable[Query | str]) -> list[Query]:
     return [as_query(query, {}) for query in queries]
 
 
-def default_window(limit: int, deepest_allowed: int) -> int:
-    """How deep the legs go in a search that sets no window, on an index with this cap."""
-    return max(min(_DEFAULT_WINDOW, deepest_allowed), limit)
-
-
-def legs_by_name(query: Query, schema: Schema, embedder: object) -> dict[str, Leg]:
-    """The legs that the query runs on such an index, with those that `text`, `vector` and `sparse` stand for."""
-    dense = (
-        [_default_leg(_DENSE, vector=query.vector)]
-        if query.vector is not None
-        else _embedded_legs(query, schema, embedder)
-    )
-    if query.min_similarity is not None:
-        if not dense and (query.text is None or query.text.strip()):
-            raise InvalidInputError(
-                "min_similarity applies to the dense leg that text or vector makes, and this search has none. "
-                "Give a leg of your own its min_score."
-            )
-        dense = [dataclasses.replace(leg, min_score=query.min_similarity) for leg in dense]
-    legs: list[Leg] = []
-    # An index of vectors alone can still be searched by text that is embedded.
-    if query.text is not None and (query.vector is not None or not dense or default_text_fields(schema)):
-        legs.append(_default_leg(_TEXT, query=query.text))
-    legs += dense
-    if query.sparse is not None:
-        legs.append(Sparse(query.sparse))
-    legs += query.legs or ()
-    return dict(zip(_names(legs), legs, strict=True))
-
-
-def _default_leg(model: LegT, **checked: Any) -> LegT:
-    """For values that `Query` has checked. Making a leg in the usual way would be a twentieth of a fast search."""
-    leg = object.__new__(type(model))
-    vars(leg).update(vars(model), **checked)
-    return leg
-
-
 def leg_settings(leg: Leg) -> dict[str, Any]:
     """What decides the leg's order, in its JSON form: not its name, nor the weight and window that fusion gives it."""
     return {key: value for key, value in _plain(leg).items() if key not in ("name", "weight", "window")}
-
-
-def _embedded_legs(query: Query, schema: Schema, embedder: object) -> list[Dense]:
-    if not query.text or not query.text.strip() or any(isinstance(leg, Dense) for leg in query.legs or ()):
-        return []
-    # Every search by text alone comes here, and `of_type` would walk all the fields.
-    fields = {path: leaf for path in schema.vectors if isinstance(leaf := schema.leaves[path], DenseField)}
-    if len(fields) == 1:
-        return [Dense(query.text) for field in fields.values() if field.model or embedder]
-    paths = [path for path, field in fields.items() if field.is_embedded(embedder)]
-    if not paths and fields and embedder:
-        raise InvalidInputError(
-            f"The index has several vectors ({', '.join(fields)}); say which the embedder serves, "
-            "with legs=[Text(text), Dense(text, field=...)]."
-        )
-    return [Dense(query.text, path, name=path if len(paths) > 1 else None) for path in paths]
-
-
-def _names(legs: Sequence[Leg]) -> list[str]:
-    given = [leg.name for leg in legs if leg.name is not None]
-    taken = set(given)
-    if len(taken) < len(given):
-        repeated = next(name for name in given if given.count(name) > 1)
-        raise InvalidInputError(f"Two legs are named {shown(repeated)}; names must be unique.")
-    names = []
-    for leg in legs:
-        name, number = leg.name or leg.kind, 1
-        while leg.name is None and name in taken:
-            name = f"{leg.kind}_{(number := number + 1)}"
-        taken.add(name)
-        names.append(name)
-    return names
 
 
 def _settings(value: Query | Leg | Facet) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The calls of `requests.py`, made through the public methods of the caller's `MilvusClient`."""
+"""The calls to Milvus, made through the public methods of the caller's `MilvusClient`."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ import orjson
 from hybridsearcher.drivers.milvus import requests
 from hybridsearcher.drivers.milvus.fielddata import dense_bytes, read_time, unpack_vectors
 from hybridsearcher.drivers.milvus.layout import DENSE_TYPES, DYNAMIC, Column, DataType
+from hybridsearcher.drivers.milvus.search_requests import Ann, HybridSearch, Search
 from hybridsearcher.fusion import Ranked
 
 Calls = Generator[tuple[str, dict[str, Any]], Any, Any]
@@ -23,10 +24,10 @@ _PACKED = (DataType.FLOAT16_VECTOR, DataType.BFLOAT16_VECTOR, DataType.BINARY_VE
 def calls(pymilvus: Any, request: requests.Rpc) -> Calls:
     named = {"collection_name": request.collection}
     match request:
-        case requests.Search(ann=ann):
+        case Search(ann=ann):
             arguments = ann.show([], "search_params", "filter") | {"data": _queries(ann, request.queries)}
             return _hits(request, (yield "search", _reading(request) | arguments))
-        case requests.HybridSearch():
+        case HybridSearch():
             return _hits(request, (yield "hybrid_search", _reading(request) | _fusion(pymilvus, request)))
         case requests.Query():
             return (yield from _query(request))
@@ -74,12 +75,12 @@ def calls(pymilvus: Any, request: requests.Rpc) -> Calls:
     return None
 
 
-def _reading(request: requests.Search | requests.HybridSearch | requests.Query) -> dict[str, Any]:
+def _reading(request: Search | HybridSearch | requests.Query) -> dict[str, Any]:
     fields = list(request.output_fields)
     return {"collection_name": request.collection, "output_fields": fields, **request.consistency.show()}
 
 
-def _queries(ann: requests.Ann, queries: Sequence[Any]) -> list[Any]:
+def _queries(ann: Ann, queries: Sequence[Any]) -> list[Any]:
     if ann.data_type == DataType.SPARSE_FLOAT_VECTOR:
         return list(map(dict, queries))
     return [_vector(ann.data_type, query) for query in queries] if ann.data_type in DENSE_TYPES else list(queries)
@@ -92,14 +93,14 @@ def _vector(data_type: int, values: Any) -> Any:
     return vector.astype(np.float16) if data_type == DataType.FLOAT16_VECTOR else vector.tolist()
 
 
-def _fusion(pymilvus: Any, request: requests.HybridSearch) -> dict[str, Any]:
+def _fusion(pymilvus: Any, request: HybridSearch) -> dict[str, Any]:
     params = json.loads(request.ranker.params)
     ranker = pymilvus.RRFRanker(params["k"]) if "k" in params else pymilvus.WeightedRanker(*params["weights"])
     legs = [ann.show([], "param", "expr") | {"data": _queries(ann, queries)} for ann, queries in request.legs]
     return {"reqs": [pymilvus.AnnSearchRequest(**leg) for leg in legs], "ranker": ranker, "limit": request.ranker.limit}
 
 
-def _hits(request: requests.Search | requests.HybridSearch, result: Any) -> list[Ranked]:
+def _hits(request: Search | HybridSearch, result: Any) -> list[Ranked]:
     column = request.id_column
     return [
         Ranked([hit["entity"][column] for hit in hits] if column else list(hits.ids), list(hits.distances))

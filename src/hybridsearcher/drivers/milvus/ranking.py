@@ -10,8 +10,9 @@ from typing import Any, NamedTuple, TypeVar
 from hybridsearcher.drivers.milvus import terms
 from hybridsearcher.drivers.milvus.filters import both, expression, has_token, has_value, literal, one_of
 from hybridsearcher.drivers.milvus.layout import ALL_TEXT, MAX_HITS, METRICS, WEIGHTS, Collection, DataType
-from hybridsearcher.drivers.milvus.requests import Ann, Consistency, HybridSearch, Ranker, Search
+from hybridsearcher.drivers.milvus.requests import Consistency
 from hybridsearcher.drivers.milvus.schema import STANDARD_ANALYZER
+from hybridsearcher.drivers.milvus.search_requests import Ann, HybridSearch, Ranker, Search
 from hybridsearcher.drivers.milvus.weights import Tally
 from hybridsearcher.drivers.searches import DenseLeg, EngineLeg, NativeSearch, Refusal, SparseLeg, TextLeg
 from hybridsearcher.errors import InvalidInputError, UnsupportedError

@@ -8,14 +8,11 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 from typing import Any, ClassVar, NamedTuple
 
-from hybridsearcher.drivers.milvus.fielddata import decode, dense_bytes, sparse_bytes
-from hybridsearcher.drivers.milvus.layout import Column, DataType, Definition
+from hybridsearcher.drivers.milvus.fielddata import decode
+from hybridsearcher.drivers.milvus.layout import Column, Definition
 from hybridsearcher.drivers.steps import Request, Steps
-from hybridsearcher.errors import EngineUnavailableError
-from hybridsearcher.fusion import Ranked
 
 LOADED = 3
 
@@ -52,7 +49,7 @@ class Rpc(Request):
         return {"method": self.method, "collection_name": self.collection}
 
 
-class _Read(Rpc):
+class ReadRpc(Rpc):
     only_reads = True
 
 
@@ -85,7 +82,7 @@ def _mapping(pairs: Iterable[Any]) -> dict[str, str]:
     return {pair.key: pair.value for pair in pairs}
 
 
-class GetVersion(_Read):
+class GetVersion(ReadRpc):
     method = "GetVersion"
 
     def arguments(self, protos: Protos) -> dict[str, Any]:
@@ -137,7 +134,7 @@ class Describe(Rpc):
         }
 
 
-class DescribeIndexes(_Read):
+class DescribeIndexes(ReadRpc):
     """Gives the parameters of each index, by its column."""
 
     method = "DescribeIndex"
@@ -150,7 +147,7 @@ class Load(Rpc):
     method = "LoadCollection"
 
 
-class IsLoaded(_Read):
+class IsLoaded(ReadRpc):
     method = "GetLoadState"
 
     def read(self, reply: Any) -> bool:
@@ -303,7 +300,7 @@ class Delete(Rpc):
 
 
 @dataclass(slots=True)
-class Query(_Read):
+class Query(ReadRpc):
     """Gives the values of each column, by name."""
 
     method = "Query"
@@ -331,158 +328,6 @@ class Query(_Read):
             "method": "query",
             "collection_name": self.collection,
             "filter": self.expr,
-            "output_fields": list(self.output_fields),
-            **self.consistency.show(),
-        }
-
-
-class TermWeights(dict[int, float]):
-    """A sparse query that stands for text."""
-
-    terms: Mapping[str, float]
-    """The boost of each term, which `translate` shows beside the numbers."""
-
-
-def _terms_shown(queries: Iterable[Any]) -> dict[str, Any]:
-    terms = [dict(query.terms) for query in queries if isinstance(query, TermWeights)]
-    return {"terms": terms} if terms else {}
-
-
-class Ann(NamedTuple):
-    """What the queries of one batch share in a search of one column."""
-
-    column: str
-    data_type: int
-    """Of the queries: VARCHAR for BM25."""
-    metric: str
-    params: str
-    """JSON."""
-    limit: int
-    expr: str
-
-    def arguments(self, protos: Protos, queries: Sequence[Any]) -> dict[str, Any]:
-        if self.data_type == DataType.VARCHAR:
-            values = [text.encode() for text in queries]
-        elif self.data_type == DataType.SPARSE_FLOAT_VECTOR:
-            values = [sparse_bytes(weights) for weights in queries]
-        else:
-            values = [dense_bytes(self.data_type, vector) for vector in queries]
-        group = protos.common.PlaceholderGroup(placeholders=[{"tag": "$0", "type": self.data_type, "values": values}])
-        params = {
-            "anns_field": self.column,
-            "metric_type": self.metric,
-            "params": self.params,
-            "topk": str(self.limit),
-            "round_decimal": "-1",
-        }
-        return {
-            "dsl": self.expr,
-            "dsl_type": "BoolExprV1",
-            "nq": len(values),
-            "placeholder_group": group.SerializeToString(),
-            "search_params": pairs(params),
-        }
-
-    def _as_json(self, query: Any) -> Any:
-        if self.data_type == DataType.SPARSE_FLOAT_VECTOR:
-            return {str(key): weight for key, weight in query.items()}
-        return query if self.data_type == DataType.VARCHAR else query.tolist()
-
-    def show(self, queries: Sequence[Any], params_name: str, filter_name: str) -> dict[str, Any]:
-        return {
-            "data": list(map(self._as_json, queries)),
-            "anns_field": self.column,
-            params_name: {"metric_type": self.metric, "params": json.loads(self.params)},
-            "limit": self.limit,
-            filter_name: self.expr,
-        }
-
-
-@dataclass(slots=True)
-class _Ranking(_Read):
-    """Gives the hits of each query."""
-
-    output_fields: Sequence[str]
-    id_column: str | None
-    """The output field to take ids from, where that is not the primary key."""
-    consistency: Consistency
-
-    def read(self, reply: Any) -> list[Ranked]:
-        results = reply.results
-        scores, counts = list(results.scores), list(results.topks)
-        if not scores:
-            return []
-        if self.id_column is None:
-            ids = list(getattr(results.ids, results.ids.WhichOneof("id_field")).data)
-        else:
-            ids = next((decode(data) for data in results.fields_data if data.field_name == self.id_column), [])
-        if len(ids) != len(scores):
-            raise EngineUnavailableError(f"Milvus answered with {len(ids)} ids and {len(scores)} scores.")
-        return [
-            Ranked(ids[end - count : end], scores[end - count : end])
-            for count, end in zip(counts, accumulate(counts), strict=True)
-        ]
-
-
-@dataclass(slots=True)
-class Search(_Ranking):
-    """Shown as the arguments of `MilvusClient.search`."""
-
-    method = "Search"
-    ann: Ann
-    queries: Sequence[Any]
-
-    def message(self, protos: Protos) -> Any:
-        return protos.milvus.SearchRequest(
-            collection_name=self.collection,
-            output_fields=self.output_fields,
-            **self.ann.arguments(protos, self.queries),
-            **self.consistency.arguments(),
-        )
-
-    def show(self) -> Any:
-        return {
-            "method": "search",
-            "collection_name": self.collection,
-            **self.ann.show(self.queries, "search_params", "filter"),
-            **_terms_shown(self.queries),
-            "output_fields": list(self.output_fields),
-            **self.consistency.show(),
-        }
-
-
-class Ranker(NamedTuple):
-    strategy: str
-    params: str
-    """JSON."""
-    limit: int
-
-
-@dataclass(slots=True)
-class HybridSearch(_Ranking):
-    """Shown as the arguments of `MilvusClient.hybrid_search`. The filter goes on each leg; the call has none."""
-
-    method = "HybridSearch"
-    ranker: Ranker
-    legs: Sequence[tuple[Ann, Sequence[Any]]]
-
-    def message(self, protos: Protos) -> Any:
-        shared = {"collection_name": self.collection, **self.consistency.arguments()}
-        return protos.milvus.HybridSearchRequest(
-            requests=[ann.arguments(protos, queries) | shared for ann, queries in self.legs],
-            rank_params=pairs(self.ranker._asdict() | {"round_decimal": "-1", "offset": "0"}),
-            output_fields=self.output_fields,
-            **shared,
-        )
-
-    def show(self) -> Any:
-        return {
-            "method": "hybrid_search",
-            "collection_name": self.collection,
-            "reqs": [ann.show(queries, "param", "expr") for ann, queries in self.legs],
-            **_terms_shown(query for _, queries in self.legs for query in queries),
-            "ranker": {"strategy": self.ranker.strategy, "params": json.loads(self.ranker.params)},
-            "limit": self.ranker.limit,
             "output_fields": list(self.output_fields),
             **self.consistency.show(),
         }

@@ -14,7 +14,7 @@ from hybridsearcher.drivers.milvus.attachment import Attachment
 from hybridsearcher.drivers.milvus.filters import both, expression, literal
 from hybridsearcher.drivers.milvus.layout import Collection
 from hybridsearcher.drivers.milvus.paging import MAX_ROWS
-from hybridsearcher.drivers.milvus.requests import HybridSearch, Search
+from hybridsearcher.drivers.milvus.search_requests import HybridSearch, Search
 from hybridsearcher.drivers.milvus.weights import Tally
 from hybridsearcher.drivers.searches import EngineLeg, NativeSearch, Refusal, TextLeg
 from hybridsearcher.drivers.steps import Steps, gather

@@ -20,7 +20,7 @@ from functools import lru_cache
 
 from xxhash import xxh3_64_intdigest
 
-from hybridsearcher.drivers.milvus.requests import TermWeights
+from hybridsearcher.drivers.milvus.search_requests import TermWeights
 from hybridsearcher.drivers.milvus.terms import NEXT_FIELD, prefix_of
 
 K1, B = 1.2, 0.75

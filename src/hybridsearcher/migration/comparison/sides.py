@@ -18,7 +18,8 @@ from hybridsearcher.evaluation.sending import first_page, naming_query, send_bat
 from hybridsearcher.filters import F, Filter, Where, as_filter
 from hybridsearcher.fusion import Ranked, fuse
 from hybridsearcher.limits import MAX_WINDOW
-from hybridsearcher.query.arguments import Query, default_window, legs_by_name
+from hybridsearcher.query.arguments import Query
+from hybridsearcher.query.defaults import default_window, legs_by_name
 from hybridsearcher.query.legs import Dense, Leg, Order
 from hybridsearcher.schema import Id
 from hybridsearcher.values import as_id

@@ -14,7 +14,8 @@ from hybridsearcher.errors import InvalidInputError, shown
 from hybridsearcher.filters import Filter
 from hybridsearcher.fusion import MAX_LEGS
 from hybridsearcher.limits import MAX_WINDOW, past_limit
-from hybridsearcher.query.arguments import Query, default_window, legs_by_name
+from hybridsearcher.query.arguments import Query
+from hybridsearcher.query.defaults import default_window, legs_by_name
 from hybridsearcher.query.legs import Dense, Leg, Order, Ranking, Sparse, Text
 from hybridsearcher.schema import Id, SparseField
 from hybridsearcher.searcher.conditions import NEVER, bind_filter, both
