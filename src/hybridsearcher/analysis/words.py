@@ -20,7 +20,7 @@ _VARIANTS = {None: {"’": "'", "ʼ": "'"}, "ro": {"ş": "ș", "ţ": "ț"}}
 
 @cache
 def patterns() -> ModuleType:
-    """They take time to compile, which a search for plain ASCII words need not spend."""
+    """Import the patterns on first use. They are slow to compile, and plain ASCII words do not need them."""
     from hybridsearcher.analysis import patterns
 
     return patterns

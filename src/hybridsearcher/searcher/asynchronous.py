@@ -227,11 +227,11 @@ class AsyncScan(ScanState):
 
 
 def _blocking(docs: Documents | AsyncIterable[Any]) -> Documents:
-    return _pulled(docs) if isinstance(docs, AsyncIterable) else docs
+    return _as_blocking_iterator(docs) if isinstance(docs, AsyncIterable) else docs
 
 
-def _pulled(stream: AsyncIterable[T]) -> Iterator[T]:
-    """An async stream as a worker thread sees it."""
+def _as_blocking_iterator(stream: AsyncIterable[T]) -> Iterator[T]:
+    """Iterate over an async stream from a worker thread."""
     source, end = aiter(stream), object()
     while (item := finished_value(lambda: anext(source, end))) is not end:
         yield item

@@ -61,7 +61,7 @@ def add_fields(session: Session, fields: Mapping[str, Any]) -> Steps[None]:
 
 
 def _optional(path: str, leaf: Field) -> Field:
-    """The documents that exist have no value for a new field."""
+    """Make a new vector field optional, since the existing documents have no value for it."""
     return dataclasses.replace(leaf, required=False) if isinstance(leaf, DenseField | SparseField) else leaf
 
 

@@ -48,7 +48,7 @@ class ElasticsearchDriver(LuceneDriver):
             return Cluster(serverless=True)
         return Cluster(version=oldest or parse_version(about.get("number", "")))
 
-    def survey(self) -> Steps[Cluster]:
+    def probe_cluster(self) -> Steps[Cluster]:
         """Searches that find nothing need only the right to read, and show what the licence and version allow."""
         cluster = yield from self.version()
         version = cluster.version

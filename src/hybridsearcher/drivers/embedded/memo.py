@@ -9,7 +9,7 @@ V = TypeVar("V")
 
 
 class Memo(dict[K, V]):
-    """Starts again when it is full. That needs no lock and costs a hit nothing, and what is popular is soon back."""
+    """Empties itself when full. That needs no lock and costs a hit nothing, and popular entries soon return."""
 
     def __init__(self, budget: int) -> None:
         self._budget = budget

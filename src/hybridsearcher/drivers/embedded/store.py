@@ -152,7 +152,10 @@ class Store:
             return self._indexer.merge(tables)
 
     def _current(self, tables: Tables, deadline: float) -> Snapshot:
-        """Readers that overlap see one commit, since a commit waits for them all. So they can share the indexer."""
+        """A snapshot of the latest commit, indexing what is new.
+
+        Readers that overlap see one commit, since a commit waits for them all. So they can share the indexer.
+        """
         head, snapshot = tables.head(), self._snapshot
         if snapshot is not None and snapshot.commit == head and (snapshot.settled or self._indexing.locked()):
             return snapshot

@@ -129,7 +129,7 @@ def _first(part: _Matched, sort: Sequence[SortKey], depth: int) -> list[list[Val
 
 
 def _places(part: _Matched, key: SortKey, slots: NDArray[np.intp]) -> NDArray[np.intp]:
-    """Numbers that rise in the key's order."""
+    """An integer for each slot that sorts as the key does, with nulls last."""
     if key.path == "id":
         ranks = part.segment.id_ranks.take(slots)
         return -ranks if key.descending else ranks

@@ -22,18 +22,18 @@ def number_words(
     edges = (in_word[1:] != in_word[:-1]).nonzero()[0] + 1
     starts, ends = edges[::2], edges[1::2]
 
-    twins = _twins(data, starts, ends - starts)
-    asked = (twins == np.arange(len(twins))).nonzero()[0]
+    representatives = _representatives(data, starts, ends - starts)
+    asked = (representatives == np.arange(len(representatives))).nonzero()[0]
     words = map(data.__getitem__, map(slice, starts[asked].tolist(), ends[asked].tolist()))
-    numbers = np.empty(len(twins), np.uint32)
+    numbers = np.empty(len(representatives), np.uint32)
     numbers[asked] = np.fromiter(map(number_of, words), np.uint32, len(asked))
 
     text_ends = np.cumsum([0, *(len(text) + 1 for text in texts)])
-    return numbers.take(twins), np.diff(np.searchsorted(starts, text_ends))
+    return numbers.take(representatives), np.diff(np.searchsorted(starts, text_ends))
 
 
-def _twins(data: bytes, starts: NDArray[np.intp], lengths: NDArray[np.intp]) -> NDArray[np.intp]:
-    """For each word, the place of an equal one that stands for it: nearly always the same for all that are equal."""
+def _representatives(data: bytes, starts: NDArray[np.intp], lengths: NDArray[np.intp]) -> NDArray[np.intp]:
+    """For each word, the position of an equal word that represents it. Equal words nearly always share one."""
     eights = np.ndarray(len(data) - 7, "<u8", data, strides=(1,))  # The eight bytes from each position on.
     head = eights[starts] & _FIRST_BYTES.take(lengths, mode="clip")
     tail = eights[starts + 8] & _FIRST_BYTES.take(lengths - 8, mode="clip")
@@ -41,8 +41,8 @@ def _twins(data: bytes, starts: NDArray[np.intp], lengths: NDArray[np.intp]) -> 
     buckets = ((head + tail * _SCRAMBLE) * _SCRAMBLE >> np.uint64(64 - bits)).view(np.int64)
     places, last_in = np.arange(len(starts)), np.empty(2**bits, np.intp)
     last_in[buckets] = places
-    twins: NDArray[np.intp] = last_in.take(buckets)
+    representatives: NDArray[np.intp] = last_in.take(buckets)
     # A word that shares its bucket with another, or is too long for its key to tell, stands for itself.
-    alone = (head.take(twins) != head) | (tail.take(twins) != tail) | (lengths >= _KEY_BYTES)
-    np.copyto(twins, places, where=alone)
-    return twins
+    alone = (head.take(representatives) != head) | (tail.take(representatives) != tail) | (lengths >= _KEY_BYTES)
+    np.copyto(representatives, places, where=alone)
+    return representatives

@@ -97,7 +97,7 @@ def _addresses(index: LuceneIndex, keys: Sequence[Id]) -> Steps[tuple[list[Json]
 
 
 def _new_id(index: LuceneIndex, key: Id) -> str:
-    """Beside `id_field`, the key itself could be another document's `_id`."""
+    """The `_id` for a new document. With `id_field` it is a hash, since the key could be another document's `_id`."""
     return str(key) if index.key is None else f"hs-{hashlib.sha256(str(key).encode()).hexdigest()[:32]}"
 
 

@@ -90,7 +90,7 @@ class LuceneDriver(HttpDriver):
         self._page_sizes: dict[Projection, int] = {}
 
     @abstractmethod
-    def survey(self) -> Steps[Cluster]:
+    def probe_cluster(self) -> Steps[Cluster]:
         """What the cluster can do, as far as this login may ask. The index exists."""
 
     @abstractmethod
@@ -109,7 +109,7 @@ class LuceneDriver(HttpDriver):
     def inspect(self) -> Steps[LuceneIndex]:
         members = yield from attach.read_members(self.name)
         if self._cluster is None or time.monotonic() > self._cluster[0]:
-            cluster = yield from self.survey()
+            cluster = yield from self.probe_cluster()
             self._cluster = time.monotonic() + _CLUSTER_LIFETIME, cluster
         index = attach.describe(self.dialect, self.target, self.name, self._cluster[1], members)
         seen = yield from sampling.sample(index, lists=self.target.schema is None)

@@ -153,7 +153,7 @@ def _from_hybrid(body: Json) -> Fused:
 
 
 def _filtered(query: Json, filters: Any) -> Json:
-    """A vector search applies a filter as it goes."""
+    """Add filters to a query. A knn query takes them inside, so that they apply during the graph search."""
     if not (filters := _listed(filters)):
         return query
     if "knn" not in query:
@@ -198,7 +198,7 @@ def _from_rank(body: Json, rewritten: Callable[[Any], Any], to_opensearch: bool)
 
 
 def _knn_leg(knn: Json, rewritten: Callable[[Any], Any], to_opensearch: bool) -> Json:
-    """`k` counts for the whole index here, and in a query for each shard."""
+    """A top-level knn search as a leg. Its `k` is for the whole index, but a query's is per shard, hence `size`."""
     leg = {"query": rewritten({"knn": knn})} if to_opensearch else {"knn": knn}
     return leg | ({"size": knn["k"]} if "k" in knn else {})
 

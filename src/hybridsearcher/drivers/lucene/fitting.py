@@ -156,6 +156,6 @@ class _Fitting:
 
 
 def _group_of(setting: str) -> str:
-    """The settings of one analyser, filter or similarity stand or fall together."""
+    """The analyser, filter or similarity that a setting belongs to. Its settings are kept or dropped together."""
     parts = setting.split(".")
     return ".".join(parts[: {"analysis": 4, "similarity": 3, "sort": 2}.get(parts[1], len(parts))])

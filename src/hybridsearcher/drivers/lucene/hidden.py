@@ -42,7 +42,7 @@ def staleness(index: LuceneIndex, document: Document, source: Json) -> str | Non
 
 
 def _filled(value: object) -> object:
-    """An update clears a hidden value by setting it to null."""
+    """The value with its lists sorted, and without empty parts or the nulls with which an update clears a value."""
     if isinstance(value, dict):
         return {name: kept for name, item in value.items() if (kept := _filled(item)) is not None} or None
     return (sorted(value) or None) if isinstance(value, list) else value

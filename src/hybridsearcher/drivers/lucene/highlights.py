@@ -54,6 +54,6 @@ def highlight(
 
 
 def _snippet(pieces: list[str]) -> Snippet:
-    """Every second piece matched."""
+    """Join pieces of text that are, in turn, unmatched and matched."""
     ends = list(accumulate(map(len, pieces)))
     return Snippet("".join(pieces), tuple(zip(ends[:-1:2], ends[1::2], strict=False)))

@@ -14,7 +14,15 @@ from hybridsearcher.drivers.lucene.http import Json
 from hybridsearcher.drivers.lucene.index import LuceneIndex
 from hybridsearcher.drivers.lucene.searching import search_all, with_global_statistics
 from hybridsearcher.drivers.lucene.sources import key_request, ranked_keys
-from hybridsearcher.drivers.lucene.text import CLAUSE_LIMIT, Part, Side, clause_count, filter_clauses, joined, sides_of
+from hybridsearcher.drivers.lucene.text import (
+    CLAUSE_LIMIT,
+    FieldGroup,
+    Part,
+    clause_count,
+    field_groups,
+    filter_clauses,
+    joined,
+)
 from hybridsearcher.drivers.searches import EngineLeg, TextLeg
 from hybridsearcher.drivers.steps import Steps
 from hybridsearcher.filters import Test
@@ -29,7 +37,7 @@ def is_long(index: LuceneIndex, leg: EngineLeg) -> bool:
 
 
 def notes_on_text(index: LuceneIndex, leg: TextLeg) -> Iterator[str]:
-    if leg.engine_fields and any(side.cut for side in sides_of(index, leg)):
+    if leg.engine_fields and any(group.cut for group in field_groups(index, leg)):
         yield "The end of the text was left out of the search's conditions or typos, to stay within their limits."
     if is_long(index, leg):
         most = index.limits.window
@@ -64,15 +72,15 @@ def rank_in_pieces(index: LuceneIndex, leg: TextLeg) -> Steps[Ranked]:
             return Ranked(best, [totals[key] for key in best])
 
 
-def _pieces(index: LuceneIndex, leg: TextLeg) -> list[tuple[Side, list[Part]]]:
+def _pieces(index: LuceneIndex, leg: TextLeg) -> list[tuple[FieldGroup, list[Part]]]:
     """Each has parts of one field, and leaves room for the conditions, the filter and a list of ids."""
-    pieces: list[tuple[Side, list[Part]]] = []
-    for side in sides_of(index, leg):
+    pieces: list[tuple[FieldGroup, list[Part]]] = []
+    for group in field_groups(index, leg):
         room = 0
-        for part in side.parts:
+        for part in group.parts:
             if part.clauses > room or part.path != pieces[-1][1][0].path:
-                pieces.append((side, []))
-                room = CLAUSE_LIMIT - side.conditions - filter_clauses(leg) - 1
+                pieces.append((group, []))
+                room = CLAUSE_LIMIT - group.conditions - filter_clauses(leg) - 1
             pieces[-1][1].append(part)
             room -= part.clauses
     return pieces

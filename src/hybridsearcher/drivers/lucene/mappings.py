@@ -99,7 +99,10 @@ def visible_properties(dialect: Dialect, schema: Schema) -> Json:
 
 
 def with_write_alias(name: str, body: Json) -> Json:
-    """Only a write through an alias can be told never to create the index. The suffix tells one life from the next."""
+    """Add a hidden alias for writes, since only a write through an alias can be told never to create the index.
+
+    Its random suffix tells this index from a later one with the same name.
+    """
     alias = write_alias_prefix(name) + secrets.token_hex(4)
     return body if len(alias.encode()) > MAX_NAME_BYTES else merged(body, {"aliases": {alias: {"is_hidden": True}}})
 

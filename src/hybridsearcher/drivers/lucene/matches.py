@@ -12,7 +12,7 @@ from hybridsearcher.drivers.lucene.filters import any_of, clauses, matching
 from hybridsearcher.drivers.lucene.http import Json
 from hybridsearcher.drivers.lucene.index import TERMS, LuceneIndex
 from hybridsearcher.drivers.lucene.long_text import rank_in_pieces
-from hybridsearcher.drivers.lucene.text import CLAUSE_LIMIT, Part, clause_count, filter_clauses, joined, sides_of
+from hybridsearcher.drivers.lucene.text import CLAUSE_LIMIT, Part, clause_count, field_groups, filter_clauses, joined
 from hybridsearcher.drivers.searches import TextLeg
 from hybridsearcher.drivers.steps import Steps
 from hybridsearcher.drivers.summaries import Matches, MatchingLeg
@@ -63,11 +63,11 @@ def _clauses(index: LuceneIndex, leg: MatchingLeg) -> int:
 
 def _leg_query(index: LuceneIndex, leg: MatchingLeg, matcher: Matcher) -> Json:
     if isinstance(leg, TextLeg) and leg.terms and leg.terms.counts and _has_plain_terms(leg):
-        [side] = sides_of(index, leg)
+        [group] = field_groups(index, leg)
         # Without scores, all of a field's terms are one clause.
         parts = [Part(path, {"terms": {f"{TERMS}.{path}": list(terms)}}, 1) for path, terms in leg.terms.counts.items()]
-        parts += [part for part in side.parts if "constant_score" in part.query]
-        return joined(replace(leg, combine="sum"), side, parts, clauses(index, leg.where))
+        parts += [part for part in group.parts if "constant_score" in part.query]
+        return joined(replace(leg, combine="sum"), group, parts, clauses(index, leg.where))
     if leg.min_score is None:
         return matcher(leg)
     return {"function_score": {"query": matcher(leg), "min_score": _as_float32(leg.min_score)}}

@@ -131,7 +131,7 @@ def _without(field: str | None) -> Json:
 
 
 def _has_key(index: LuceneIndex, hit: Json) -> bool:
-    """A document without it sorts last: as null, or as the largest number."""
+    """Whether the hit has a value for the sort key. One without sorts last: as null, or as the largest number."""
     if (value := hit["sort"][0]) == INT64[-1]:
         return "fields" in hit or hit.get("_id") == str(value) or index.key is not None
     return value is not None

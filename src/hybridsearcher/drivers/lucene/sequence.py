@@ -26,7 +26,7 @@ _SPAN = 16
 
 
 def _shard_name(index: LuceneIndex, member: int, number: int | str) -> str:
-    """The same name in another life of the index is another shard."""
+    """Name a shard by its index's UUID where that is known, so that a re-created index has other shards."""
     settings = index.settings[member] if index.settings else {}
     return f"{settings.get('index.uuid', index.members[member])}/{number}"
 

@@ -37,8 +37,8 @@ class Part(NamedTuple):
 
 
 @dataclass(slots=True)
-class Side:
-    """The fields of one kind. They find the documents that some part scores and that meet the conditions."""
+class FieldGroup:
+    """The fields that we analyse, or those that the engine does. A hit matches some part and meets the conditions."""
 
     parts: list[Part] = field(default_factory=list)
     required: list[Json] = field(default_factory=list)
@@ -48,11 +48,11 @@ class Side:
     cut: bool = False
 
 
-def sides_of(index: LuceneIndex, leg: TextLeg) -> list[Side]:
-    sides = [_our_side(index, leg, leg.terms)] if leg.terms else []
+def field_groups(index: LuceneIndex, leg: TextLeg) -> list[FieldGroup]:
+    groups = [_our_group(index, leg, leg.terms)] if leg.terms else []
     if leg.engine_fields:
-        sides.append(_engine_side(index, leg))
-    return [side for side in sides if side.parts]
+        groups.append(_engine_group(index, leg))
+    return [group for group in groups if group.parts]
 
 
 def filter_clauses(leg: EngineLeg) -> int:
@@ -63,29 +63,29 @@ def clause_count(index: LuceneIndex, leg: TextLeg) -> int:
     """At least as many clauses as the engine will count."""
     if (terms := leg.terms) and not (leg.engine_fields or leg.options or terms.bonuses or terms.required):
         return filter_clauses(leg) + sum(map(len, terms.counts.values())) + len(terms.excluded)
-    sides = sides_of(index, leg)
-    return filter_clauses(leg) + sum(side.conditions + sum(part.clauses for part in side.parts) for side in sides)
+    groups = field_groups(index, leg)
+    return filter_clauses(leg) + sum(group.conditions + sum(part.clauses for part in group.parts) for group in groups)
 
 
 def text_query(index: LuceneIndex, leg: TextLeg) -> Json:
-    sides, filters = sides_of(index, leg), clauses(index, leg.where)
-    if len(sides) == 1:
-        return joined(leg, sides[0], sides[0].parts, filters)
-    both = _combined(leg, [joined(leg, side, side.parts, []) for side in sides]) if sides else {"match_none": {}}
+    groups, filters = field_groups(index, leg), clauses(index, leg.where)
+    if len(groups) == 1:
+        return joined(leg, groups[0], groups[0].parts, filters)
+    both = _combined(leg, [joined(leg, group, group.parts, []) for group in groups]) if groups else {"match_none": {}}
     return {"bool": {"must": both, "filter": filters}} if filters else both
 
 
-def joined(leg: TextLeg, side: Side, parts: Sequence[Part], filters: list[Json]) -> Json:
-    """The query that scores by these parts of a side."""
+def joined(leg: TextLeg, group: FieldGroup, parts: Sequence[Part], filters: list[Json]) -> Json:
+    """The query that scores by these parts of a group."""
     queries = [part.query for part in parts]
     if leg.combine == "best":
         by_field = defaultdict(list)
         for part in parts:
             by_field[part.path].append(part.query)
         queries = [_combined(leg, list(map(_summed, by_field.values())))]
-    if not (filters or side.required or side.excluded):
+    if not (filters or group.required or group.excluded):
         return _summed(queries)
-    conditions = {"filter": [*side.required, *filters], "must_not": side.excluded}
+    conditions = {"filter": [*group.required, *filters], "must_not": group.excluded}
     return {"bool": {"should": queries, "minimum_should_match": 1, **{k: v for k, v in conditions.items() if v}}}
 
 
@@ -101,31 +101,31 @@ def _match(name: str, text: str, boost: float, options: Json, kind: str = "match
     return {kind: {name: {"query": text, **options, **({} if boost == 1 else {"boost": boost})}}}
 
 
-def _our_side(index: LuceneIndex, leg: TextLeg, terms: TermQuery) -> Side:
-    side, options = Side(), options_of(leg)
+def _our_group(index: LuceneIndex, leg: TextLeg, terms: TermQuery) -> FieldGroup:
+    group, options = FieldGroup(), options_of(leg)
     for path, counts in terms.counts.items():
         boost = leg.boosts[path]
         for row, count in _rows(counts, whole=bool(options)):
             query = _match(f"{TERMS}.{path}", " ".join(row), boost * count * index.bm25_factor, options)
-            side.parts.append(Part(path, query, len(row) * _cost(options)))
+            group.parts.append(Part(path, query, len(row) * _cost(options)))
         for score, finders in terms.bonuses.get(path, ()):
             bonus = {"constant_score": {"filter": any_of(_finders(finders)), "boost": boost * score}}
-            side.parts.append(Part(path, bonus, len(finders)))
-    side.required = [any_of(_finders(finders)) for finders in terms.required]
-    side.excluded = _finders(terms.excluded)
-    side.conditions = sum(map(len, terms.required)) + len(terms.excluded)
+            group.parts.append(Part(path, bonus, len(finders)))
+    group.required = [any_of(_finders(finders)) for finders in terms.required]
+    group.excluded = _finders(terms.excluded)
+    group.conditions = sum(map(len, terms.required)) + len(terms.excluded)
     if terms.bonuses:
-        _tip_over(side, f"{TERMS}.{next(iter(terms.bonuses))}")
-    return side
+        _detect_truncation(group, f"{TERMS}.{next(iter(terms.bonuses))}")
+    return group
 
 
-def _tip_over(side: Side, name: str) -> None:
+def _detect_truncation(group: FieldGroup, name: str) -> None:
     """A fuzzy query stops in silence at as many terms as the limit on clauses, which Lucene lets a query pass by one.
 
     With two more clauses, for terms that no text has, such a search fails and is sent again in the slower way.
     """
-    side.excluded += [{"term": {name: f"\0 {number}"}} for number in range(2)]
-    side.conditions += 2
+    group.excluded += [{"term": {name: f"\0 {number}"}} for number in range(2)]
+    group.conditions += 2
 
 
 def _rows(counts: Mapping[str, int], *, whole: bool) -> Iterator[tuple[list[str], int]]:
@@ -155,53 +155,53 @@ def _finders(finders: Sequence[Clause]) -> list[Json]:
     return queries
 
 
-def _engine_side(index: LuceneIndex, leg: TextLeg) -> Side:
-    side, options, parsed = Side(), options_of(leg), leg.parsed
+def _engine_group(index: LuceneIndex, leg: TextLeg) -> FieldGroup:
+    group, options, parsed = FieldGroup(), options_of(leg), leg.parsed
     unfinished = leg.prefix and parsed.ends_in_words and leg.match != "phrase"
     texts = _in_parts(" ".join([*parsed.phrases, parsed.words]))
     words = _words(parsed.words)
     # An automaton for a very long word would keep the engine busy for seconds.
     loose = [word for word in words if len(word) in TYPO_LETTERS] if leg.typos and leg.match != "phrase" else []
-    typed, side.cut = loose[:MAX_TYPO_WORDS], len(loose) > MAX_TYPO_WORDS
+    typed, group.cut = loose[:MAX_TYPO_WORDS], len(loose) > MAX_TYPO_WORDS
     for path in leg.engine_fields:
         _check_searchable(index, path)
         for at, text in enumerate(texts, 1):
             kind = "match_bool_prefix" if unfinished and at == len(texts) else "match"
-            side.parts.append(
+            group.parts.append(
                 Part(path, _match(path, text, leg.boosts[path], options, kind), _size(text) * _cost(options))
             )
         for word in typed:  # An exact match earns this too, so it ranks first.
             near = {"filter": _match(path, word, 1, _TYPOS), "boost": leg.boosts[path]}
-            side.parts.append(Part(path, {"constant_score": near}, _size(word)))
+            group.parts.append(Part(path, {"constant_score": near}, _size(word)))
 
     def condition(into: list[Json], text: str, kind: str, extras: Json) -> None:
         size = len(leg.engine_fields) * (1 if kind == "match_phrase" else _size(text))
-        if side.conditions and side.conditions + size > MAX_CLAUSES:
-            side.cut = True
+        if group.conditions and group.conditions + size > MAX_CLAUSES:
+            group.cut = True
         elif _size(text):
-            side.conditions += size
+            group.conditions += size
             into.append(any_of([_match(path, text, 1, extras, kind) for path in leg.engine_fields]))
 
     # The analyser may drop all of a text, as it does a stop word. That requires nothing, and excludes nothing.
     lenient = {"zero_terms_query": "all"}
     for into, phrases, extras in [
-        (side.required, [*parsed.phrases, *([parsed.words] if leg.match == "phrase" else [])], lenient),
-        (side.excluded, parsed.excluded, {}),
+        (group.required, [*parsed.phrases, *([parsed.words] if leg.match == "phrase" else [])], lenient),
+        (group.excluded, parsed.excluded, {}),
     ]:
         for phrase in phrases:
             head, *rest = _in_parts(phrase, MAX_PHRASE_TERMS) or [""]
-            side.cut |= bool(rest)
+            group.cut |= bool(rest)
             condition(into, head, "match_phrase", extras)
     for at, word in enumerate(words if leg.match == "all" else (), 1):
         extras = {"operator": "and", **(_TYPOS if word in typed else {})}
         extras |= {name: options[name] for name in options.keys() & {"analyzer", "fuzziness"}}
         if unfinished and at == len(words):
-            condition(side.required, word, "match_bool_prefix", extras)
+            condition(group.required, word, "match_bool_prefix", extras)
         else:
-            condition(side.required, word, "match", extras | lenient)
+            condition(group.required, word, "match", extras | lenient)
     if typed:
-        _tip_over(side, leg.engine_fields[0])
-    return side
+        _detect_truncation(group, leg.engine_fields[0])
+    return group
 
 
 def highlighted(index: LuceneIndex, leg: TextLeg) -> list[Part]:
@@ -210,7 +210,7 @@ def highlighted(index: LuceneIndex, leg: TextLeg) -> list[Part]:
     heads = [head for phrase in phrases for head in _in_parts(phrase, MAX_PHRASE_TERMS)[:1]]
     parts = [Part(p, _match(p, head, 1, {}, "match_phrase"), _size(head)) for p in leg.engine_fields for head in heads]
     words = replace(leg, parsed=leg.parsed._replace(phrases=()))
-    return parts if leg.match == "phrase" else parts + _engine_side(index, words).parts
+    return parts if leg.match == "phrase" else parts + _engine_group(index, words).parts
 
 
 def _check_searchable(index: LuceneIndex, path: str) -> None:

@@ -128,7 +128,7 @@ def _our_row(collection: Collection, document: Document, kept: frozenset[str]) -
 
 
 def _vector_filler(column: Column) -> Any:
-    """Random, since many equal vectors would cut a graph index in pieces."""
+    """A stand-in for a missing vector. It is random, since many equal vectors would cut a graph index in pieces."""
     return np.random.default_rng().random(int(column.params["dim"]), np.float32) if "dim" in column.params else {0: 1.0}
 
 

@@ -71,7 +71,7 @@ class _Connection:
 
 
 class _Transport:
-    """All but the waiting, which differs between threads and an event loop."""
+    """What the blocking and the async transport share: everything but the waiting."""
 
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
@@ -117,7 +117,7 @@ class _Transport:
             return self._connection
 
     def _give_back(self, connection: _Connection, *, broken: bool) -> bool:
-        """Whether to close it."""
+        """End a call on the connection, and return whether the caller must close it."""
         with self._lock:
             if broken and self._connection is connection:
                 self._connection = None

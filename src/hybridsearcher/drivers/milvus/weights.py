@@ -34,7 +34,7 @@ def _first_dimension(token: str) -> int:
 
 
 def _rounded(length: int) -> int:
-    """As Lucene keeps it, so that documents tie where they do on other engines."""
+    """A text's length rounded as Lucene stores it, so that documents tie where they do on other engines."""
     dropped = max((length - 24).bit_length() - 4, 0)
     return length if length < 24 else 24 + ((length - 24) >> dropped << dropped)
 

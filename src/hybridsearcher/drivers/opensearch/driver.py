@@ -53,7 +53,7 @@ class OpenSearchDriver(LuceneDriver):
         # In compatibility mode the root claims 7.10.2.
         return Cluster(version=(yield from self.oldest_node()))
 
-    def survey(self) -> Steps[Cluster]:
+    def probe_cluster(self) -> Steps[Cluster]:
         if (cluster := (yield from self.version())).serverless:
             return fusion.OpenSearchCluster(
                 serverless=True,

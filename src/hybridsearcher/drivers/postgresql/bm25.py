@@ -166,7 +166,7 @@ def _allowed(index: PostgresIndex, tests: list[str]) -> list[str]:
 
 
 def _postings(index: PostgresIndex, field: str, also: str = "") -> str:
-    """Those of `q.term`. OFFSET keeps this an index lookup for each term, whatever the planner's statistics say."""
+    """SQL for the postings of `q.term`. OFFSET keeps it an index lookup per term, whatever the statistics say."""
     return (
         f"LATERAL (SELECT doc, weight, length FROM {index.companions.postings} "
         f"WHERE term = q.term AND field = {field} {also} OFFSET 0) p"

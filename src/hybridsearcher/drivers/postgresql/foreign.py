@@ -218,7 +218,7 @@ def _sources(table: Table, expression: str) -> tuple[str, ...]:
 
 
 def _metric(table: Table, column: Column) -> Any:
-    """That of the column's first vector index."""
+    """The metric of the column's first vector index."""
     classes = (index.operator_class for index in table.indexes if index.column == column.name)
     metrics = (
         metric for found in classes for metric, end in OPERATOR_CLASSES.items() if found == f"{column.type}_{end}"

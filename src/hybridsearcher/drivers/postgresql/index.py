@@ -107,7 +107,7 @@ def is_uuid(value: Any) -> bool:
 
 
 def attach_own(server: Server, table: Table, target: Target, identity: str) -> PostgresIndex | None:
-    """None for somebody else's table."""
+    """The index for a table that this library made, or None for any other."""
     if not (mark := layout.COMMENT.fullmatch(table.comment)):
         return None
     if target.id_field not in (None, "id"):

@@ -47,7 +47,7 @@ def column_names(schema: Schema) -> dict[str, str]:
 
 
 def field_numbers(schema: Schema) -> dict[str, int]:
-    """New fields come last, so these never change."""
+    """The number of each field. New fields come last, so the numbers never change."""
     return {path: number for number, path in enumerate(schema.leaves)}
 
 

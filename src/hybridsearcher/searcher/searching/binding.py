@@ -60,7 +60,7 @@ class BoundQuery:
     """False where only the matches are needed, so that text and sparse legs need not be ranked."""
 
     def under(self, where: Filter | None) -> BoundQuery:
-        """For the matches of the same legs, once embedded, under another filter."""
+        """The same embedded legs under another filter, to be used for their matches and not for ranking."""
         legs = [
             leg if isinstance(leg, DenseLeg) and leg.vector is None else replace(leg, where=both(where, own))
             for leg, (_, own) in zip(self.legs, self.given, strict=True)

@@ -79,7 +79,7 @@ class _Kept:
         return group is not None and self._sizes[group] >= self._bound.query.per_group
 
     def unsettled(self) -> Filter | None:
-        """Passes the documents that could still be added."""
+        """A filter for the documents that could still be added."""
         settled: dict[tuple[Any, int], list[Any]] = defaultdict(list)
         settled["id", 0] = [key for key, _ in self.hits if not self._is_full(self._group_of.get(key))]
         for rank, value in filter(self._is_full, self._sizes):
@@ -102,7 +102,7 @@ class _Kept:
 
 
 def cut_page(search: Search) -> bool:
-    """Take the page from the fused list. False if that is not all there is to do, and `arrange` must follow."""
+    """Take the page from the fused list. Return False if `arrange` must still group, diversify or deepen it."""
     query = search.bound.query
     search.page = search.fused[query.offset : query.offset + query.limit]
     if query.group_by is not None or query.diversity:
@@ -158,7 +158,7 @@ def _add_sorted(session: Session, index: Index, search: Search, kept: _Kept) -> 
 
 def _add_deeper(session: Session, index: Index, search: Search, kept: _Kept) -> Steps[None]:
     bound, cap, floor = search.bound, index.info.limits.window, search.floor
-    going = _legs_that_go_on(search)
+    going = _legs_to_deepen(search)
     window = max((bound.legs[at].window for at in going), default=0)
     while going and kept.lacking:
         rest = kept.unsettled() if bound.query.group_by is not None or window >= cap else None
@@ -180,8 +180,11 @@ def _add_deeper(session: Session, index: Index, search: Search, kept: _Kept) -> 
             return
 
 
-def _legs_that_go_on(search: Search) -> list[int]:
-    """Text and sparse legs go on through their matches. Other legs go deeper only in a search that has none."""
+def _legs_to_deepen(search: Search) -> list[int]:
+    """The positions of the legs that can give more hits past their window.
+
+    Text and sparse legs continue through their matches. Other legs go deeper only in a search that has neither.
+    """
     bound = search.bound
     leading = {at: leg for at, leg in enumerate(bound.legs) if not (isinstance(leg, RankingLeg) and leg.only_found)}
     matching = [at for at, leg in leading.items() if isinstance(leg, TextLeg | SparseLeg) and not finds_nothing(leg)]
@@ -196,6 +199,6 @@ def _deepened(leg: Any, window: int, rest: Filter | None) -> Any:
 
 
 def _following(leg: Any, window: int) -> Any:
-    """A leg that ranks what others found goes along. Any other has no more to give."""
+    """A leg that is not deepened, for the next round: an `only_found` ranking widens, and any other finds nothing."""
     follows = isinstance(leg, RankingLeg) and leg.only_found
     return replace(leg, window=window) if follows else replace(leg, where=NEVER)

@@ -53,8 +53,8 @@ def plan_search(session: Session, index: Index, bound: BoundQuery) -> Plan:
     return replace(plan, notes=notes) if notes else plan
 
 
-def whatever_the_speed(plan: Plan) -> Plan:
-    """The plan that is native wherever the engine's fusion is exact."""
+def prefer_native(plan: Plan) -> Plan:
+    """Undo a choice of client fusion that was made only for speed."""
     return replace(_NATIVE, notes=plan.notes) if plan.code == _FASTER else plan
 
 

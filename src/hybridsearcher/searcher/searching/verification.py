@@ -13,7 +13,7 @@ from hybridsearcher.fusion.fuser import rounding_margins
 from hybridsearcher.query.arguments import Query
 from hybridsearcher.results import Mismatch, Plan, Verification
 from hybridsearcher.schema import Id
-from hybridsearcher.searcher.searching.planner import whatever_the_speed
+from hybridsearcher.searcher.searching.planner import prefer_native
 from hybridsearcher.searcher.searching.ranking import Search, fetch_legs, first_requests, fuse_locally
 from hybridsearcher.searcher.searching.search import in_batches, prepare
 from hybridsearcher.searcher.session import Index, Session
@@ -37,7 +37,7 @@ def _verify_batch(
     """For each query: the plan if it was not native, else its mismatch or None."""
     searches = yield from prepare(session, scope, queries, index)
     for search in searches:
-        search.plan = whatever_the_speed(search.plan)
+        search.plan = prefer_native(search.plan)
     native = [search for search in searches if search.plan.mode == "native"]
     for search in native:
         search.whole = True

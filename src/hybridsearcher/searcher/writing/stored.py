@@ -45,8 +45,8 @@ def keep_from_stored(
     return stored
 
 
-def outdating(index: Index, documents: Sequence[Document], stored: Mapping[Id, Document]) -> dict[Id, str]:
-    """The reason for each completed document that has new text beside an old vector which `schema=` hides."""
+def stale_hidden_vectors(index: Index, documents: Sequence[Document], stored: Mapping[Id, Document]) -> dict[Id, str]:
+    """Find the documents whose new text would outdate a vector that `schema=` hides. Return a reason for each."""
     return {
         document["id"]: cannot_renew(path, name)
         for path, names in index.hidden_sources.items()

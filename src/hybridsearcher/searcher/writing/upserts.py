@@ -15,7 +15,7 @@ from hybridsearcher.schema import Document, Id
 from hybridsearcher.searcher.session import Index, Session
 from hybridsearcher.searcher.vectors.embedding import embed_documents, embedded_paths
 from hybridsearcher.searcher.writing.batches import Batch, BatchedWrite
-from hybridsearcher.searcher.writing.stored import keep_from_stored, outdating
+from hybridsearcher.searcher.writing.stored import keep_from_stored, stale_hidden_vectors
 
 
 class Upsert(BatchedWrite):
@@ -55,7 +55,7 @@ class Upsert(BatchedWrite):
         unusable = yield from embed_documents(
             self._session, index, index.derived, documents, self._failures, stop=self._stops
         )
-        unusable |= outdating(index, documents, stored)
+        unusable |= stale_hidden_vectors(index, documents, stored)
         self._leave_out_unchanged(batch, {key: old for key, old in stored.items() if key not in unusable})
         return unusable
 
@@ -63,7 +63,7 @@ class Upsert(BatchedWrite):
         return keep_from_stored(self._session, self._index, documents, None, vectors=self._vectors == "auto")
 
     def _leave_out_unchanged(self, batch: Batch, stored: dict[Id, Document]) -> None:
-        """An upsert reads too little to tell, and writes them all."""
+        """Drop unchanged documents from the batch. An upsert reads too little to know which, so it keeps them all."""
 
     def _write(self, batch: Batch) -> Steps[dict[Id, str]]:
         reply = yield from self._send(list(batch.documents.values()), self._store)
