@@ -234,8 +234,8 @@ def test_what_a_foreign_index_loses_is_listed(connect, elasticsearch, index_name
     elasticsearch.call("PUT", f"/{index_name}/_doc/d?refresh=true", {"body": "No vector"})
     report = Migration(old, new).preflight()
     assert report.blockers == []
-    assert list(report.rejected) == ["d"]
-    for words in ("whitespace", "can be filtered in the source", "is required"):
+    assert not report.rejected, "a document without a vector is copied too"
+    for words in ("whitespace", "can be filtered in the source"):
         assert any(words in loss for loss in report.losses), report
 
 

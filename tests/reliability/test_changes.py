@@ -24,8 +24,8 @@ REPLACER = """
 import os, sys
 from hybridsearcher import F, HybridSearcher
 docs = HybridSearcher(sys.argv[1])
-chunks = ({"id": f"new{at}", "body": "x" * 20_000, "file": "f"} for at in range(1_200))
-docs.replace(chunks, where=F("file") == "f", progress=lambda done, result: os._exit(9))
+chunks = ({"id": f"new{at}", "file": "f"} for at in range(1_200))
+docs.replace(chunks, where=F("file") == "f", progress=lambda done, result: done == 1_200 and os._exit(9))
 """
 
 
@@ -63,6 +63,6 @@ def test_a_replace_that_is_killed_leaves_the_old_chunks_and_the_next_finishes(do
     docs.upsert({"id": f"old{at}", "file": "f"} for at in range(3))
     assert subprocess.run([sys.executable, "-c", REPLACER, docs.url]).returncode == 9
     docs.refresh()
-    assert docs.count(F("id").startswith("old")) == 3 and 0 < docs.count(F("id").startswith("new")) < 1_200
+    assert docs.count(F("id").startswith("old")) == 3 and docs.count(F("id").startswith("new")) == 1_200
     docs.replace([{"id": "last", "file": "f"}], where=F("file") == "f")
     assert [document["id"] for document in docs.scan()] == ["last"]

@@ -20,6 +20,10 @@ _Job: TypeAlias = tuple[Future[Any], Callable[..., Any], tuple[Any, ...]]
 
 _IDLE_SECONDS = 60.0
 
+# Vendors' packages import this module, which Python refuses to load for the first time once the main thread has ended.
+with suppress(RuntimeError):
+    import concurrent.futures.thread  # noqa: F401
+
 
 def closed() -> InvalidInputError:
     return InvalidInputError("This searcher is closed.")

@@ -118,6 +118,17 @@ def check_dropped_names(route: Route, source: Description) -> None:
     raise source.schema.unknown_field(next(iter(unseen)))
 
 
+def _left_to_the_transform(route: Route, target: Description) -> list[str]:
+    """The target's vectors that the source holds but cannot return, and that the target does not embed."""
+    if route.transform is None:
+        return []
+    embedded = {
+        path for path, leaf in target.schema.of_type(DenseField).items() if leaf.is_embedded(route.target.embedder)
+    }
+    unreadable = set(map(route.renames.path, route.source.describe().unreadable))
+    return [path for path in target.schema.vectors if path in unreadable and path not in embedded]
+
+
 def _check_documents(
     route: Route,
     target: Description,
@@ -129,6 +140,7 @@ def _check_documents(
 ) -> None:
     trial = Trial(target, route.target.embedder)
     fitting = 0
+    unsupplied = _left_to_the_transform(route, target)
     listed: dict[str, None] = {}
     with Ledger() as ledger, route.source.scan(arrays=route.arrays) as scan:
         for batch in by_size(islice(scan, sample), _HOPELESS):
@@ -139,6 +151,7 @@ def _check_documents(
             for item in items:
                 if (reason := item.problem or trial.refusal(item.document)) is None:
                     fitting += 1
+                    unsupplied = [path for path in unsupplied if value_at(item.document, path) is None]
                 else:
                     report.rejected_count += 1
                     if len(report.rejected) < MOST_LISTED:
@@ -146,8 +159,13 @@ def _check_documents(
                         listed.update(dict.fromkeys(_lists_in_scalars(target.schema, item.document)))
             if progress is not None:
                 progress(report.checked, max(report.checked, min(report.documents, sample or report.documents)))
-            if until_one_fits and fitting:
+            if until_one_fits and fitting and (not unsupplied or report.checked >= _HOPELESS):
                 break
+    if fitting and unsupplied:  # The target would take the documents, and hold none of these vectors.
+        report.blockers.append(
+            f"The source cannot return {unsupplied[0]!r}, and the transform supplies it for none of the "
+            f"{report.checked:,} documents checked. Supply it, or drop it with rename."
+        )
     if report.rejected:
         key, reason = next(iter(report.rejected.items()))
         hint = (
