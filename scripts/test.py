@@ -6,4 +6,5 @@ import environment
 
 if __name__ == "__main__":
     environment.install("tests", environment.development_requirements())
-    sys.exit(environment.run("python", "-m", "pytest", *sys.argv[1:], cwd=environment.CHECKOUT))
+    every_core = ["--numprocesses=auto", "--dist=loadscope"] if "--quick" in sys.argv else []
+    sys.exit(environment.run("python", "-m", "pytest", *every_core, *sys.argv[1:], cwd=environment.CHECKOUT))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from hybridsearcher.drivers.milvus import MilvusLiteDriver
 from tests.servers import catalog
 from tests.servers.server import ServerUnavailable
 
@@ -15,7 +16,33 @@ CHECKOUT = Path(__file__).parents[1]
 CHROMIUM = "HYBRIDSEARCHER_TEST_CHROMIUM"
 
 
-def _enter(stack, name, source):
+def pytest_addoption(parser):
+    parser.addoption(
+        "--quick", action="store_true", help="skip what needs a server, a browser, a model or a collection"
+    )
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("model"):
+        _not_if_quick(item.config, "a model from the hub")
+
+
+def _not_if_quick(config, need):
+    if config.getoption("quick"):
+        pytest.skip(f"--quick leaves out what needs {need}")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _milvus_lite_counts_as_a_server(pytestconfig):
+    """It starts one inside the process, for any test that names its URL."""
+    with pytest.MonkeyPatch.context() as patch:
+        if pytestconfig.getoption("quick"):
+            patch.setattr(MilvusLiteDriver, "__init__", lambda *_: _not_if_quick(pytestconfig, "Milvus Lite"))
+        yield
+
+
+def _enter(config, stack, name, source):
+    _not_if_quick(config, "a server")
     try:
         return stack.enter_context(source(name))
     except ServerUnavailable as error:
@@ -29,9 +56,9 @@ def _enter(stack, name, source):
 
 def _session_server(name):
     @pytest.fixture(scope="session", name=name)
-    def server():
+    def server(pytestconfig):
         with contextlib.ExitStack() as stack:
-            yield _enter(stack, name, catalog.shared)
+            yield _enter(pytestconfig, stack, name, catalog.shared)
 
     return server
 
@@ -50,15 +77,16 @@ postgresql = _session_server("postgresql")
 
 
 @pytest.fixture
-def private_server():
+def private_server(pytestconfig):
     """`private_server("opensearch2")` starts a server that this test alone may `stop`, `kill` and `restart`."""
     with contextlib.ExitStack() as stack:
-        yield lambda name: _enter(stack, name, catalog.private)
+        yield lambda name: _enter(pytestconfig, stack, name, catalog.private)
 
 
 @pytest.fixture(scope="session")
-def datasets():
+def datasets(pytestconfig):
     """The folder of public test collections, which are not part of the repository."""
+    _not_if_quick(pytestconfig, "a test collection")
     folder = Path(os.environ.get("HYBRIDSEARCHER_DATA") or CHECKOUT.parent / "shared" / "data")
     if not folder.is_dir():
         pytest.skip(f"no test collections in {folder}: set HYBRIDSEARCHER_DATA to their folder")
@@ -66,7 +94,8 @@ def datasets():
 
 
 @pytest.fixture(scope="module")
-def browser():
+def browser(pytestconfig):
+    _not_if_quick(pytestconfig, "a browser")
     names = [os.environ[CHROMIUM]] if os.environ.get(CHROMIUM) else ["chromium", "chromium-browser", "google-chrome"]
     if not (program := next(filter(None, map(shutil.which, names)), None)):
         message = f"no browser: install Chromium (apt-get install chromium), or give its path in {CHROMIUM}"

@@ -59,7 +59,11 @@ def run(tmp_path):
     return run
 
 
-@pytest.mark.parametrize("page", [page for page in LOCAL_PAGES if manual.blocks(read(page))], ids=name)
+def marked(page):
+    return pytest.param(page, marks=[pytest.mark.model] * ("MiniLM" in read(page)))
+
+
+@pytest.mark.parametrize("page", [marked(page) for page in LOCAL_PAGES if manual.blocks(read(page))], ids=name)
 def test_examples_run(page, run):
     ran = run(read(page))
     assert ran.returncode == 0, ran.stderr

@@ -11,6 +11,8 @@ from hybridsearcher import HybridSearcher
 from hybridsearcher.cli import main
 from hybridsearcher.models import load_embedder
 
+pytestmark = pytest.mark.model
+
 MODEL = "Xenova/all-MiniLM-L6-v2"
 # Each engine, and how many of Cranfield's 225 queries it must fuse natively under plain RRF.
 NATIVE_QUERIES = {

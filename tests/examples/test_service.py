@@ -14,6 +14,8 @@ from playwright.sync_api import expect
 
 from hybridsearcher import HybridSearcher
 
+pytestmark = pytest.mark.model
+
 MARKUP = "<img src=x onerror=\"document.title='run'\"> gizmo &amp;"
 
 

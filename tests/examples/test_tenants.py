@@ -8,6 +8,8 @@ from fastapi.testclient import TestClient
 from examples.tenants.service import create_app
 from hybridsearcher import HybridSearcher
 
+pytestmark = pytest.mark.model
+
 RED, BLUE = ({"Authorization": f"Bearer {name}-token"} for name in ("red", "blue"))
 NOTES = [
     (RED, "jam", "Boil the pears with sugar until they set", ["food"]),

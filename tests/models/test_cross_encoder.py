@@ -11,6 +11,8 @@ QUESTION = "How many people live in Berlin?"
 ANSWER = "Berlin had a population of 3,520,031 registered inhabitants in an area of 891.82 square kilometers."
 ASIDE = "Berlin is well known for its museums."
 
+pytestmark = pytest.mark.model
+
 
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):

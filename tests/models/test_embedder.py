@@ -86,6 +86,7 @@ def test_threads_share_one_embedder(tmp_path):
         assert len(set(map(id, pool.map(load_embedder, [word_model(tmp_path), str(tmp_path)] * 8)))) == 1
 
 
+@pytest.mark.model
 def test_a_folder_is_remembered_by_its_absolute_path(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "mine").mkdir()
@@ -118,6 +119,7 @@ def test_tells_a_wrong_name_from_a_hub_that_is_down(monkeypatch):
         load_embedder("some/model")
 
 
+@pytest.mark.model
 def test_real_model_puts_like_meanings_together():
     embedder = load_embedder(MINILM)
     texts = ["Interest rates rose again. " * 200, "A kitten sleeps on the sofa.", ""]
@@ -131,6 +133,7 @@ def test_real_model_puts_like_meanings_together():
         embedder.embed_query("half a pair \ud83d")
 
 
+@pytest.mark.model
 def test_a_cached_model_loads_without_the_network():
     load_embedder(MINILM)
     program = f"""
@@ -144,6 +147,7 @@ print(load_embedder({MINILM!r}).dim)
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.model
 def test_a_forked_worker_can_embed_and_then_exit():
     program = f"""
 import os, signal

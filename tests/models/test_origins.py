@@ -110,6 +110,7 @@ def test_prompts_are_remembered(tmp_path):
             docs.upsert([{"id": "b", "title": "b"}])
 
 
+@pytest.mark.model
 def test_an_export_takes_the_length_of_its_base_model():
     schema = Schema({"title": TextField(), "v": DenseField(384, source="title", model=MINILM)})
     docs = HybridSearcher("memory://")
@@ -121,6 +122,7 @@ def test_an_export_takes_the_length_of_its_base_model():
     assert (stored, stored.leaves["v"].max_tokens) == (schema, 256)
 
 
+@pytest.mark.model
 def test_an_index_of_format_1_and_its_copies_keep_the_exports_own_length():
     schema = Schema({"title": TextField(), "v": DenseField(384, source="title", model=MINILM)})
     old = read_stored_schema(json.dumps(json.loads(stored_schema(schema)) | {"format": 1}))

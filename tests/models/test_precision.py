@@ -7,6 +7,8 @@ from hybridsearcher import DenseField, HybridSearcher, InvalidInputError, Schema
 from hybridsearcher.models import OnnxEmbedder, load_embedder, runtimes
 from tests.models.test_embedder import MINILM
 
+pytestmark = pytest.mark.model
+
 TEXTS = [f"{number} pears and {'plums ' * (number % 7)}" for number in range(40)]
 
 
