@@ -250,6 +250,8 @@ class IndexInfo:
     """For each field that holds a list of objects which the engine indexes one by one, the fields of those objects."""
     schemaless: bool = False
     """Whether documents may hold lists, or whole fields, that `schema` does not show. Never with `schema=`."""
+    learns_fields: bool = False
+    """Whether a `schemaless` index still lists every top-level field, since its engine adds each as it arrives."""
     unique_ids: bool = True
     """False where the engine could hold several documents under one id."""
     read_only: str | None = None

@@ -1,13 +1,14 @@
 """Faithful copies between real OpenSearch and Elasticsearch servers."""
 
+import asyncio
 import contextlib
 import uuid
 from copy import deepcopy
 
 import pytest
 
-from hybridsearcher import F, HybridSearcher, InvalidInputError, Schema, TextField
-from hybridsearcher.migration import Migration, Mirror
+from hybridsearcher import AsyncHybridSearcher, F, HybridSearcher, InvalidInputError, Schema, TextField
+from hybridsearcher.migration import Migration, Mirror, compare
 from tests.migration.production import DEFINITION, TENANTS, VECTOR, answers, products, sdk, source_of, stored, write
 
 COUNT = 120
@@ -219,3 +220,59 @@ def test_an_index_behind_the_sources_alias_is_no_target(opensearch2, at, index_n
         with pytest.raises(InvalidInputError, match="same index"):
             attempt()
     assert alias.count() == 2
+
+
+def test_requests_that_only_count_are_held_to_their_counts(old, elasticsearch, at):
+    Migration(old, new := at(elasticsearch)).copy()
+    Migration(old, other := HybridSearcher("memory://")).copy()
+    fields = {"zone": "tenant", "a": "sizes"}
+    facets = {"size": 0, "aggs": {name: {"terms": {"field": field, "size": 50}} for name, field in fields.items()}}
+    log = [{"query": {"term": {"tenant": "bolt"}}}, facets, facets | {"aggs": dict(reversed(facets["aggs"].items()))}]
+    for side in (new, other):
+        result = compare(old, side, log)
+        assert (result.status, result.overlap, result.counts["facets_changed"]) == ("passed", 1, 0)
+    mean = {"size": 0, "aggs": {"mean": {"avg": {"field": "sizes"}}}}
+    assert any("not compared" in note for note in compare(old, new, [mean]).remarks)
+    other.delete(where=F("tenant") == "bolt")
+    result = compare(old, other, [log[0], {"query": {"term": {"tenant": "acme"}}, "size": 100}])
+    assert result.status == "failed" and "went from 24 to 0" in result.to_html()
+
+
+@pytest.mark.parametrize("where", [None, F("tenant") == "bolt"])
+def test_a_mirror_writes_what_the_copy_would(old, opensearch2, elasticsearch, at, where):
+    move = Migration(old, new := at(elasticsearch), where=where)
+    with move.mirror(patience=60) as docs:
+        docs.update([{"id": "p1", "body": "before the copy"}, {"id": "p2", "body": "of another tenant"}])
+
+    async def write_async():
+        async with (
+            AsyncHybridSearcher(opensearch2.url(old.name)) as one,
+            AsyncHybridSearcher(elasticsearch.url(new.name)) as other,
+            move.async_mirror(one, other, patience=60) as docs,
+        ):
+            await docs.update([{"id": "p6", "body": "by the async mirror"}])
+
+    asyncio.run(write_async())
+    rows = stored(elasticsearch, new.name)
+    assert len(rows) == (3 if where is None else 2) and all(row in stored(opensearch2, old.name) for row in rows)
+    assert move.copy().ok
+    with move.reverse().mirror(patience=60) as docs:
+        docs.update([{"id": "p11", "body": "after the cut-over"}])
+        docs.delete(["p16"])
+    assert move.audit().ok and old.get(["p11"])[0]["body"] == "after the cut-over"
+
+
+def test_a_repair_keeps_a_field_that_the_sources_mapping_never_had(old):
+    Migration(old, new := HybridSearcher("memory://")).copy()
+    new.add_fields({"note": str})
+    new.update([{"id": "p1", "note": "the target's own", "body": "wrong"}])
+    report = Migration(old, new).audit(repair=True)
+    assert (report.ok, report.repaired, list(report.uncompared)) == (False, 1, ["note"])
+    assert new.get(["p1"])[0]["note"] == "the target's own"
+
+
+def test_a_field_that_the_application_adds_after_the_cut_over_goes_back(old, opensearch2, elasticsearch, at):
+    (move := Migration(old, new := at(elasticsearch))).copy()
+    elasticsearch.call("PUT", f"/{new.name}/_doc/p0?routing=acme&refresh=true", source_of(0) | {"late": "field"})
+    assert Migration(old, at(elasticsearch, new.name)).reverse().audit(repair=True).ok
+    assert stored(opensearch2, old.name) == stored(elasticsearch, new.name) and move.audit().ok

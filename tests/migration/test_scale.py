@@ -233,3 +233,13 @@ def test_kills_and_other_writers_leave_nothing_for_the_audit(seed, tmp_path):
     assert move.follow(tmp_path / "move.json").ok
     report = move.audit()
     assert report.ok, report
+
+
+def test_a_date_in_the_future_hides_no_later_change(tmp_path):
+    old, new = filled(3), HybridSearcher("memory://")
+    old.upsert([document(9, seen=datetime(2999, 1, 1, tzinfo=UTC))])
+    move = Migration(old, new, updated_field="seen")
+    move.copy(tmp_path / "move.json")
+    old.upsert([document(1, body="edited", seen=datetime.now(UTC))])
+    move.follow(tmp_path / "move.json")
+    assert contents(new) == contents(old)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from hybridsearcher.documents import value_at
@@ -21,10 +21,12 @@ def current_mark(route: Route, source: Description) -> Any:
     """A JSON value. A scan that starts after this call sees every change that `changed_since` it would not give."""
     if (path := route.updated_field) is None:
         return route.source.change_mark() if "changes" in source.capabilities else None
-    if source.schema.leaf(path).kind not in ("datetime", "int", "float"):
+    if (kind := source.schema.leaf(path).kind) not in ("datetime", "int", "float"):
         raise InvalidInputError(f"updated_field must name a datetime or a number, unlike {path!r}.")
     refresh(route.source)
-    hits = (route.described or route.source).search(sort=[f"-{path}"], limit=1, fields=[path])
+    # One mistyped date would otherwise put the mark beyond every later write.
+    past = F(path) <= datetime.now(UTC) if kind == "datetime" else None
+    hits = (route.described or route.source).search(where=past, sort=[f"-{path}"], limit=1, fields=[path])
     latest = value_at(hits[0].fields, path) if hits else None
     return latest.isoformat() if isinstance(latest, datetime) else latest
 

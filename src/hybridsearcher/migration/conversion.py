@@ -14,6 +14,7 @@ from hybridsearcher.migration.inference import keyword_path
 from hybridsearcher.migration.origins import foreign_vectors
 from hybridsearcher.migration.renames import Transform
 from hybridsearcher.migration.route import Route
+from hybridsearcher.results import Description
 from hybridsearcher.schema import DenseField, Document, Id, OpaqueField, Schema, TextField
 from hybridsearcher.values import as_id, as_json, wrong_type
 
@@ -34,15 +35,20 @@ class Converted:
         return key
 
 
+def is_open_ended(source: Description) -> bool:
+    """Whether its documents may hold top-level fields that its schema does not list."""
+    return source.schemaless and not source.learns_fields
+
+
 class Conversion:
     """Renames, removes vectors of another origin, transforms, and gives values the shapes of the target's fields.
 
     It remembers whether the transform has yet changed an id or a field of the filter. The vectors in `proven` pass
-    although the schemas do not say that their origins are the same. A `schemaless` source may hold any field.
+    although the schemas do not say that their origins are the same. A source that is `open_ended` may hold any field.
     """
 
     def __init__(
-        self, route: Route, source: Schema, target: Schema, proven: Collection[str] = (), *, schemaless: bool = False
+        self, route: Route, source: Schema, target: Schema, proven: Collection[str] = (), *, open_ended: bool = False
     ) -> None:
         self._route, self._target = route, target
         renames, renamed = route.renames, route.renames.schema(source)
@@ -81,7 +87,7 @@ class Conversion:
         """The vectors that the caller has asked the target to make."""
         filled = {*renamed.tree, *dropped, *(new.partition(".")[0] for new in renames.moves.values() if new)}
         filled |= set(self._keywords.values())
-        unfilled = [] if route.transform or schemaless else [name for name in target.tree if name not in filled]
+        unfilled = [] if route.transform or open_ended else [name for name in target.tree if name not in filled]
         self.target_only = {*unfilled, *self.withheld, *self.excused} - self.embedded.keys()
         """Fields that the source has nothing to put in. No write erases them."""
 

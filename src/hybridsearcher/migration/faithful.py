@@ -23,7 +23,9 @@ def faithful_route(route: Route) -> Route:
         return route
     filters = [where for where in (route.source.scope, route.target_where) if where is not None]
     named = {test.path for where in filters for test in where.tests()} | {route.updated_field or "id"}
-    old, new, align = verbatim_views(route.whole_source, route.target, named)
+    names = {path.partition(".")[0] for path in named}
+    filtered = {name: node for name, node in route.whole_source.describe().schema.tree.items() if name in names}
+    old, new, align = verbatim_views(route.whole_source, route.target, filtered)
     return replace(
         route,
         source=old if route.source.scope is None else old.scoped(route.source.scope),
@@ -31,6 +33,7 @@ def faithful_route(route: Route) -> Route:
         target=new,
         described=route.source,
         align=align,
+        verbatim=filtered,
         same_model=frozenset(),
         forward=route.forward and faithful_route(route.forward),
     )

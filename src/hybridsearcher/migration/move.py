@@ -373,7 +373,9 @@ class Migration:
                     conversion(document)
         proven = target.schema.of_type(DenseField).keys() - conversion.withheld
         settled = replace(route, same_model=frozenset(proven))
-        mapping = DocumentMapping(settled, ids_kept=conversion.ids_kept, filter_kept=conversion.watched_kept)
+        mapping = DocumentMapping(
+            settled, ids_kept=conversion.ids_kept, filter_kept=conversion.watched_kept, verbatim=self._route.verbatim
+        )
         mapping.start_from(source, target)
         return mapping
 

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import islice
 
 from hybridsearcher.documents import value_at
-from hybridsearcher.migration.conversion import Conversion
+from hybridsearcher.migration.conversion import Conversion, is_open_ended
 from hybridsearcher.migration.equality import Equality
 from hybridsearcher.migration.reading import Fetcher, refresh
 from hybridsearcher.migration.route import Route
@@ -17,7 +17,7 @@ _DOCUMENTS_TRIED = 100
 
 def conversion_for(route: Route, source: Schema, target: Schema) -> Conversion:
     """Vectors in doubt pass if the target is empty, or if most of those that it holds equal the source's."""
-    convert = partial(Conversion, route, source, target, schemaless=route.source.describe().schemaless)
+    convert = partial(Conversion, route, source, target, open_ended=is_open_ended(route.source.describe()))
     conversion = convert()
     if not (in_doubt := conversion.in_doubt):
         return conversion

@@ -21,7 +21,10 @@ def reversed_route(route: Route, transform: Transform | None) -> Route:
     renamed = route.renames.schema(old.schema).leaves
     copied = {path for path in new.schema.of_type(DenseField) if path in renamed and path not in forward.withheld}
     copied -= set(map(route.renames.path, old.unreadable))
-    new_only = {*forward.target_only, *new.schema.of_type(DenseField).keys() - copied}
+    added = forward.target_only
+    if old.schemaless and new.schemaless:  # The old index takes any field that the application adds to the new.
+        added = added & {*forward.withheld, *forward.excused}
+    new_only = {*added, *new.schema.of_type(DenseField).keys() - copied}
     new_only |= {
         name
         for path in route.renames.schema(old.schema).of_type(TextField)

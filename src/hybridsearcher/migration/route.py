@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from hybridsearcher.errors import InvalidInputError, shown
 from hybridsearcher.filters import Filter
 from hybridsearcher.migration.renames import Renames, Transform
-from hybridsearcher.schema import EngineOptions, Id, Schema
+from hybridsearcher.schema import EngineOptions, Id, Schema, Tree
 
 if TYPE_CHECKING:
     from hybridsearcher.searcher import AnyEmbedder, HybridSearcher
@@ -51,6 +51,8 @@ class Route:
     faithful: bool | None = None
     described: HybridSearcher | None = None
     """The source as users see it, where `source` gives each document as its stored text, or cuts it into chunks."""
+    verbatim: Tree | None = None
+    """In a faithful copy, the fields that its filters name."""
     align: Callable[[bool], list[str]] = lambda extend: []
     """In a faithful copy, tells how the two definitions differ. Given True, it first adds the source's new fields."""
     chunks: str | None = None

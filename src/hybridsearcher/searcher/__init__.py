@@ -3,6 +3,15 @@
 from hybridsearcher.searcher.operations import AnySearcher
 from hybridsearcher.searcher.sync import HybridSearcher, Scan
 from hybridsearcher.searcher.vectors.embedders import AnyEmbedder, Embedder
-from hybridsearcher.searcher.verbatim import verbatim_obstacle, verbatim_views
+from hybridsearcher.searcher.verbatim import verbatim_obstacle, verbatim_view, verbatim_views
 
-__all__ = ["AnyEmbedder", "AnySearcher", "Embedder", "HybridSearcher", "Scan", "verbatim_obstacle", "verbatim_views"]
+__all__ = [
+    "AnyEmbedder",
+    "AnySearcher",
+    "Embedder",
+    "HybridSearcher",
+    "Scan",
+    "verbatim_obstacle",
+    "verbatim_view",
+    "verbatim_views",
+]

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
+from typing import Any
 
-from hybridsearcher.schema import Schema
+from hybridsearcher.schema import Tree
 from hybridsearcher.searcher.operations import Operation
 from hybridsearcher.searcher.support import Support
 from hybridsearcher.searcher.sync import HybridSearcher
@@ -22,18 +23,20 @@ def verbatim_obstacle(source: HybridSearcher, target: HybridSearcher) -> str | N
     return next((f"As for the {end}: {reason}" for end, reason in reasons if reason), None)
 
 
+def verbatim_view(searcher: Any, filtered: Tree) -> Any:
+    """One such view, of a sync or an async searcher whose index exists."""
+    return searcher._with_driver(searcher._session.driver.verbatim(filtered))
+
+
 def verbatim_views(
-    source: HybridSearcher, target: HybridSearcher, filtered: Collection[str]
+    source: HybridSearcher, target: HybridSearcher, filtered: Tree
 ) -> tuple[HybridSearcher, HybridSearcher, Callable[[bool], list[str]]]:
-    """`filtered` are the paths that filters will name. The source's view lists what the target will lack as losses.
+    """`filtered` are the fields that filters will name. The source's view lists what the target will lack as losses.
 
     The function reads both definitions again and tells how they differ. Given True, it first adds the source's new
     fields to the target.
     """
-    schema: Schema = source.describe().schema
-    names = {path.partition(".")[0] for path in filtered}
-    fields = {name: node for name, node in schema.tree.items() if name in names}
-    reader, writer = (searcher._session.driver.verbatim(fields) for searcher in (source, target))
+    reader, writer = (searcher._session.driver.verbatim(filtered) for searcher in (source, target))
 
     def definition() -> object:
         return source._run(Operation("describe", reader.definition()))

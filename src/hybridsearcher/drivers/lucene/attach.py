@@ -162,6 +162,8 @@ def describe(
         alias_filter=alias_filter,
         direct=plain_name and key is None and not routed and (own or one_shard),
         schemaless=not own and target.schema is None,
+        learns_fields=settings is not None
+        and all(str(mapping.get("dynamic", True)).lower() in ("true", "strict") for mapping in mappings),
         unique_ids=key is None and len(members) == 1 and (own or one_shard),
         routed=routed,
         write_alias=hidden_alias if name in members else None,

@@ -9,7 +9,7 @@ from typing import Any
 
 from hybridsearcher.evaluation import Qrels
 from hybridsearcher.evaluation.metrics import Judge
-from hybridsearcher.migration.comparison.counts import CountChange, count_changes
+from hybridsearcher.migration.comparison.counts import CountChange, count_changes, count_overlap
 from hybridsearcher.migration.comparison.experiments import (
     EXTRA,
     FILTER,
@@ -47,7 +47,7 @@ class Effect:
 
 @dataclass(slots=True, kw_only=True)
 class QueryChange:
-    """One query on both sides. Ids are text. `overlap` and `rbo` are None if neither side found anything."""
+    """One query on both sides. Ids are text. `overlap` and `rbo` are None if neither side found or counted anything."""
 
     id: str
     text: str | None
@@ -161,8 +161,8 @@ def _change(name: str, query: Query, old: Answer, new: Answer, k: int, missing: 
         text=query.text or next((leg.query for leg in query.legs or () if isinstance(leg, Text)), None),
         old=before,
         new=after,
-        overlap=overlap(before, after) if before or after else None,
-        rbo=rank_biased_overlap(before, after) if before or after else None,
+        overlap=overlap(before, after) if before or after else count_overlap(old, new),
+        rbo=rank_biased_overlap(before, after) if before or after else count_overlap(old, new),
         missing=[key for key in before if key in missing],
         leg_overlap={leg: overlap(*tops) if leg in shared else None for leg, tops in legs.items() if any(tops)},
         empty_legs=[leg for leg in legs if was[leg].ids and not now[leg].ids],

@@ -87,6 +87,8 @@ def compare(
     if new_settings is not None and isinstance(new_side, RunSide):
         raise InvalidInputError("The new side is a saved run, so it cannot be searched with other settings.")
     asked, notes = _covered(given, old_side, new_side)
+    if isinstance(old_side, NativeSide) and (count := old_side.uncompared(asked)):
+        notes.append(f"{count:,} of the requests have metrics or aggregations inside buckets, which were not compared.")
     grades: Qrels = {}
     left_out = len(given) - len(asked)
     if qrels is not None:

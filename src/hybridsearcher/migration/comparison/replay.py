@@ -130,8 +130,17 @@ class NativeSide(IndexSide):
         answered = self.answered.items()
         return {name for name, hits in answered if is_unordered(self.requests[name].body) and hits.total != len(hits)}
 
+    def uncompared(self, names: Iterable[str]) -> int:
+        """How many of these requests have an aggregation that is no count of documents by bucket."""
+        return sum(
+            any(leaf and key not in self.answered[name].facets for key, leaf in _aggregations(self.requests[name].body))
+            for name in names
+        )
+
     def _answer(self, name: str, hits: Hits) -> Answer:
         body = self.requests[name].body
+        # An engine gives aggregations in an order of its own, and the two sides' facets are paired by position.
+        hits.facets = {key: hits.facets[key] for key, _ in _aggregations(body) if key in hits.facets}
         if name in self.counts_only:
             hits.clear()
         elif is_unordered(body):  # As every other engine browses.
@@ -145,6 +154,14 @@ class NativeSide(IndexSide):
     def _first_page_of(self, body: dict[str, Any]) -> dict[str, Any]:
         body = {**body, "track_total_hits": True} if is_unordered(body) else body
         return {**body, "from": 0, "size": 0 if _only_counts(body) else max(self.k, int(body.get("size", 0)))}
+
+
+def _aggregations(holder: Mapping[str, Any]) -> Iterator[tuple[str, bool]]:
+    """Each name at any depth, in the request's order, and whether it holds no other."""
+    for name, aggregation in (holder.get("aggs") or holder.get("aggregations") or {}).items():
+        inner = list(_aggregations(aggregation))
+        yield name, not inner
+        yield from inner
 
 
 def _only_counts(body: dict[str, Any]) -> bool:

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple, TypeAlias
 
 from hybridsearcher.errors import shown
 from hybridsearcher.evaluation.judged import NOTHING_RELEVANT
-from hybridsearcher.migration.comparison.changes import unsteady_part
+from hybridsearcher.migration.comparison.changes import QueryChange, unsteady_part
 from hybridsearcher.migration.comparison.experiments import MISSING, UNKNOWN, described, leg_cause
 from hybridsearcher.migration.comparison.figures import Figures
 from hybridsearcher.migration.comparison.limits import checks, lacks_evidence, quality_holds
@@ -106,7 +106,8 @@ def _outcome(figures: Figures) -> Verdict:
         return Verdict("inconclusive", "Nothing is shown either way", [doubt], blame)
     overlap = told_overlap(figures, figures.queries)
     if (ndcg := figures.ndcg) is None:
-        headline = "The results are similar" if figures.causes else "The results are the same"
+        moved = figures.causes or figures.overlap != 1
+        headline = "The results are similar" if moved else "The results are the same"
         reasons = [f"{overlap}; {told_min_overlap(figures)}.", "Without judgements, this says nothing about quality."]
         return Verdict("passed", headline, reasons, blame)
     reasons = [told_quality(figures, ndcg), f"{overlap}."]
@@ -135,7 +136,7 @@ def _doubt(figures: Figures) -> str | None:
         return "The requests that were replayed pass. To accept that as a pass, raise max_skipped (--max-skipped)."
     needed = [query for query in figures.queries if not figures.qrels or query.id in figures.qrels]
     given = len(needed) + figures.left_out
-    if 2 * (unanswered := figures.left_out + sum(not query.old for query in needed)) > given:
+    if 2 * (unanswered := figures.left_out + sum(map(_has_no_baseline, needed))) > given:
         which = "judged " if figures.qrels else ""
         return f"The old side found nothing for {unanswered:,} of {counted(given, which)}, so it is no baseline."
     if (ndcg := figures.ndcg) and not ndcg.old and not ndcg.new:
@@ -147,6 +148,11 @@ def _doubt(figures: Figures) -> str | None:
             f"{unseen:,} had no relevant hit on either side, which leaves too few to show that quality held."
         )
     return None
+
+
+def _has_no_baseline(query: QueryChange) -> bool:
+    """A query that only counts has no hits on either side, and still an overlap."""
+    return not query.old and bool(query.new or query.overlap is None)
 
 
 def _blank(figures: Figures) -> int:

@@ -10,7 +10,8 @@ from typing import Any, Self, Unpack
 
 from hybridsearcher.analysis.analyzer import Token
 from hybridsearcher.documents import Fields
-from hybridsearcher.errors import WriteError
+from hybridsearcher.drivers.dsl import DslRequest, GivenRequest
+from hybridsearcher.errors import HybridSearchError, WriteError
 from hybridsearcher.filters import Where, as_filter
 from hybridsearcher.fusion import Ranked
 from hybridsearcher.migration.mirror.queues import TaskQueue
@@ -76,6 +77,18 @@ class AsyncMirror(MirrorBase[AsyncHybridSearcher]):
         """See `Mirror.optimize`."""
         await self.primary.optimize()
         await self.secondary.optimize()
+
+    async def change_mark(self) -> Any:
+        """See `Mirror.change_mark`."""
+        return await self.primary.change_mark()
+
+    async def search_dsl(self, requests: Iterable[GivenRequest]) -> list[Hits | HybridSearchError]:
+        """See `Mirror.search_dsl`."""
+        return await self.primary.search_dsl(requests)
+
+    async def resolve_dsl(self, requests: Iterable[GivenRequest]) -> list[DslRequest]:
+        """See `Mirror.resolve_dsl`."""
+        return await self.primary.resolve_dsl(requests)
 
     async def analyze(self, text: str, *, field: str | None = None) -> list[Token]:
         """See `Mirror.analyze`."""

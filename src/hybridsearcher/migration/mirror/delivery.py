@@ -11,7 +11,8 @@ from hybridsearcher.migration.conversion import Converted
 from hybridsearcher.migration.mirror.mapping import Described, DocumentMapping
 from hybridsearcher.migration.mirror.queues import Calls
 from hybridsearcher.migration.origins import with_new_models
-from hybridsearcher.schema import Document, EngineOptions, Id, Schema
+from hybridsearcher.schema import Document, EngineOptions, Id, Schema, Tree
+from hybridsearcher.searcher import verbatim_view
 
 Outcome: TypeAlias = dict[Id, str]
 """Gets the reason for each document that the secondary did not take, by the primary's id."""
@@ -20,6 +21,7 @@ Outcome: TypeAlias = dict[Id, str]
 class Delivery:
     def __init__(self, primary: Any, secondary: Any, mapping: DocumentMapping) -> None:
         self.primary, self.secondary, self.mapping = primary, secondary, mapping
+        self._views: list[Any] = []
 
     def described(self) -> Generator[Callable[[], Any], Any, Described]:
         return self.mapping.described(self.primary, self.secondary)
@@ -77,13 +79,23 @@ class Delivery:
         keys = [key for key in keys if type(key) is described.source.schema.id_type]  # Any other was refused.
         if where is not None or not described.source.unique_ids:  # Such a read is a search, which may lag.
             yield self.primary.refresh
-        documents = yield partial((self.primary if where is None else self.primary.scoped(where)).get, keys)
-        items = [item for item in map(described.convert, documents) if item is not None]
-        yield from self._write(described, items, missed)
+        reader = self.primary if described.verbatim is None else self._verbatim_views(described.verbatim)[0]
+        documents = yield partial((reader if where is None else reader.scoped(where)).get, keys)
+        if described.verbatim is None:
+            items = [item for item in map(described.convert, documents) if item is not None]
+            yield from self._write(described, items, missed)
+        else:
+            items = [Converted(document["id"], document) for document in documents]
+            writer = self._verbatim_views(described.verbatim)[1]
+            missed |= (yield partial(writer.upsert, documents, wait=False, on_error="collect")).rejected
         kept = {item.source_id for item in items}
         gone = [targets.get(key, key if self.mapping.ids_kept else None) for key in keys if key not in kept]
         if ids := set(gone) - {None, *(item.target_id for item in items if item.problem is None)}:
             yield partial(self.owned(described).delete, ids, wait=False)
+
+    def _verbatim_views(self, fields: Tree) -> list[Any]:
+        self._views = self._views or [verbatim_view(side, fields) for side in (self.primary, self.secondary)]
+        return self._views
 
     def _write(self, described: Described, items: list[Converted], missed: Outcome) -> Calls:
         conversion = described.conversion

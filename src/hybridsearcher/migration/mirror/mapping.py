@@ -10,12 +10,12 @@ from typing import Any
 from hybridsearcher.documents import value_at
 from hybridsearcher.errors import InvalidInputError
 from hybridsearcher.filters import Filter
-from hybridsearcher.migration.conversion import Conversion, Converted
+from hybridsearcher.migration.conversion import Conversion, Converted, is_open_ended
 from hybridsearcher.migration.ownership import owned_filter, same_index
 from hybridsearcher.migration.queries import query_for_target
 from hybridsearcher.migration.route import Route
 from hybridsearcher.results import Description
-from hybridsearcher.schema import DenseField, Document, Id
+from hybridsearcher.schema import DenseField, Document, Id, Tree
 
 ONE_INDEX = "The primary and the secondary are the same index, where a repeated write could undo a later one."
 _LIFETIME = 2.0  # Seconds for which the two descriptions are trusted: either index may be made again.
@@ -25,9 +25,13 @@ class DocumentMapping:
     """The options of a migration, or none, and the two indexes as last described.
 
     `ids_kept` and `filter_kept` say whether the transform leaves the ids, and the fields of `where`, as they are.
+    With `verbatim`, the fields of a faithful copy's view, documents are passed on as that copy would.
     """
 
-    def __init__(self, route: Route, *, ids_kept: bool = True, filter_kept: bool = True) -> None:
+    def __init__(
+        self, route: Route, *, ids_kept: bool = True, filter_kept: bool = True, verbatim: Tree | None = None
+    ) -> None:
+        self.verbatim = verbatim
         self.route, self.ids_kept, self._filter_kept = route, ids_kept, filter_kept
         self.one_index = False
         self._described: Described | None = None
@@ -83,9 +87,11 @@ class Described:
         ]
         plain = route.source.embedder is None and route.target.embedder is None and not route.renames.moves
         self.conversion = Conversion(
-            route, source.schema, target.schema, given if plain else (), schemaless=source.schemaless
+            route, source.schema, target.schema, given if plain else (), open_ended=is_open_ended(source)
         )
         changes = route.transform or route.renames.moves or route.is_partial or self.conversion.reshapes
+        self.verbatim = None if "verbatim" in {*source.lacks, *target.lacks} else mapping.verbatim
+        changes = changes or self.verbatim is not None
         self.reads_primary = bool(changes or any(field.source for field in dense.values()))
         """Whether a write has to be read back, because the primary may complete it, or the mapping changes it."""
         self.query = partial(query_for_target, renames=route.renames, source=source.schema, conversion=self.conversion)

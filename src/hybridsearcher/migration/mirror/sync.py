@@ -9,7 +9,8 @@ from typing import Any, Self, Unpack
 
 from hybridsearcher.analysis.analyzer import Token
 from hybridsearcher.documents import Fields
-from hybridsearcher.errors import WriteError
+from hybridsearcher.drivers.dsl import DslRequest, GivenRequest
+from hybridsearcher.errors import HybridSearchError, WriteError
 from hybridsearcher.filters import Where, as_filter
 from hybridsearcher.fusion import Ranked
 from hybridsearcher.migration.mirror.queues import ThreadQueue
@@ -84,6 +85,18 @@ class Mirror(MirrorBase[HybridSearcher]):
         """Optimize the primary and then the secondary, while writes go on. See `HybridSearcher.optimize`."""
         self.primary.optimize()
         self.secondary.optimize()
+
+    def change_mark(self) -> Any:
+        """See `HybridSearcher.change_mark`."""
+        return self.primary.change_mark()
+
+    def search_dsl(self, requests: Iterable[GivenRequest]) -> list[Hits | HybridSearchError]:
+        """See `HybridSearcher.search_dsl`."""
+        return self.primary.search_dsl(requests)
+
+    def resolve_dsl(self, requests: Iterable[GivenRequest]) -> list[DslRequest]:
+        """See `HybridSearcher.resolve_dsl`."""
+        return self.primary.resolve_dsl(requests)
 
     def analyze(self, text: str, *, field: str | None = None) -> list[Token]:
         """See `HybridSearcher.analyze`."""
