@@ -232,7 +232,7 @@ def test_requests_that_only_count_are_held_to_their_counts(old, elasticsearch, a
         result = compare(old, side, log)
         assert (result.status, result.overlap, result.counts["facets_changed"]) == ("passed", 1, 0)
     mean = {"size": 0, "aggs": {"mean": {"avg": {"field": "sizes"}}}}
-    assert any("not compared" in note for note in compare(old, new, [mean]).remarks)
+    assert any("not compared" in note for note in compare(old, new, [mean]).run_notes)
     other.delete(where=F("tenant") == "bolt")
     result = compare(old, other, [log[0], {"query": {"term": {"tenant": "acme"}}, "size": 100}])
     assert result.status == "failed" and "went from 24 to 0" in result.to_html()

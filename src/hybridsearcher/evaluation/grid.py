@@ -10,7 +10,7 @@ from itertools import combinations_with_replacement, product
 from typing import NamedTuple
 
 from hybridsearcher.errors import InvalidInputError, shown
-from hybridsearcher.evaluation.metrics import Judge, check_k
+from hybridsearcher.evaluation.metrics import Evaluator, check_k
 from hybridsearcher.fusion import RRF, Condorcet, Fusion, Ranked, ScoreFusion
 from hybridsearcher.fusion.api import check_options
 from hybridsearcher.fusion.fuser import fused_lists
@@ -97,7 +97,7 @@ def _weightings(legs: int) -> list[Sequence[float]]:
 
 
 def score_settings(
-    fetched: Mapping[str, Fetched], settings: Sequence[Setting], judge: Judge, metric: str
+    fetched: Mapping[str, Fetched], settings: Sequence[Setting], evaluator: Evaluator, metric: str
 ) -> Iterator[list[float]]:
     """For each setting, the metric's value for every judged query."""
     unfused = {query: found.only_leg.ids for query, found in fetched.items() if found.only_leg is not None}
@@ -106,8 +106,8 @@ def score_settings(
     for window, fusion, weights in settings:
         if window != depth:
             depth, cut = window, {query: found.at(window) for query, found in fetched.items() if query not in unfused}
-        rankings = {query: fused_lists(found, fusion, weights, judge.k)[0] for query, found in cut.items()}
-        (values,) = judge.measure(unfused | rankings, [metric]).values()
+        rankings = {query: fused_lists(found, fusion, weights, evaluator.k)[0] for query, found in cut.items()}
+        (values,) = evaluator.measure(unfused | rankings, [metric]).values()
         yield list(values.values())
 
 

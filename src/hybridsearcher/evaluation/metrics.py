@@ -25,7 +25,7 @@ def measure(rankings: Mapping[str, Iterable[str | int]], qrels: QrelsInput, k: i
         qrels: A file of judgements, or each document's grade by query, as in `{"q1": {"doc": 1}}`.
         k: How many hits of each query are judged.
     """
-    return Judge(as_qrels(qrels), k).measure({str(query): ids for query, ids in rankings.items()})
+    return Evaluator(as_qrels(qrels), k).measure({str(query): ids for query, ids in rankings.items()})
 
 
 def check_k(k: object) -> None:
@@ -33,7 +33,7 @@ def check_k(k: object) -> None:
         raise InvalidInputError(f"k must be a whole number from 1 to {MAX_WINDOW:,}, not {shown(k)}.")
 
 
-class Judge:
+class Evaluator:
     """Judgements in the form that trec_eval takes, for scoring many runs.
 
     It sees documents and queries by number only, since its C strings would cut an id short at a NUL.

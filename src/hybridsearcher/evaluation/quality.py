@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from hybridsearcher.batching import Progress
 from hybridsearcher.errors import InvalidInputError
 from hybridsearcher.evaluation.judged import NOTHING_RELEVANT, judged_queries
-from hybridsearcher.evaluation.metrics import Judge
+from hybridsearcher.evaluation.metrics import Evaluator
 from hybridsearcher.evaluation.qrels import QrelsInput
 from hybridsearcher.evaluation.queries import QueriesInput
 from hybridsearcher.evaluation.sending import batches, first_page, naming_query, send_batch
@@ -59,7 +59,7 @@ def evaluate(
         progress: Called as `progress(done, total)`.
     """
     judged = judged_queries(queries, qrels)
-    judge = Judge(judged.qrels, k)
+    evaluator = Evaluator(judged.qrels, k)
     rankings: defaultdict[str, dict[str, Sequence[str | int]]] = defaultdict(dict)
     fused: dict[str, Sequence[str | int]] = {}
     for batch in batches(judged.queries):
@@ -80,6 +80,6 @@ def evaluate(
         if progress:
             progress(len(fused), len(judged.queries))
 
-    per_query = {leg: judge.measure(by_query) for leg, by_query in {**rankings, FUSED: fused}.items()}
+    per_query = {leg: evaluator.measure(by_query) for leg, by_query in {**rankings, FUSED: fused}.items()}
     ok = any(any(metrics[f"recall@{k}"].values()) for metrics in per_query.values())
     return Evaluation(per_query, len(fused), ok, judged.notes if ok else [*judged.notes, NOTHING_RELEVANT])

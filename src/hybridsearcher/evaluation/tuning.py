@@ -12,7 +12,7 @@ from hybridsearcher.errors import InvalidInputError, shown
 from hybridsearcher.evaluation.code import search_code
 from hybridsearcher.evaluation.grid import Fetched, Grid, held_out_scores, score_settings
 from hybridsearcher.evaluation.judged import NOTHING_RELEVANT, judged_queries
-from hybridsearcher.evaluation.metrics import METRICS, Judge
+from hybridsearcher.evaluation.metrics import METRICS, Evaluator
 from hybridsearcher.evaluation.qrels import Qrels, QrelsInput, as_qrels
 from hybridsearcher.evaluation.queries import QueriesInput
 from hybridsearcher.evaluation.runs import NOTHING, check_runs, legs_of
@@ -131,7 +131,7 @@ def _try_grid(
     scored = all(leg.scores or not leg.ids for found in fetched.values() for leg in found.legs)
     settings = grid.settings(len(names), scored=scored)
     scores = []
-    for row in score_settings(fetched, settings, Judge(grades, grid.k), metric):
+    for row in score_settings(fetched, settings, Evaluator(grades, grid.k), metric):
         scores.append(row)
         if progress:
             progress(len(scores), len(settings))

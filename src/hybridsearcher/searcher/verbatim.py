@@ -12,7 +12,7 @@ from hybridsearcher.searcher.sync import HybridSearcher
 
 
 def verbatim_obstacle(source: HybridSearcher, target: HybridSearcher) -> str | None:
-    """Why the two have no such views. Neither index is read unless both drivers have them."""
+    """Why a faithful copy between the two is impossible, or None. Neither is read unless both drivers support it."""
     for searcher in (source, target):
         if not isinstance(searcher, HybridSearcher):
             return f"A {type(searcher).__name__} has no single index."

@@ -30,8 +30,8 @@ from hybridsearcher.drivers.lucene.failures import RefusedError
 from hybridsearcher.drivers.lucene.hosts import DEFAULT_PORT
 from hybridsearcher.drivers.lucene.http import Http, Json, encode, index_path
 from hybridsearcher.drivers.lucene.index import KEY, META, Cluster, Column, LuceneIndex
+from hybridsearcher.drivers.lucene.index_notes import lacks_of, losses_of, notes_on
 from hybridsearcher.drivers.lucene.mappings import write_alias_prefix
-from hybridsearcher.drivers.lucene.remarks import lacks_of, losses_of, notes_on
 from hybridsearcher.drivers.steps import Steps
 from hybridsearcher.errors import IndexNotFoundError, InvalidInputError, shown
 from hybridsearcher.limits import MAX_WINDOW, Limits

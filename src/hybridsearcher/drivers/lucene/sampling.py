@@ -11,7 +11,7 @@ from hybridsearcher.drivers.contract import IndexChangedError
 from hybridsearcher.drivers.lucene.filters import matching
 from hybridsearcher.drivers.lucene.http import Json
 from hybridsearcher.drivers.lucene.index import LuceneIndex
-from hybridsearcher.drivers.lucene.remarks import ROUTING
+from hybridsearcher.drivers.lucene.index_notes import ROUTING
 from hybridsearcher.drivers.lucene.searching import search_all
 from hybridsearcher.drivers.steps import Steps
 from hybridsearcher.errors import AuthError, UnsupportedError

@@ -142,14 +142,14 @@ class MilvusDriver(Driver[Collection]):
         return writing.write(self._attached, index, documents)
 
     def write_within(self, index: Collection, documents: Sequence[Document], where: Filter) -> Steps[WriteReply]:
-        return self._alone(
+        return self._exclusively(
             index, partial(writing.write_within, self._attached, index, documents, where), len(documents)
         )
 
     def update(self, index: Collection, changes: Sequence[Change], where: Filter | None) -> Steps[WriteReply]:
-        return self._alone(index, partial(writing.update, self._attached, index, changes, where), len(changes))
+        return self._exclusively(index, partial(writing.update, self._attached, index, changes, where), len(changes))
 
-    def _alone(self, index: Collection, steps: Callable[[], Steps[WriteReply]], count: int) -> Steps[WriteReply]:
+    def _exclusively(self, index: Collection, steps: Callable[[], Steps[WriteReply]], count: int) -> Steps[WriteReply]:
         self._unflushed += count
         reply: WriteReply = yield Exclusive(index.name, steps)
         return reply

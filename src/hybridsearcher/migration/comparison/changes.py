@@ -8,7 +8,8 @@ from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
 from hybridsearcher.evaluation import Qrels
-from hybridsearcher.evaluation.metrics import Judge
+from hybridsearcher.evaluation.metrics import Evaluator
+from hybridsearcher.migration.comparison.alignment import at_common_depth
 from hybridsearcher.migration.comparison.counts import CountChange, count_changes, count_overlap
 from hybridsearcher.migration.comparison.experiments import (
     EXTRA,
@@ -22,7 +23,6 @@ from hybridsearcher.migration.comparison.experiments import (
     described,
     leg_cause,
 )
-from hybridsearcher.migration.comparison.levelling import at_common_depth
 from hybridsearcher.migration.comparison.sides import Answer, IndexSide, Side
 from hybridsearcher.migration.comparison.similarity import overlap, rank_biased_overlap
 from hybridsearcher.query.arguments import Query
@@ -215,8 +215,8 @@ def _weigh(changes: Sequence[QueryChange], steps: Sequence[Sequence[Step]], qrel
                 numbers.setdefault((change.id, tuple(ids)), str(len(numbers)))
     ndcg: dict[tuple[str, tuple[Id, ...]], float] = {}
     if numbers:
-        judge = Judge({number: qrels[name] for (name, _), number in numbers.items()}, k)
-        [values] = judge.measure({number: ids for (_, ids), number in numbers.items()}, ["ndcg"]).values()
+        evaluator = Evaluator({number: qrels[name] for (name, _), number in numbers.items()}, k)
+        [values] = evaluator.measure({number: ids for (_, ids), number in numbers.items()}, ["ndcg"]).values()
         ndcg = {ranking: values[number] for ranking, number in numbers.items()}
 
     for change, taken in zip(changes, steps, strict=True):

@@ -23,7 +23,7 @@ from hybridsearcher.migration.comparison.figures import SideSummary, Thresholds,
 from hybridsearcher.migration.comparison.pairing import under_old_names
 from hybridsearcher.migration.comparison.replay import NativeSide, native_if_able, read_log, replayable
 from hybridsearcher.migration.comparison.report import Comparison
-from hybridsearcher.migration.comparison.setups import SetUps
+from hybridsearcher.migration.comparison.setups import Configurations
 from hybridsearcher.migration.comparison.sides import IndexSide, RunSide, Side, SideInput, as_side
 from hybridsearcher.query.arguments import Query, QueryOptions
 from hybridsearcher.values import wrong_type
@@ -103,7 +103,7 @@ def compare(
 
     _time_in_turns([(old_side, asked), (new_side, asked_anew)])
     changes: list[QueryChange] = []
-    setups = SetUps(old_side, new_side)
+    setups = Configurations(old_side, new_side)
     for batch in batches(asked):
         answers = old_side.answers(batch), new_side.answers({name: asked_anew[name] for name in batch})
         pairs = [(before, under_old_names(before, after)) for before, after in zip(*answers, strict=True)]
@@ -133,7 +133,7 @@ def compare(
         qrels=grades,
         differences=setups.differences,
         unsearched=setups.unsearched,
-        remarks=notes,
+        run_notes=notes,
         excerpts=texts,
     )
 

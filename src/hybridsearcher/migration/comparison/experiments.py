@@ -14,7 +14,13 @@ from typing import NamedTuple, TypeAlias
 
 from hybridsearcher.fusion import Ranked
 from hybridsearcher.fusion.fuser import fused_lists
-from hybridsearcher.migration.comparison.levelling import at_common_depth, common_depths, followers, levelled, without
+from hybridsearcher.migration.comparison.alignment import (
+    aligned,
+    at_common_depth,
+    common_depths,
+    shared_only_found,
+    without,
+)
 from hybridsearcher.migration.comparison.sides import Answer, as_integer
 from hybridsearcher.migration.comparison.ties import only_ties_differ, with_ties_as_in
 from hybridsearcher.query.arguments import Query
@@ -105,12 +111,12 @@ class Experiment:
         depths = common_depths(self.old, self.new)
         names = list(depths)
         # A ranking of only what the others found is the same list on both sides, and is narrowed at each fusing.
-        following = followers(self.old, self.new)
+        following = shared_only_found(self.old, self.new)
         for name, whole in following.items():
             old_legs[name], new_legs[name] = without(whole, self.extra), without(whole, self.missing)
         kept, known = {}, {}
         for name in names:
-            kept[name], known[name] = levelled(old_legs[name], new_legs[name], self.missing, self.extra, depths[name])
+            kept[name], known[name] = aligned(old_legs[name], new_legs[name], self.missing, self.extra, depths[name])
         windows, positions = list(depths.values()), list(map(names.index, following))
 
         def narrowed(legs: Legs) -> Legs:

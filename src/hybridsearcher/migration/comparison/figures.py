@@ -12,7 +12,7 @@ from statistics import fmean, median
 
 from hybridsearcher.errors import InvalidInputError, shown
 from hybridsearcher.evaluation import Difference, Qrels, paired_difference
-from hybridsearcher.evaluation.metrics import Judge
+from hybridsearcher.evaluation.metrics import Evaluator
 from hybridsearcher.migration.comparison.changes import Effect, QueryChange
 from hybridsearcher.migration.comparison.excerpts import Excerpts
 from hybridsearcher.migration.comparison.sides import RunSide, Side
@@ -106,7 +106,7 @@ class Figures:
         is_replay: Whether the queries were a log of requests.
         queries: Every query with both its rankings, the worst first.
         qrels: The judgements.
-        remarks: Notes made while the queries ran.
+        run_notes: Notes made while the queries ran.
         excerpts: The start of each hit's text.
     """
 
@@ -126,7 +126,7 @@ class Figures:
     is_replay: bool
     queries: Sequence[QueryChange] = field(repr=False)
     qrels: Qrels = field(repr=False)
-    remarks: Sequence[str] = field(repr=False)
+    run_notes: Sequence[str] = field(repr=False)
     excerpts: Excerpts = field(repr=False)
 
     @property
@@ -164,9 +164,9 @@ class Figures:
         """nDCG, recall and MRR over the judged queries; empty without judgements."""
         if not self.qrels:
             return {}
-        judge, names = Judge(self.qrels, self.k), ("ndcg", "recall", "mrr")
-        old = judge.measure({query.id: query.old for query in self.queries}, names)
-        new = judge.measure({query.id: query.new for query in self.queries}, names)
+        evaluator, names = Evaluator(self.qrels, self.k), ("ndcg", "recall", "mrr")
+        old = evaluator.measure({query.id: query.old for query in self.queries}, names)
+        new = evaluator.measure({query.id: query.new for query in self.queries}, names)
         columns = {name: (list(old[name].values()), list(new[name].values())) for name in old}
         return {
             name: MetricChange(fmean(before), fmean(after), paired_difference(before, after))

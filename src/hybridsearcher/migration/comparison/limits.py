@@ -39,7 +39,10 @@ def checks(figures: Figures) -> Iterator[Check]:
 
 
 def held_to_overlap(figures: Figures) -> Sequence[QueryChange]:
-    """Judged results may move if quality holds. If too few of them show whether it does, that is no failure either."""
+    """The queries that must meet the minimum overlap.
+
+    Judged queries are exempt if quality holds, or if too few of them show whether it does.
+    """
     if quality_holds(figures) or lacks_evidence(figures):
         return [query for query in figures.queries if query.id not in figures.qrels]
     return figures.queries

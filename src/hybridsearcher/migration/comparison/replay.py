@@ -125,7 +125,7 @@ class NativeSide(IndexSide):
     def answers(self, queries: Mapping[str, Query]) -> list[Answer]:
         return [self._answer(name, self.answered.pop(name)) for name in queries]
 
-    def cut_anywhere(self) -> set[str]:
+    def truncated_unordered(self) -> set[str]:
         """The requests in no order that have more matches than their page holds. Any of those could be on it."""
         answered = self.answered.items()
         return {name for name, hits in answered if is_unordered(self.requests[name].body) and hits.total != len(hits)}
@@ -165,7 +165,7 @@ def _aggregations(holder: Mapping[str, Any]) -> Iterator[tuple[str, bool]]:
 
 
 def _only_counts(body: dict[str, Any]) -> bool:
-    """The application never sees such a request's hits, whose order is often the engine's own."""
+    """Whether the request asks for no hits. The order of those is often the engine's own, and nobody sees it."""
     return body.get("size") == 0
 
 
@@ -194,7 +194,9 @@ def replayable(
             obstacles[name] = list(dict.fromkeys([*obstacles.get(name, ()), *constructs]))
         asked.append(queries)
     counts_only = {name for name, request in requests.items() if _only_counts(request.body)}
-    counts_only = counts_only.union(*(side.cut_anywhere() for side in (old, new) if isinstance(side, NativeSide)))
+    counts_only = counts_only.union(
+        *(side.truncated_unordered() for side in (old, new) if isinstance(side, NativeSide))
+    )
     for side in (old, new):
         if isinstance(side, IndexSide):
             side.counts_only = counts_only

@@ -30,7 +30,7 @@ _SETTINGS = (
 _SEARCHABLE_TYPES = ("nested", "geo", "completion", "search_as", "semantic", "rank_", "knn_", "dense_", "sparse_")
 
 
-class SetUps:
+class Configurations:
     """Gathered from one pair of answers after another. These are leads to follow; blame does not rest on them."""
 
     def __init__(self, old: Side, new: Side) -> None:

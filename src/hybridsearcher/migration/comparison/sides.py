@@ -66,7 +66,7 @@ class Answer:
 
 
 def answer_from(hits: Hits, *, sorted_: bool, id_field: str | None = None) -> Answer:
-    """The scores of a sorted list say nothing of its order, and must not pass for ties."""
+    """Hits as an answer. A sorted list loses its scores, which say nothing of its order and must not pass for ties."""
     ids = [str(hit.id if id_field is None else value_at(hit.fields, id_field)) for hit in hits]
     return Answer(Ranked(ids, None if sorted_ else [hit.score for hit in hits]), total=hits.total, facets=hits.facets)
 

@@ -15,11 +15,11 @@ from hybridsearcher.migration.comparison.figures import Figures
 from hybridsearcher.migration.comparison.limits import checks, lacks_evidence, quality_holds
 from hybridsearcher.migration.comparison.tables import counted
 from hybridsearcher.migration.comparison.wording import (
-    told_failure,
-    told_min_overlap,
-    told_overlap,
-    told_quality,
-    told_went_empty,
+    describe_empty_leg,
+    describe_failure,
+    describe_min_overlap,
+    describe_overlap,
+    describe_quality,
 )
 
 Status: TypeAlias = Literal["passed", "failed", "inconclusive"]
@@ -36,7 +36,7 @@ class Verdict(NamedTuple):
 
 def decide(figures: Figures) -> Verdict:
     status, headline, reasons, blame = _outcome(figures)
-    if figures.ndcg and (quality := told_quality(figures, figures.ndcg)) not in reasons:
+    if figures.ndcg and (quality := describe_quality(figures, figures.ndcg)) not in reasons:
         reasons.append(quality)
     mover = next(iter(figures.causes), None)
     if blame is not None and blame != mover:
@@ -69,7 +69,7 @@ def decide(figures: Figures) -> Verdict:
 def notes(figures: Figures) -> Iterator[str]:
     """What a reader should know whichever way the verdict went."""
     total = len(figures.queries)
-    yield from figures.remarks
+    yield from figures.run_notes
     was, now = figures.old.documents, figures.new.documents
     if was is not None and now is not None and was != now:
         yield f"The indexes hold different numbers of documents: {was:,} in the old and {now:,} in the new."
@@ -83,7 +83,7 @@ def notes(figures: Figures) -> Iterator[str]:
         yield f"{unseen:,} of {total:,} queries changed but have no relevant hit on either side, which nDCG misses."
     for check in checks(figures):
         if check.rule == "leg" and not check.broken and figures.legs[check.leg].went_empty:
-            yield told_went_empty(figures, check.leg)
+            yield describe_empty_leg(figures, check.leg)
     for side, count in Counter(side for query in figures.queries for side in query.misfused).items():
         yield f"For {count:,} of {total:,} queries, the {side} side's list is not the requested fusion of its own legs."
     for cause, count in Counter(query.unsteady for query in figures.queries if query.unsteady).items():
@@ -99,18 +99,21 @@ def notes(figures: Figures) -> Iterator[str]:
 
 def _outcome(figures: Figures) -> Verdict:
     if broken := [check for check in checks(figures) if check.broken]:
-        told = [told_failure(figures, check) for check in broken]
+        told = [describe_failure(figures, check) for check in broken]
         return Verdict("failed", told[0][0], [reason for _, reason in told], broken[0].blame)
     blame = next(iter(figures.causes), None)
     if doubt := _doubt(figures):
         return Verdict("inconclusive", "Nothing is shown either way", [doubt], blame)
-    overlap = told_overlap(figures, figures.queries)
+    overlap = describe_overlap(figures, figures.queries)
     if (ndcg := figures.ndcg) is None:
         moved = figures.causes or figures.overlap != 1
         headline = "The results are similar" if moved else "The results are the same"
-        reasons = [f"{overlap}; {told_min_overlap(figures)}.", "Without judgements, this says nothing about quality."]
+        reasons = [
+            f"{overlap}; {describe_min_overlap(figures)}.",
+            "Without judgements, this says nothing about quality.",
+        ]
         return Verdict("passed", headline, reasons, blame)
-    reasons = [told_quality(figures, ndcg), f"{overlap}."]
+    reasons = [describe_quality(figures, ndcg), f"{overlap}."]
     if figures.causes and (ndcg.change.low is None or not quality_holds(figures)):
         reasons.append("The mean is within the allowed drop, but these queries cannot rule out a larger one.")
         return Verdict("passed", "Quality is within the limit on average", reasons, blame)
@@ -128,7 +131,7 @@ def _main_cause(figures: Figures, mover: str) -> str:
 
 
 def _doubt(figures: Figures) -> str | None:
-    """Why keeping the rules shows nothing."""
+    """Why a comparison that breaks no rule is still inconclusive, or None."""
     total = len(figures.queries)
     if 2 * (blank := _blank(figures)) > total:
         return f"Neither side found anything for {blank:,} of {total:,} queries. Are the indexes loaded?"
@@ -144,7 +147,7 @@ def _doubt(figures: Figures) -> str | None:
     if lacks_evidence(figures):
         seen, unseen = figures.changes_judged
         return (
-            f"{told_overlap(figures, figures.queries)}. Of the {counted(seen + unseen, 'judged ')} that changed, "
+            f"{describe_overlap(figures, figures.queries)}. Of the {counted(seen + unseen, 'judged ')} that changed, "
             f"{unseen:,} had no relevant hit on either side, which leaves too few to show that quality held."
         )
     return None

@@ -27,19 +27,19 @@ def requirements(figures: Figures) -> list[str]:
     return list(dict.fromkeys(phrases[check.rule] for check in checks(figures)))
 
 
-def told_failure(figures: Figures, check: Check) -> tuple[str, str]:
+def describe_failure(figures: Figures, check: Check) -> tuple[str, str]:
     """A headline and a reason."""
     ndcg, max_drop = figures.ndcg, figures.thresholds.max_drop
     match check.rule:
         case "quality":
             assert ndcg is not None
             noise = "Quality fell past the limit, though it may be noise"
-            return noise if ndcg.change.is_noise else "Search got worse", told_quality(figures, ndcg)
+            return noise if ndcg.change.is_noise else "Search got worse", describe_quality(figures, ndcg)
         case "overlap":
             held = held_to_overlap(figures)
             unjudged_only = len(held) < len(figures.queries)
-            overlap = told_overlap(figures, held, " without judgements" if unjudged_only else "")
-            reason = f"{overlap}; {told_min_overlap(figures)}."
+            overlap = describe_overlap(figures, held, " without judgements" if unjudged_only else "")
+            reason = f"{overlap}; {describe_min_overlap(figures)}."
             if ndcg and not unjudged_only and ndcg.change.mean >= -max_drop:
                 reason += f" The judgements do not rule out a drop in nDCG of more than {max_drop:g}."
             return "The results differ", reason
@@ -49,10 +49,10 @@ def told_failure(figures: Figures, check: Check) -> tuple[str, str]:
             lacking = f"{len(missing):,} of the {figures.old_hits:,} documents in the old hits"
             return "Documents are missing", f"The new index lacks {lacking}: {examples}."
         case "leg":
-            return f"The {check.leg} leg went empty", told_went_empty(figures, check.leg)
+            return f"The {check.leg} leg went empty", describe_empty_leg(figures, check.leg)
 
 
-def told_went_empty(figures: Figures, name: str) -> str:
+def describe_empty_leg(figures: Figures, name: str) -> str:
     leg = figures.legs[name]
     example = next(query.id for query in figures.queries if name in query.empty_legs)
     return (
@@ -60,17 +60,17 @@ def told_went_empty(figures: Figures, name: str) -> str:
     )
 
 
-def told_quality(figures: Figures, ndcg: MetricChange) -> str:
+def describe_quality(figures: Figures, ndcg: MetricChange) -> str:
     return (
         f"Over {counted(len(figures.qrels), 'judged ')}, nDCG@{figures.k} went from {ndcg.old:.4f} to {ndcg.new:.4f} "
         f"({ndcg.change.mean:+.4f}, 95% interval {ndcg.interval}); the allowed drop is {figures.thresholds.max_drop:g}."
     )
 
 
-def told_overlap(figures: Figures, queries: Sequence[QueryChange], which: str = "") -> str:
+def describe_overlap(figures: Figures, queries: Sequence[QueryChange], which: str = "") -> str:
     overlaps = [query.overlap for query in queries if query.overlap is not None]
     return f"Over {counted(len(overlaps))}{which}, the top {figures.k} overlap by {fmean(overlaps):.1%} on average"
 
 
-def told_min_overlap(figures: Figures) -> str:
+def describe_min_overlap(figures: Figures) -> str:
     return f"at least {figures.thresholds.min_overlap:.1%} is required"

@@ -20,13 +20,13 @@ def common_depths(old: Answer, new: Answer) -> dict[str, int]:
 
 
 def at_common_depth(old: Answer, new: Answer) -> tuple[dict[str, Ranked], dict[str, Ranked]]:
-    """Windows are settings of the fusion: no leg is blamed for having been asked to go deeper."""
+    """Both sides' legs cut to the shallower window, so that no leg is blamed for having been asked to go deeper."""
     depths = common_depths(old, new).items()
     was, now = ({name: side.legs.get(name, NOTHING).head(depth) for name, depth in depths} for side in (old, new))
     return was, now
 
 
-def followers(old: Answer, new: Answer) -> dict[str, Ranked]:
+def shared_only_found(old: Answer, new: Answer) -> dict[str, Ranked]:
     """Each `only_found` ranking that both sides were given alike: those of its ids that either side kept."""
     alike = {}
     for name, leg in old.asked.items():
@@ -38,7 +38,7 @@ def followers(old: Answer, new: Answer) -> dict[str, Ranked]:
     return alike
 
 
-def levelled(
+def aligned(
     old: Ranked, new: Ranked, missing: Collection[Id], extra: Collection[Id], depth: int
 ) -> tuple[Ranked, Ranked]:
     """Both sides' versions of a leg, as they would be if each index held only the documents that both do."""
