@@ -172,7 +172,8 @@ class Scan:
             bound, unit = bound + 1e-10 * (largest_norm + query_norm) ** 2, 1.0
 
         def lowest_estimate(score: float) -> float:
-            return (((query_norm**2 - score**2) / 2 if metric == "l2" else score) - bound) / unit
+            lowest: float = (((query_norm**2 - score**2) / 2 if metric == "l2" else score) - bound) / unit
+            return lowest
 
         cut = cutoff(estimates, window, self._allowed)
         found = reaching(estimates, max(cut - 2 * bound / unit, lowest_estimate(floor)), self._allowed)
