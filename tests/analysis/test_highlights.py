@@ -15,8 +15,14 @@ def snippets(value, leg, field=FIELD, *, ours=True):
     schema = Schema({"body": field, "title": TextField()})
     index = IndexInfo(engine="any", version="1", schema=schema, term_analyzers=analyzers_for(schema) if ours else {})
     bound = TextLeg(
-        **{"name": "text", "weight": 1, "window": 10, "where": None, "options": {}},
-        **{"match": leg.match, "prefix": leg.prefix, "typos": leg.typos},
+        name="text",
+        weight=1,
+        window=10,
+        where=None,
+        options={},
+        match=leg.match,
+        prefix=leg.prefix,
+        typos=leg.typos,
         text=leg.query,
         parsed=parse_operators(leg.query) if leg.operators else ParsedText(leg.query),
         boosts=dict.fromkeys(leg.fields or ["body"], 1),

@@ -161,10 +161,13 @@ def indexes(table: Table) -> Iterator[tuple[str, str, str]]:
         index = f"idx_{xxhash.xxh32_hexdigest(column.name.encode())}"
         if column.name in table.ann_indexes:
             yield index, column.name, f"ANN{_properties(table.ann_indexes[column.name])}"
-        elif column.family in _FILTER_INDEXED and column.name not in ("id", REST):
+        elif (
+            column.family in _FILTER_INDEXED
+            and column.name not in ("id", REST)
+            and not column.name.startswith(list_column(""))
+        ):
             # Without an index on a filter's column, an ANN search reads every vector.
-            if not column.name.startswith(list_column("")):
-                yield index, column.name, f"INVERTED{_properties(table.text_indexes.get(column.name, {}))}"
+            yield index, column.name, f"INVERTED{_properties(table.text_indexes.get(column.name, {}))}"
 
 
 def _check_options(options: Mapping[str, Any]) -> None:
