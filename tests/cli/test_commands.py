@@ -177,6 +177,7 @@ def test_each_demo_query_shows_what_it_claims(cli):
     assert not list(Path().iterdir())
 
 
+@pytest.mark.model
 def test_the_demo_never_changes_a_users_index(cli, docs, monkeypatch):
     assert "already exists" in cli("demo", docs).error
     monkeypatch.setenv("HYBRIDSEARCHER_URL", docs)
@@ -187,6 +188,7 @@ def test_the_demo_never_changes_a_users_index(cli, docs, monkeypatch):
     assert ids(cli("search", "./sample", "leaky faucet", "--limit", 1, "--json")) == ["a11"]
 
 
+@pytest.mark.model
 def test_the_demos_vectors_are_the_models():
     articles, queries = sample.with_vectors()
     texts = [*map(sample.embedded_text, articles), *(query["text"] for query in queries)]
