@@ -20,7 +20,7 @@ from pathlib import Path
 
 from benchmarks._server_data import Index, filled_index, usual
 from benchmarks.harness import Contender, Result, at_most, in_rotation, race
-from benchmarks.servers import SERVERS, _started
+from benchmarks.servers import SERVERS, started
 from hybridsearcher import HybridSearcher
 
 _SEARCHER = """
@@ -41,7 +41,7 @@ def run(quick: bool) -> Iterator[Result]:
     chosen = os.environ.get("HYBRIDSEARCHER_BENCH_SERVERS", "").replace(",", " ").split()
     for name in chosen or ["opensearch2", "elasticsearch"]:
         with ExitStack() as stack:
-            index = stack.enter_context(filled_index(_started(stack, name), usual(2_000 if quick else 11_429)))
+            index = stack.enter_context(filled_index(started(stack, name), usual(2_000 if quick else 11_429)))
             yield _through_a_client(SERVERS[name], index, 3 if quick else 8)
             if baseline := os.environ.get("HYBRIDSEARCHER_BENCH_BASELINE"):
                 yield _against_a_release(SERVERS[name], index, baseline, 3 if quick else 8)

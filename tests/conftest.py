@@ -11,6 +11,7 @@ import pytest
 from hybridsearcher.drivers.milvus import MilvusLiteDriver
 from tests.servers import catalog
 from tests.servers.server import ServerUnavailable
+from tests.standins.doris import DorisStandIn
 
 CHECKOUT = Path(__file__).parents[1]
 CHROMIUM = "HYBRIDSEARCHER_TEST_CHROMIUM"
@@ -33,11 +34,12 @@ def _not_if_quick(config, need):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _milvus_lite_counts_as_a_server(pytestconfig):
-    """It starts one inside the process, for any test that names its URL."""
+def _servers_inside_the_process(pytestconfig):
+    """Milvus Lite and the stand-in for Doris are servers too, which tests start without a fixture."""
     with pytest.MonkeyPatch.context() as patch:
         if pytestconfig.getoption("quick"):
             patch.setattr(MilvusLiteDriver, "__init__", lambda *_: _not_if_quick(pytestconfig, "Milvus Lite"))
+            patch.setattr(DorisStandIn, "__init__", lambda *_, **__: _not_if_quick(pytestconfig, "a server"))
         yield
 
 

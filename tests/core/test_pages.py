@@ -70,7 +70,6 @@ def summarizing(monkeypatch):
         ({"per_group": 2}, "needs group_by"),
         ({"diversity": 1.5}, "from 0 to 1"),
         ({"min_similarity": 0.5}, "this search has none"),
-        ({"legs": [Order("n")], "sort": ["n"]}, "cannot go with sort"),
         ({"legs": [Order("body")]}, "order by the text field 'body'"),
     ],
 )

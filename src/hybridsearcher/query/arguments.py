@@ -171,8 +171,6 @@ class Query:
                 f"{'diversity' if self.diversity else 'rerank'} reorders hits by relevance, "
                 f"so it {'cannot go with sort' if self.sort else 'needs text, a vector or legs'}."
             )
-        if self.sort and any(isinstance(leg, Order) for leg in self.legs or ()):
-            raise InvalidInputError("An Order leg changes relevance, so it cannot go with sort.")
         if self.is_sorted or self.group_by is not None:
             check_count("The offset", self.offset, least=0, most=MAX_OFFSET)
 
