@@ -47,10 +47,11 @@ def run(quick: bool) -> Iterator[Result]:
                 agree=agree,
                 rounds=1,
             )
+            # All in one turn, since fastembed's threads go on spinning after a call, and would slow down the next.
             yield race(
-                f"{precision}: embed one query",
-                Contender("hybridsearcher", in_rotation(ours.embed_query, queries)),
-                [Contender("fastembed", in_rotation(lambda text: next(iter(peer.query_embed(text))), queries))],
+                f"{precision}: embed {len(queries)} queries, one at a time",
+                _untraced("hybridsearcher", lambda ours=ours: list(map(ours.embed_query, queries))),
+                [_untraced("fastembed", lambda: [next(iter(peer.query_embed(text))) for text in queries])],
                 goal=1.5,
                 agree=agree,
                 seconds=3,
