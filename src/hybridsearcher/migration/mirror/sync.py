@@ -9,7 +9,6 @@ from typing import Any, Self, Unpack
 
 from hybridsearcher.analysis.analyzer import Token
 from hybridsearcher.documents import Fields
-from hybridsearcher.drivers.dsl import DslRequest, GivenRequest
 from hybridsearcher.errors import HybridSearchError, WriteError
 from hybridsearcher.filters import Where, as_filter
 from hybridsearcher.fusion import Ranked
@@ -31,7 +30,7 @@ from hybridsearcher.results import (
     WriteResult,
 )
 from hybridsearcher.schema import Document, EngineOptions, Id, Schema
-from hybridsearcher.searcher import HybridSearcher, Scan
+from hybridsearcher.searcher import DslRequest, GivenRequest, HybridSearcher, Scan
 from hybridsearcher.values import as_id_list
 
 
