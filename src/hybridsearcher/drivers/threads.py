@@ -63,6 +63,12 @@ class Workers:
         _run(work, function, arguments, lambda: None)
         return work
 
+    @property
+    def idle(self) -> bool:
+        """Whether no job is running or queued, so that closing with `wait` returns at once."""
+        with self._lock:
+            return self._spare == len(self._threads)
+
     def close(self, *, wait: bool = False) -> None:
         """Take no more jobs. Each thread ends once the jobs submitted so far are done.
 

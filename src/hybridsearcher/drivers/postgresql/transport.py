@@ -107,7 +107,7 @@ class PostgresTransport:
     def close(self) -> None:
         """Close the idle connections now, and each busy one when its request ends."""
         self._closed = True
-        self._workers.close()
+        self._workers.close(wait=self._workers.idle)
         while (connection := self._take()) is not None:
             connection.close()
 
