@@ -96,12 +96,12 @@ def embedded_figures(request, datasets, embed_each_text_once):
         return ndcg(url, datasets / "cranfield")
 
 
-def test_fusion_beats_both_legs_on_cranfield(cranfield, datasets, embedded_figures):
+def test_fusion_beats_both_legs_on_cranfield(engine, cranfield, datasets, embedded_figures):
     figures = ndcg(cranfield, datasets / "cranfield")
     assert figures["fused"] >= 0.39
     assert figures["fused"] > max(figures["text"], figures["dense"])
     assert figures["dense"] == pytest.approx(0.377, abs=0.01)
-    assert figures["fused"] == pytest.approx(embedded_figures["fused"], abs=0.015)
+    assert figures["fused"] == pytest.approx(embedded_figures["fused"], abs=0.005 if engine == "postgresql" else 0.015)
 
 
 def test_native_fusion_equals_local_fusion_on_cranfield(request, engine, cranfield, datasets):
