@@ -43,9 +43,10 @@ class Bm25:
         """Of every match, or of at least the best `depth` and those that tie with them."""
         parts = [f"q AS MATERIALIZED ({self._weights(depth or 0)})"]
         parts += [f"near AS MATERIALIZED ({self._near()})"] if self._fuzzy else []
-        allowed = _allowed(self._index, self._constraints())
-        if allowed and (self._terms.required or self._terms.bonuses):  # These tests are costly, so they run once.
-            parts.append(f"allowed AS MATERIALIZED {allowed[0].removeprefix('doc IN ')}")
+        tests = self._constraints()
+        allowed = _allowed(self._index, tests)
+        if tests and (self._terms.required or self._terms.bonuses):  # These tests are costly, so they run once.
+            parts.append(f"allowed AS MATERIALIZED ({_passing(self._index, tests)})")
             allowed = ["doc IN (TABLE allowed)"]
         each = f"SELECT doc, q.field, {_SCORE} AS s FROM q, {_postings(self._index, 'q.field')}"
         if depth and self._leg.combine == "sum" and not self._terms.bonuses:
@@ -128,7 +129,7 @@ WHERE found > 0) terms"""
             f"SELECT doc FROM {self._index.companions.postings} "
             f"WHERE term = {self._bind(clause.terms[0], 'text')} AND field = {self._index.numbers[clause.path]}"
         )
-        return first if len(clause.terms) == 1 else f"{first} AND {_allowed(self._index, [self._has(clause)])[0]}"
+        return first if len(clause.terms) == 1 else f"{first} AND doc IN ({_passing(self._index, [self._has(clause)])})"
 
     def _constraints(self) -> list[str]:
         terms = self._terms
@@ -162,7 +163,11 @@ WHERE entry = (SELECT entry FROM rarest GROUP BY entry ORDER BY sum(found) LIMIT
 
 
 def _allowed(index: PostgresIndex, tests: list[str]) -> list[str]:
-    return [f"doc IN (SELECT t.{NUMBER} FROM {index.source}{sql.where_clause(tests)})"] if tests else []
+    return [f"doc IN ({_passing(index, tests)})"] if tests else []
+
+
+def _passing(index: PostgresIndex, tests: list[str]) -> str:
+    return f"SELECT t.{NUMBER} FROM {index.source}{sql.where_clause(tests)}"
 
 
 def _postings(index: PostgresIndex, field: str, also: str = "") -> str:
