@@ -4,7 +4,7 @@ from itertools import islice
 
 import pytest
 
-from hybridsearcher import HybridSearcher, InvalidInputError, Schema
+from hybridsearcher import F, HybridSearcher, InvalidInputError, Schema
 from hybridsearcher.migration import Migration, Mirror
 from tests.migration.samples import SCHEMA, contents, document, filled
 
@@ -49,6 +49,54 @@ def test_no_write_erases_a_field_that_the_other_side_hides_or_lacks(hiding):
         assert (report.ok, report.repaired, list(report.uncompared)) == (False, 1, ["year"])
         assert contents(whole)[changed["id"]] == document(number, body="changed", team="green")
         assert Migration(new, old, target_fields=["year"]).audit().ok
+
+
+def flag_jam(doc):
+    return {**doc, "flag": "jam"} if "jam" in doc["body"] else doc
+
+
+def with_target_fields(count, checkpoint=None):
+    """The transform fills "flag" in some documents, and the target's application fills "clicks"."""
+    old, new = filled(count), filled(0, schema=Schema({**SCHEMA.fields, "flag": str, "clicks": int}))
+    Migration(old, new, transform=flag_jam, updated_field="seen").copy(checkpoint)
+    new.update({"id": key, "clicks": 7} for key in contents(new))
+    return old, new
+
+
+def test_a_repair_keeps_a_field_that_the_transform_never_fills_and_clears_one_that_it_does():
+    old, new = with_target_fields(600)
+    old.upsert(document(number, body="plain") for number in range(598))  # Only the scan's last page shows a flag.
+    new.update({"id": document(number)["id"], "body": "plain"} for number in range(598))
+    report = Migration(old, new, transform=flag_jam).audit(repair=True)
+    assert (report.ok, report.repaired, list(report.uncompared)) == (False, 199, ["clicks"])
+    assert (new.count(F("clicks") == 7), new.count(F("flag") == "jam")) == (600, 1)
+    assert Migration(old, new, transform=flag_jam, target_fields=["clicks"]).audit().ok
+    assert Migration(old, new, transform=lambda doc: {**flag_jam(doc), "clicks": None}).audit(repair=True).ok
+    assert new.count(F("clicks") == 7) == 0
+
+
+@pytest.mark.parametrize("how", ["follow", "mirror"])
+def test_later_writes_keep_a_field_that_the_transform_never_fills(how, tmp_path):
+    old, new = with_target_fields(3, tmp_path / "move.json")
+    move = Migration(old, new, transform=flag_jam, updated_field="seen")
+    changed = document(1, body="plain", seen=document(9)["seen"])
+    if how == "follow":
+        old.upsert([changed])
+        move.follow(tmp_path / "move.json")
+    else:
+        with move.mirror(patience=60) as docs:
+            docs.upsert([changed])
+    assert contents(new)["d00001"] == changed | {"clicks": 7}
+
+
+def test_a_roll_back_keeps_a_field_that_the_transform_dropped():
+    old, new = filled(5), HybridSearcher("memory://")
+    move = Migration(old, new, transform=lambda doc: {**doc, "team": None})
+    move.copy()
+    new.update([{"id": "d00001", "year": None}, {"id": "d00002", "body": "edited"}])
+    report = move.reverse(dict).audit(repair=True)
+    assert report.ok and "'team' is the target's own, and was left alone." in report.notes
+    assert old.get(["d00001", "d00002"]) == [document(1, year=None), document(2, body="edited")]
 
 
 class ShortScan:

@@ -77,6 +77,20 @@ def test_a_field_named_id_that_the_key_hides_fails_the_audit(foreign, elasticsea
     assert Migration(old, new, rename={"_source.id": None}).audit().ok
 
 
+def test_a_repair_from_an_unmapped_source_keeps_a_field_that_only_the_target_has(foreign, elasticsearch, index_name):
+    old = foreign({"n": {"type": "long"}})
+    elasticsearch.call("PUT", f"/{index_name}/_mapping", {"dynamic": False})
+    for key in "ab":
+        elasticsearch.call("PUT", f"/{index_name}/_doc/{key}?refresh=true", {"n": 1, "note": key})
+    new = HybridSearcher("memory://")
+    Migration(old, new).copy()
+    new.add_fields({"clicks": int})
+    new.update([{"id": "a", "clicks": 7}])
+    elasticsearch.call("PUT", f"/{index_name}/_doc/a?refresh=true", {"n": 2})
+    assert list(Migration(old, new).audit(repair=True).uncompared) == ["clicks"]
+    assert new.get(["a"]) == [{"id": "a", "n": 2, "clicks": 7}]
+
+
 def test_a_logged_request_in_no_order_does_not_fail_an_equal_copy(foreign):
     old = foreign({"n": {"type": "long"}}, [({"_id": f"d{n:02}"}, {"n": n}) for n in reversed(range(40))])
     new = HybridSearcher("memory://")

@@ -151,11 +151,26 @@ def test_follow_keeps_what_the_application_wrote_after_the_cut_over(tmp_path):
     move.copy(tmp_path / "move.json")
     new.upsert([document(99)])
     report = move.follow(tmp_path / "move.json")
-    assert (report.deleted, new.count()) == (0, 7) and "d00099" in report.notes[0]
+    assert (report.deleted, new.count()) == (0, 7) and "has 7 documents, and this move wrote 6" in report.notes[0]
     (tmp_path / "move.json.ids").unlink()
     report = move.follow(tmp_path / "move.json")
     with open(report.notes[-1].rpartition(" ")[2].rstrip(".")) as saved:
         assert (report.deleted, json.load(saved)["id"]) == (1, "d00099")
+
+
+@pytest.mark.parametrize("transform", [None, dict])
+def test_follow_undoes_no_update_or_delete_made_after_the_cut_over(tmp_path, transform):
+    old, new = filled(6), HybridSearcher("memory://")
+    old.upsert(document(number, seen=datetime(2025, 1, 1, tzinfo=UTC)) for number in (4, 5))  # Both are at the mark.
+    move = Migration(old, new, transform=transform, updated_field="seen")
+    move.copy(tmp_path / "move.json")
+    move.follow(tmp_path / "move.json")
+    new.delete(["d00001", "d00004"])
+    new.upsert([document(5, body="newer")])
+    expected = contents(new)
+    assert move.follow(tmp_path / "move.json").written == 0 and contents(new) == expected
+    old.upsert([document(5, body="in the same instant", seen=datetime(2025, 1, 1, tzinfo=UTC))])
+    assert move.follow(tmp_path / "move.json").written == 1 and contents(new)["d00005"] == contents(old)["d00005"]
 
 
 @pytest.mark.parametrize("sample", [None, 100])
@@ -180,7 +195,7 @@ def test_follow_after_a_copy_that_kept_no_mark_reads_everything_once(tmp_path):
     with pytest.raises(UnsupportedError, match="updated_field"):
         Migration(old, new).follow(tmp_path / "move.json")
     move = Migration(old, new, updated_field="seen")
-    assert [move.follow(tmp_path / "move.json").written for _ in range(2)] == [29, 1]
+    assert [move.follow(tmp_path / "move.json").written for _ in range(2)] == [29, 0]
     assert contents(new) == contents(old)
 
 

@@ -12,7 +12,7 @@ from itertools import islice
 
 from hybridsearcher.batching import Progress
 from hybridsearcher.errors import shown
-from hybridsearcher.migration.faults import PAUSES, Fault, FaultFinder
+from hybridsearcher.migration.faults import ONLY_IN_TARGET, PAUSES, Fault, FaultFinder
 from hybridsearcher.migration.ledger import Ledger
 from hybridsearcher.migration.ownership import are_related, owned_part
 from hybridsearcher.migration.reading import RateLimit
@@ -79,6 +79,9 @@ class Auditor:
             for name in finder.source.hidden - finder.target.hidden - finder.target.schema.tree.keys():
                 if route.renames.path(name):
                     finder.leaves_out(name)
+        if route.forward is None:  # A roll-back expects them.
+            advice = f"{ONLY_IN_TARGET} To clear it, have a transform set it to None."
+            finder.uncompared |= dict.fromkeys(finder.unexplained & self.conversion.unseen, advice)
         report.uncompared = dict(sorted(finder.uncompared.items())[:MOST_LISTED])
         if report.counts["extra"] and part is None:
             report.notes.append(
@@ -101,7 +104,8 @@ class Auditor:
             yield f"{different:,} of the {report.checked:,} sampled documents differ. Audit them all to find the rest."
         for path, count in report.approximate.items():
             yield f"{path!r} is equal only up to an engine's scaling or rounding in {count:,} documents."
-        for path in sorted(self.conversion.excused):
+        rolled_back = self._finder.unexplained & self.conversion.unseen if self._route.forward else set()
+        for path in sorted(self.conversion.excused | rolled_back):
             yield f"{path!r} is the target's own, and was left alone."
         if report.deleted_file:
             yield f"In case the target held other data, the documents deleted from it are in {report.deleted_file}."

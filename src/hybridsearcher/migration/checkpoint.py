@@ -25,13 +25,14 @@ _LARGEST_FILE = 2**22
 _TYPES = {
     int: ("read", "written", "skipped", "rejected", "batches"),
     bool: ("finished", "rescanning", "tracked"),
-    list: ("samples",),
+    list: ("samples", "supplied"),
 }
 _NEW_IN_FORMAT_2: dict[str, Any] = {
     **dict.fromkeys(("source_created", "target_created", "mark", "marked_by", "shared")),
     **dict.fromkeys(("rescanning", "tracked"), False),
     "batches": 0,
     "samples": [],
+    "supplied": [],
 }
 _SAMPLES = 20
 _ANY_VALUE = orjson.OPT_SORT_KEYS | orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NON_STR_KEYS
@@ -71,6 +72,8 @@ class Checkpoint:
     """The field that `mark` is a value of; None for the engine's sequence numbers."""
     samples: list[list[Any]] = field(default_factory=list)
     """Recent source ids, each with digests of the document before and after the transform."""
+    supplied: list[str] = field(default_factory=list)
+    """The route's own."""
 
     def add_sample(self, key: Id, before: str, after: str) -> None:
         self.samples = [[key, before, after], *self.samples][:_SAMPLES]
@@ -96,6 +99,7 @@ class Checkpoint:
             if any(type(data[name]) is not kind for kind, names in _TYPES.items() for name in names):
                 raise TypeError("A value has the wrong type.")
             saved.samples = [[key, before, after] for key, before, after in saved.samples]
+            saved.supplied = list(map(str, saved.supplied))
             return saved
         except (ValueError, KeyError, TypeError, RecursionError) as error:
             raise InvalidInputError(

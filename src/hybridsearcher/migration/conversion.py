@@ -87,9 +87,30 @@ class Conversion:
         """The vectors that the caller has asked the target to make."""
         filled = {*renamed.tree, *dropped, *(new.partition(".")[0] for new in renames.moves.values() if new)}
         filled |= set(self._keywords.values())
-        unfilled = [] if route.transform or open_ended else [name for name in target.tree if name not in filled]
-        self.target_only = {*unfilled, *self.withheld, *self.excused} - self.embedded.keys()
-        """Fields that the source has nothing to put in. No write erases them."""
+        if route.forward is not None and route.forward.transform is not None:
+            filled = set()  # The new index has a field for whatever that transform dropped, with no values in it.
+        unfilled = target.tree.keys() - filled - self.embedded.keys()
+        may_fill = bool(route.transform or open_ended)
+        self.target_only = {*(() if may_fill else unfilled), *self.withheld, *self.excused} - self.embedded.keys()
+        """Fields that the source has nothing to put in."""
+        self._unknown = unfilled - self.target_only
+        self._declared = renamed.tree.keys()
+
+    @property
+    def unseen(self) -> set[str]:
+        """Fields that a transform or an open-ended source could fill, but that no document has filled so far."""
+        return self._unknown - self._route.supplied
+
+    @property
+    def kept(self) -> set[str]:
+        """Fields that no write erases."""
+        return self.target_only | self.unseen
+
+    def learn(self, document: Document) -> None:
+        """A null counts where it was put there on purpose, and not by the source's schema."""
+        for name in self.unseen & document.keys():
+            if document[name] is not None or name not in self._declared:
+                self._route.supplied.add(name)
 
     @property
     def reshapes(self) -> bool:
@@ -114,6 +135,8 @@ class Conversion:
         item = Converted(source_id, document) if route.transform is None else self._changed(route.transform, document)
         if item is not None:
             self._reshape(item.document)
+            if self._unknown:
+                self.learn(item.document)
             if hidden:
                 item.hidden = {name: value for name, value in hidden.items() if route.renames.path(name)}
         return item
@@ -136,7 +159,7 @@ class Conversion:
     def carry_over(self, document: Document, stored: Document, outdated: Collection[str] = ()) -> None:
         """Give a document the target's own values from the one that it replaces, but no vector of another text."""
         derived = self._derived
-        for path in {*self.target_only, *self.embedded}.difference(outdated):
+        for path in {*self.kept, *self.embedded}.difference(outdated):
             if value_at(document, path) is None and (value := value_at(stored, path)) is not None:
                 texts = derived[path].source or () if path in derived else ()
                 if all(value_at(document, name) == value_at(stored, name) for name in texts):

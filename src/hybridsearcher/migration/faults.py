@@ -27,6 +27,7 @@ Suspects: TypeAlias = Mapping[Id, Id | None]
 """Target ids and, where it is known, the source id behind each."""
 
 PAUSES = (0.02, 0.08, 0.3)  # Seconds for a mirrored write, which the source already has, to reach the target.
+ONLY_IN_TARGET = "Only the target has it. Name it in target_fields (--target-field) to keep it."
 
 
 @dataclass(slots=True)
@@ -58,6 +59,8 @@ class FaultFinder:
         """The reason for each field that has values and is not compared."""
         unchecked = unreadable | conversion.excused
         self._checked = {path: leaf for path, leaf in conversion.embedded.items() if embeds and path not in unchecked}
+        self.unexplained: set[str] = set()
+        """Fields that the target has values in, and that no document had filled when they were met."""
         self.owned = route.target
         """The part of the target in which a document can be extra."""
         self.repeated: set[Id] = set()
@@ -76,7 +79,7 @@ class FaultFinder:
 
     def compare(self, items: Sequence[Converted], found: Mapping[Id, Document]) -> dict[Id, Fault]:
         """The documents that are missing or different. Both arguments are used up."""
-        faults = {}
+        faults, kept = {}, self.conversion.kept
         outdated = self._outdated_vectors(items, found)
         for item in items:
             key, wanted = item.target_id, item.document
@@ -84,9 +87,9 @@ class FaultFinder:
                 faults[key] = Fault("missing", item.source_id, wanted)
                 continue
             stale, hidden = stored.pop(STALE, None), stored.pop(HIDDEN, {})
-            if item.hidden or hidden or self.conversion.target_only:
+            if item.hidden or hidden or kept:
                 self._compare_one_sided(item, stored, hidden)
-            paths = self.equality.differences(self._with_own_values(wanted, stored), stored)
+            paths = self.equality.differences(self._with_own_values(wanted, stored, kept), stored)
             vectors = outdated.get(key, [])
             if paths or vectors or stale:
                 self.conversion.carry_over(wanted, stored, vectors)
@@ -97,9 +100,9 @@ class FaultFinder:
                     fault.detail += " That is not the vector which the target's model makes of the text."
         return faults
 
-    def _with_own_values(self, wanted: Document, stored: Document) -> Document:
+    def _with_own_values(self, wanted: Document, stored: Document, kept: set[str]) -> Document:
         """So that what only the target has, or makes, is no difference."""
-        for path in (*self.conversion.target_only, *self.conversion.embedded):
+        for path in (*kept, *self.conversion.embedded):
             if value_at(wanted, path) is None and (value := value_at(stored, path)) is not None:
                 wanted = _with_value(wanted, path.split("."), value)
         return wanted
@@ -120,7 +123,8 @@ class FaultFinder:
                     "Name it in target_fields (--target-field) to accept that, as reverse() does."
                 )
             else:
-                self.uncompared[path] = "Only the target has it. Name it in target_fields (--target-field) to keep it."
+                self.uncompared[path] = ONLY_IN_TARGET
+        self.unexplained.update(name for name in conversion.unseen if stored.get(name) is not None)
         for name in hidden.keys() & item.document.keys():
             stored[name] = hidden[name]
 

@@ -42,6 +42,7 @@ class Follower:
         require_fit(route, self._source, self._target, self._conversion, "Nothing was written.")
         self._transfer = Transfer(route, self._conversion, self._ledger, self._state, workers, rate)
         self._transfer.replaces = True
+        self._transfer.skips_repeats = route.updated_field is not None  # The documents at the mark come every time.
         self._written = 0
         self._notes: list[str] = []
 
@@ -71,8 +72,10 @@ class Follower:
             if route.updated_field is not None:
                 self._write_what_has_no_mark()
             refresh(route.target)
-            if untracked or self._has_strays():
-                self._repair_ids(deletes=untracked and not state.shared)
+            if untracked:
+                self._repair_ids()
+            else:
+                self._note_other_writers()
             state.mark, state.marked_by = mark, route.updated_field
             state.source_created, state.target_created = self._source.created, self._target.created
             self._files.save(state)
@@ -120,21 +123,22 @@ class Follower:
     def _count(self, batch: Batch) -> None:
         self._written += batch.written
 
-    def _has_strays(self) -> bool:
-        """Whether the target's count shows that something else, such as a mirror, wrote or deleted."""
+    def _note_other_writers(self) -> None:
+        """What they did is left alone: it may be the application's, done after it switched to the target."""
         route = self._route
-        alone = not (self._state.shared or route.is_partial or route.part or self._ledger.rejected_count())
-        return alone and route.target.count() != self._ledger.written_count()
+        if self._state.shared or route.is_partial or route.part or self._ledger.rejected_count():
+            return
+        if (held := route.target.count()) != (written := self._ledger.written_count()):
+            self._notes.append(
+                f"The target has {held:,} documents, and this move wrote {written:,}, so something else writes to it. "
+                "That was left alone. To make the target equal to the source, use audit(repair=True) (--repair)."
+            )
 
-    def _repair_ids(self, *, deletes: bool) -> None:
-        """An id that was never sent may be the application's, written after it switched to the target.
-
-        Only without a ledger is there no other way to find deletes. What goes then is first saved.
-        """
+    def _repair_ids(self) -> None:
+        """Without a ledger there is no other way to find deletes. What goes is first saved."""
         auditor = Auditor(self._route, unshared=False, sending=self._ledger.record_repaired)
-        report = auditor.audit(
-            sample=0, repair=True, delete_extra=None if deletes else False, workers=1, rate=self._rate, progress=None
-        )
+        deletes = False if self._state.shared else None
+        report = auditor.audit(sample=0, repair=True, delete_extra=deletes, workers=1, rate=self._rate, progress=None)
         if report.deleted_file:
             self._notes.append(
                 f"The documents that only the target had were deleted, and are in {report.deleted_file}."

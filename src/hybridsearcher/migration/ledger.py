@@ -20,8 +20,9 @@ _TABLES = """
 CREATE TABLE IF NOT EXISTS claims (target PRIMARY KEY, source) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS present (target PRIMARY KEY) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS suspects (target PRIMARY KEY, source) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS holders (field, target, source);
 CREATE TABLE IF NOT EXISTS rejected (source PRIMARY KEY, reason, line);
-CREATE TABLE IF NOT EXISTS sent (source PRIMARY KEY, target, batch) WITHOUT ROWID;
+CREATE TABLE IF NOT EXISTS sent (source PRIMARY KEY, target, batch, digest) WITHOUT ROWID;
 CREATE TABLE IF NOT EXISTS owner (token);
 """
 
@@ -67,7 +68,7 @@ class Ledger:
 
     def reset(self, token: str | None) -> None:
         """Empty it for a new copy. With no token, the file goes when it is closed."""
-        for table in ("owner", "claims", "present", "suspects", "rejected", "sent"):
+        for table in ("owner", "claims", "present", "suspects", "holders", "rejected", "sent"):
             self._db.execute(f"DELETE FROM {table}")
         if token is not None:
             self._db.execute("INSERT INTO owner VALUES (?)", (token,))
@@ -114,6 +115,14 @@ class Ledger:
         unclaimed = "NOT EXISTS (SELECT 1 FROM claims WHERE target = ?1)"
         self._db.executemany(f"INSERT OR IGNORE INTO suspects SELECT ?1, ?2 WHERE {unclaimed}", pairs)
 
+    def add_holders(self, field: str, pairs: Iterable[tuple[Id, Id]]) -> None:
+        """Target and source ids of documents in which only the target has a value for this field."""
+        self._db.executemany("INSERT INTO holders VALUES (?, ?, ?)", ((field, *pair) for pair in pairs))
+
+    def suspect_holders(self, fields: Iterable[str]) -> None:
+        statement = "INSERT OR IGNORE INTO suspects SELECT target, source FROM holders WHERE field = ?"
+        self._db.executemany(statement, zip(fields))
+
     def suspects(self) -> Iterator[tuple[Id, Id | None]]:
         """Target and source ids: those suspected or claimed but absent, then (with no source) those never claimed."""
         return self._db.execute(
@@ -124,13 +133,20 @@ class Ledger:
 
     def record_sent(self, targets: Iterable[tuple[Id, Id | None]], batch: int) -> None:
         """Before a batch is written: its source ids, each with its target id, or with None if it is left out."""
-        self._db.executemany(f"INSERT OR REPLACE INTO sent VALUES (?, ?, {batch:d})", targets)
+        self._db.executemany(f"INSERT OR REPLACE INTO sent VALUES (?, ?, {batch:d}, NULL)", targets)
 
     def record_repaired(self, targets: Mapping[Id, Id]) -> None:
         """Before a repair writes. An earlier target id is kept, as the target may still hold a document under it."""
-        update = "ON CONFLICT (source) DO UPDATE SET target = coalesce(target, excluded.target)"
-        self._db.executemany(f"INSERT INTO sent VALUES (?, ?, NULL) {update}", targets.items())
+        update = "ON CONFLICT (source) DO UPDATE SET target = coalesce(target, excluded.target), digest = NULL"
+        self._db.executemany(f"INSERT INTO sent VALUES (?, ?, NULL, NULL) {update}", targets.items())
         self.commit()
+
+    def record_digests(self, digests: Iterable[tuple[Id, str]]) -> None:
+        """Once the target has acknowledged them: which version of each source document it got."""
+        self._db.executemany("UPDATE sent SET digest = ?2 WHERE source = ?1", digests)
+
+    def has_digest(self, source_id: Id, digest: str) -> bool:
+        return bool(self._one("SELECT count(*) FROM sent WHERE source = ? AND digest = ?", source_id, digest))
 
     def mark_unacknowledged(self, last_batch: int) -> None:
         """After an interruption: later batches may or may not have been written."""

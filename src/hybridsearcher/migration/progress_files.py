@@ -24,12 +24,12 @@ FileName: TypeAlias = str | os.PathLike[str] | None
 class ProgressFiles:
     """With no `path`, nothing outlives the run."""
 
-    def __init__(self, path: Path | None, ledger: Ledger, rejected_file: Path | None) -> None:
-        self.path, self.ledger, self._rejected_file = path, ledger, rejected_file
+    def __init__(self, route: Route, path: Path | None, ledger: Ledger, rejected_file: Path | None) -> None:
+        self._route, self.path, self.ledger, self._rejected_file = route, path, ledger, rejected_file
 
     def save(self, state: Checkpoint) -> None:
         """The ledger goes first. If it is ahead after a kill, the same documents only make the same entries again."""
-        state.rejected = self.ledger.rejected_count()
+        state.rejected, state.supplied = self.ledger.rejected_count(), sorted(self._route.supplied)
         if self.path is not None:
             self.ledger.commit()
             state.save(self.path)
@@ -54,7 +54,7 @@ def open_files(route: Route, checkpoint: FileName, rejected_file: FileName) -> I
     rejected = rejected or (path and path.with_name(f"{path.name}.rejected.jsonl"))
     check_replaceable(rejected)
     with Ledger(path and _ledger_path(path)) as ledger:
-        yield ProgressFiles(path, ledger, rejected)
+        yield ProgressFiles(route, path, ledger, rejected)
 
 
 @contextmanager
@@ -122,6 +122,7 @@ def load_checkpoint(route: Route, path: Path | None) -> Checkpoint | None:
     ):
         if differs:
             raise InvalidInputError(f"The checkpoint {path} belongs to a copy {what}. Name another file, or delete it.")
+    route.supplied.update(saved.supplied)
     return saved
 
 

@@ -60,6 +60,8 @@ class Route:
     part: Part | None = None
     forward: Route | None = None
     """The migration that this one rolls back."""
+    supplied: set[str] = field(default_factory=set)
+    """The target's fields that documents were seen to fill, where no schema says so. Copies of the route share it."""
 
     @property
     def is_partial(self) -> bool:

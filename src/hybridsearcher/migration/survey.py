@@ -80,6 +80,7 @@ class Survey:
                     self._compare(*asked.popleft())
             while asked:
                 self._compare(*asked.popleft())
+        ledger.suspect_holders(route.supplied)
         self._check_count("source", route.source, self._rows, total, self._claim_late)
         self._find_present()
         if not self._finder.conversion.ids_kept and ledger.has_unclaimed():
@@ -174,7 +175,11 @@ class Survey:
 
     def _compare(self, items: list[Converted], fetched: Future[dict[Id, Document]]) -> None:
         self._report.checked += len(items)
-        faults = self._finder.compare(items, fetched.result())
+        found = fetched.result()
+        for name in self._finder.conversion.unseen:  # A later document may show that the source fills it after all.
+            holders = (item for item in items if found.get(item.target_id, {}).get(name) is not None)
+            self._ledger.add_holders(name, ((item.target_id, item.source_id) for item in holders))
+        faults = self._finder.compare(items, found)
         self._ledger.suspect((item.target_id, item.source_id) for item in items if item.target_id in faults)
 
     def _add_present(self, ids: Iterable[Id]) -> None:

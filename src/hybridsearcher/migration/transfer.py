@@ -9,7 +9,7 @@ from __future__ import annotations
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
@@ -33,6 +33,7 @@ class Batch:
     read: int = 0
     written: int = 0
     skipped: int = 0
+    digests: dict[Id, str] = field(default_factory=dict)
 
 
 @dataclass(slots=True)
@@ -61,6 +62,8 @@ class Transfer:
         self._errors: list[BaseException] = []
         self.replaces = False
         """Whether the target may hold an earlier version, perhaps under another id, and vectors worth keeping."""
+        self.skips_repeats = False
+        """Whether to pass over a version that was sent before. The target's may be newer, after a cut-over."""
         self.owned = route.target
         """The part of the target in which documents may be deleted."""
         self.deleted = 0
@@ -181,8 +184,11 @@ class Transfer:
 
     def _prepare(self, batch: Batch, documents: list[Document]) -> list[Converted]:
         route, conversion, ledger = self._route, self._conversion, self._ledger
-        ids = [document["id"] for document in documents]
         with self._lock:
+            if self.skips_repeats:
+                batch.digests |= {document["id"]: document_digest(document) for document in documents}
+                documents = [doc for doc in documents if not ledger.has_digest(doc["id"], batch.digests[doc["id"]])]
+            ids = [document["id"] for document in documents]
             before = document_digest(documents[-1]) if documents and route.transform is not None else None
             items = conversion.of(documents)
             batch.read += len(ids)
@@ -203,7 +209,7 @@ class Transfer:
                 # Ahead of the write, or a kill could leave a document in the target that no catch-up would delete.
                 ledger.record_sent(targets.items(), batch.number)
                 ledger.commit()
-        if conversion.target_only or (self.replaces and conversion.embedded):
+        if conversion.kept or (self.replaces and conversion.embedded):
             wanted = {item.target_id: item.document for item in items if item.problem is None}
             for key, stored in self.fetcher.by_id(route.target, wanted).items():
                 conversion.carry_over(wanted[key], stored)
@@ -226,4 +232,6 @@ class Transfer:
                 self._ledger.reject(item, reason)
         if self._state.rejected:
             self._ledger.forgive(written)
+        if batch.digests:
+            self._ledger.record_digests((key, batch.digests[key]) for key in written)
         batch.written += len(written)

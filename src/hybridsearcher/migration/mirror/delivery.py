@@ -102,7 +102,9 @@ class Delivery:
         missed |= {item.source_id: reason for item in items if (reason := item.problem or described.stranded(item))}
         if not (writable := {item.target_id: item for item in items if item.problem is None}):
             return
-        if conversion.target_only or conversion.embedded:
+        for item in writable.values():
+            conversion.learn(item.document)
+        if conversion.kept or conversion.embedded:
             for stored in (yield partial(self.secondary.get, list(writable))):
                 conversion.carry_over(writable[stored["id"]].document, stored)
         documents = [item.document for item in writable.values()]
