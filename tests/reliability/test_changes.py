@@ -27,6 +27,16 @@ docs = HybridSearcher(sys.argv[1])
 chunks = ({"id": f"new{at}", "file": "f"} for at in range(1_200))
 docs.replace(chunks, where=F("file") == "f", progress=lambda done, result: done == 1_200 and os._exit(9))
 """
+RIVAL = """
+import sys
+from hybridsearcher import F, HybridSearcher
+url, me = sys.argv[1], int(sys.argv[2])
+with HybridSearcher(url, timeout=120) as docs:
+    print(flush=True)
+    for _ in sys.stdin:
+        docs.replace(({"id": f"c{at}", "file": "f", "n0": me} for at in range(me, me + 2)), where=F("file") == "f")
+        print(flush=True)
+"""
 
 
 @pytest.fixture(params=["embedded", "opensearch2", pytest.param("elasticsearch", marks=pytest.mark.long)])
@@ -66,3 +76,18 @@ def test_a_replace_that_is_killed_leaves_the_old_chunks_and_the_next_finishes(do
     assert docs.count(F("id").startswith("old")) == 3 and docs.count(F("id").startswith("new")) == 1_200
     docs.replace([{"id": "last", "file": "f"}], where=F("file") == "f")
     assert [document["id"] for document in docs.scan()] == ["last"]
+
+
+def test_processes_that_replace_the_same_chunks_leave_those_of_one(docs):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    children = [subprocess.Popen([sys.executable, "-c", RIVAL, docs.url, str(me)], **pipes) for me in range(3)]
+    assert all(child.stdout.readline() for child in children)
+    for _ in range(4):
+        docs.upsert({"id": f"c{at}", "file": "f"} for at in range(4))
+        for child in children:
+            child.stdin.write(b"\n")
+            child.stdin.flush()
+        assert all(child.stdout.readline() for child in children)
+        left = [(document["id"], document["n0"]) for document in docs.scan()]
+        assert left in [[(f"c{me}", me), (f"c{me + 1}", me)] for me in range(3)]
+    assert [(child.communicate()[0], child.returncode) for child in children] == [(b"", 0)] * 3

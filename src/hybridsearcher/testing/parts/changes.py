@@ -154,6 +154,18 @@ class Changes(Suite):
         assert docs.replace([], where=F("team") == "red").deleted == 3
         assert ids_of(docs.scan()) == ["z"]
 
+    def test_replaces_that_race_leave_the_documents_of_one(self, kit: Kit) -> None:
+        docs, red = kit.empty(SHOP), F("team") == "red"
+        rival = kit.reopened(docs)
+        docs.upsert([item("a"), item("b"), item("c")])
+        ours, theirs = [item("a"), item("c", body="fig"), item("d")], [item("b"), item("c", body="plum"), item("e")]
+        # The rival runs after this call has read and written, and before it deletes.
+        docs.replace(ours, where=red, progress=lambda *_: rival.replace(theirs, where=red))
+        _assert_holds(docs, SHOP, ours)
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(lambda one, given: one.replace(given, where=red), [docs, rival], [ours[:1], ours[1:]]))
+        assert ids_of(docs.scan()) in (["a"], ["c", "d"])
+
     def test_a_scoped_write_never_crosses_the_scope(self, kit: Kit) -> None:
         docs, theirs = kit.empty(SHOP), item("z", team="blue", price=1.0)
         docs.upsert([item("a"), item("b"), theirs])
