@@ -183,7 +183,7 @@ def test_a_copy_that_is_edited_and_written_again_never_brings_its_old_vector_bac
     for write, name in [(docs.upsert, "fig"), (docs.upsert, "fig"), (docs.update, "banana"), (docs.upsert, "pear")]:
         write([copy | {"name": name}])
         assert docs.get(["a"])[0]["v"] == [len(name), 0]
-    docs.upsert([copy | {"v": [9, 9]}])
+    docs.upsert([copy | {"v": [9, 9]}], vectors="given")
     assert docs.get(["a"])[0]["v"] == [9, 9]
 
 

@@ -50,6 +50,26 @@ def test_a_vector_that_comes_back_beside_another_text_is_made_again(docs):
     assert docs.get(["a"])[0]["v"] == [5, 1]
 
 
+@pytest.mark.parametrize("call", ["upsert", "update"])
+def test_an_edited_copy_never_brings_its_old_vector_back(docs, call):
+    copy = json.loads(json.dumps(docs.get(["a"])[0]))
+    for title in ("other", "other", "yet another"):
+        with HybridSearcher(docs.url, embedder=Lengths()) as other:
+            getattr(other, call)([copy | {"title": title}])
+        assert docs.get(["a"])[0]["v"] == [len(title), 1]
+    docs.upsert([copy | {"id": "b", "title": "ab"}])
+    assert docs.get(["b"])[0]["v"] == [2, 1]
+
+
+def test_nor_does_a_copy_that_another_process_read(docs):
+    copy = {"id": "a", "title": "pear", "v": [99, 1]}  # As the document was before its text became "pear".
+    docs.upsert([copy])
+    docs.update([copy])
+    assert (docs.get(["a"])[0]["v"], docs.embedder.texts) == ([4, 1], ["pear"])
+    docs.update([{"id": "a", "v": [99, 1]}])
+    assert docs.get(["a"])[0]["v"] == [99, 1]
+
+
 def test_without_an_embedder_such_a_document_is_refused(docs):
     with HybridSearcher(docs.url) as plain:
         with pytest.raises(WriteError, match="text of 'v' changed"):

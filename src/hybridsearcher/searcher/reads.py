@@ -16,6 +16,7 @@ from hybridsearcher.query.legs import check_names
 from hybridsearcher.schema import Document, Id
 from hybridsearcher.searcher.conditions import NEVER, bind_filter
 from hybridsearcher.searcher.session import Index, Session
+from hybridsearcher.searcher.vectors.provenance import remember_texts
 from hybridsearcher.values import as_bool, as_id
 
 IDS_A_REQUEST = 1_000
@@ -34,6 +35,7 @@ def fetch(
         for document in (
             yield from session.driver.get(index.info, distinct[start : start + IDS_A_REQUEST], fields, where)
         ):
+            remember_texts(index, document, fields)
             found[document["id"]] = index.present(document, fields)
     return found
 

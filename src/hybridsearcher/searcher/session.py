@@ -109,8 +109,6 @@ class Session:
             raise InvalidInputError(f"id_field is {id_field!r}, but the URL says {in_url!r}.")
         self.driver: Driver[Any] = cls(Target(self.url, client, id_field or in_url, schema))
         self.embedder = embedder
-        self.outdated_vectors: dict[int, int] = {}
-        """For each stored vector that came back beside another text, the text that it belongs to. Both are hashes."""
         self._known: tuple[Index, float] | None = None
         self._refusals: dict[Fusion | type, tuple[Refusal, float]] = {}
         self._logged: set[str] = set()

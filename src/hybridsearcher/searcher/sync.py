@@ -140,8 +140,8 @@ class HybridSearcher(AnySearcher):
             wait: Whether the next search must see them.
             on_error: "raise" stops at a document that is refused; "collect" goes on, and lists it in the result.
             progress: Called as `progress(done, result)` when the engine has acknowledged the first `done` documents.
-            vectors: For vectors that have a `source`. "auto" embeds new and changed text, unless the document brings
-                a new vector; "given" stores a document's own vector without reading the stored one; "embed" embeds
+            vectors: For vectors that have a `source`. "auto" embeds new and changed text, unless it comes with a new
+                vector; "given" stores a document's own vector without reading the stored one; "embed" embeds
                 every text afresh.
         """
         return self._run(self._upsert(docs, wait, on_error, progress, vectors))

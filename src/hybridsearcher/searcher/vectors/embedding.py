@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -17,11 +17,11 @@ from hybridsearcher.searcher.searching.binding import BoundQuery
 from hybridsearcher.searcher.session import Index, Session
 from hybridsearcher.searcher.vectors.embedders import embed_query_texts, embed_texts
 from hybridsearcher.searcher.vectors.origins import embedder_for
+from hybridsearcher.searcher.vectors.provenance import read_with_other_text
 from hybridsearcher.values import as_dense, as_str, wrong_type
 
 # Small enough for a model on a slow processor to finish well inside one timeout.
 _TEXTS_A_CALL = 64
-_MOST_OUTDATED = 50_000
 
 
 def embedded_paths(session: Session, index: Index) -> list[str]:
@@ -43,29 +43,37 @@ def embed_queries(session: Session, index: Index, queries: Sequence[BoundQuery])
 
 
 def match_vectors_to_text(
-    session: Session, fields: Mapping[str, DenseField], documents: Sequence[Document], stored: Mapping[Id, Document]
+    session: Session,
+    index: Index,
+    paths: Iterable[str],
+    documents: Sequence[Document],
+    stored: Mapping[Id, Document],
+    chosen: Collection[Id] = (),
 ) -> None:
-    """Reuse a stored vector whose text is unchanged, and drop one that came back beside another text."""
-    outdated = session.outdated_vectors
-    for path, field in fields.items():
+    """Reuse a stored vector whose text is unchanged, and drop one that belongs to another text.
+
+    The vectors of the `chosen` documents were given without any text, and so on purpose.
+    """
+    for path in paths:
+        field = index.derived[path]
+        can_embed = field.is_embedded(session.embedder)
         for document in documents:
-            old = stored.get(document["id"], {})
-            if (vector := value_at(old, path)) is None and not outdated:
+            key, given = document["id"], value_at(document, path)
+            if (vector := value_at(old := stored.get(key, {}), path)) is None and given is None:
                 continue
-            text, old_text = source_text(document, field), source_text(old, field)
-            if (given := value_at(document, path)) is not None:
-                key = hash((document["id"], path, given.tobytes()))
+            text = source_text(document, field)
+            reusable = vector is not None and text == source_text(old, field)
+            if given is not None:
                 if vector is not None and (given == vector).all():
-                    if text == old_text:
-                        continue
-                    # The caller's copy keeps this vector, and may be written again once the index no longer has it.
-                    if len(outdated) >= _MOST_OUTDATED:
-                        outdated.clear()
-                    outdated[key] = hash(old_text)
-                elif outdated.get(key, hash(text)) == hash(text):
+                    outdated = not reusable
+                elif (owner := read_with_other_text(index, path, given, text)) is not None:
+                    outdated = can_embed or owner == key
+                else:  # Another process may have read it before the text last changed.
+                    outdated = reusable and can_embed
+                if not outdated or key in chosen:
                     continue
                 remove_at(document, path)
-            if vector is not None and text == old_text:
+            if reusable:
                 put_at(document, path, vector)
 
 

@@ -36,7 +36,7 @@ def keep_from_stored(
             raise
         return {}  # A login that may only write has not read a vector to send back.
     if vectors:
-        match_vectors_to_text(session, index.derived, documents, stored)
+        match_vectors_to_text(session, index, index.derived, documents, stored)
     if index.declared:
         for document in documents:
             for name, value in stored.get(document["id"], {}).items():

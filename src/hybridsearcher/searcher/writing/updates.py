@@ -120,7 +120,8 @@ class Update(BatchedWrite):
         for change, document in zip(changes, documents, strict=True):
             if value_at(change.fields, path) is None:
                 remove_at(document, path)
-        match_vectors_to_text(self._session, field, documents, stored)
+        chosen = {one.id for one in changes if not any(sets(one.fields, name) for name in field[path].source or ())}
+        match_vectors_to_text(self._session, self._index, field, documents, stored, chosen)
         unusable = yield from embed_documents(
             self._session, self._index, field, documents, self._failures, stop=self._stops
         )
