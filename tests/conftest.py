@@ -76,6 +76,7 @@ milvus_server = _session_server("milvus_server")
 milvus_lite25 = _session_server("milvus_lite25")
 doris = _session_server("doris")
 postgresql = _session_server("postgresql")
+postgresql14 = _session_server("postgresql14")
 
 
 @pytest.fixture

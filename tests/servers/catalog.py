@@ -47,9 +47,10 @@ SERVERS = {
     "milvus_lite25": Sources(partial(lite.lite2, "2.5.1")),
     "doris": Sources(_doris_stand_in, partial(containers.container, "doris", "doris", **DORIS_LOGIN)),
     "postgresql": Sources(
-        partial(postgresql.postgresql, "18"),
+        partial(postgresql.postgresql, 18),
         partial(containers.container, "postgresql", "postgresql", user="postgres", database="postgres"),
     ),
+    "postgresql14": Sources(partial(postgresql.postgresql, 14)),
 }
 
 

@@ -3,7 +3,9 @@
 import contextlib
 import os
 import signal
+import tempfile
 from dataclasses import replace
+from pathlib import Path
 
 from tests.servers import install
 from tests.servers.process import ServerProcess, free_ports, hand_over, unprivileged, work_folder
@@ -13,10 +15,14 @@ from tests.servers.server import LOOPBACK, Server, password_of
 SET_UP = [
     "CREATE EXTENSION vector",
     *(f"CREATE ROLE {user} LOGIN PASSWORD '{password_of(user)}'" for user in ("writer", "reader")),
+    "REVOKE CREATE ON SCHEMA public FROM PUBLIC",  # The default from version 15 on.
     "GRANT CREATE ON SCHEMA public TO writer",
     "GRANT CREATE ON DATABASE postgres TO writer",
     "ALTER DEFAULT PRIVILEGES FOR ROLE writer IN SCHEMA public GRANT SELECT ON TABLES TO reader",
 ]
+DEBIAN_SOURCES = (
+    "deb-src [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] http://deb.debian.org/debian trixie main"
+)
 
 
 def connect(server, **options):
@@ -33,12 +39,30 @@ def authority_file(server):
         return connection.execute("SHOW data_directory").fetchone()[0].removesuffix("data") + "ca.pem"
 
 
+def _install(version, prefix):
+    if version >= 17:
+        install.conda_install(prefix, [f"postgresql={version}", "pgvector=0.8"])
+        return
+    # conda-forge builds pgvector 0.8 for no older server, so it is compiled from Debian's source package.
+    install.conda_install(prefix, [f"postgresql={version}"])
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (folder / "lists" / "partial").mkdir(parents=True)
+        (folder / "sources.list").write_text(DEBIAN_SOURCES)
+        # apt keeps its state in this folder, so it needs no root and changes nothing on the machine.
+        own = {"Etc::SourceList": "sources.list", "Etc::SourceParts": "none", "State::Lists": "lists", "Cache": ""}
+        apt = ["apt-get", *(f"-oDir::{key}={folder / value}" for key, value in own.items())]
+        install.run([*apt, "update"], cwd=folder)
+        install.run([*apt, "source", "--download-only", "pgvector"], cwd=folder)
+        install.run(["tar", "--strip-components=1", "-xf", *folder.glob("pgvector_*.orig.tar.gz")], cwd=folder)
+        install.run(["make", "install", "CC=cc", "OPTFLAGS=", f"PG_CONFIG={prefix}/bin/pg_config"], cwd=folder)
+
+
 @contextlib.contextmanager
 def postgresql(version):
     import trustme
 
-    specs = [f"postgresql={version}", "pgvector=0.8"]
-    programs = install.installed(f"postgresql-{version}-pgvector", lambda to: install.conda_install(to, specs)) / "bin"
+    programs = install.installed(f"postgresql-{version}-pgvector", lambda prefix: _install(version, prefix)) / "bin"
     (port,) = free_ports(1)
     admin = Server("postgresql", LOOPBACK, port, user="admin", password=password_of("admin"), database="postgres")
     with work_folder() as folder:
@@ -49,8 +73,8 @@ def postgresql(version):
         (folder / "password").write_text(admin.password)
         hand_over(folder)
         folder.chmod(0o755)
-        # As on hosted services, the default collation is not the order of code points.
-        locale = ["--encoding=UTF8", "--locale=C", "--locale-provider=icu", "--icu-locale=en-US"]
+        # As on hosted services, the default collation is not the order of code points. Version 14 has no ICU default.
+        locale = ["--encoding=UTF8", "--locale=C", *["--locale-provider=icu", "--icu-locale=en-US"] * (version > 14)]
         login = ["--username=admin", "--pwfile=password", "--auth=scram-sha-256"]
         install.run([programs / "initdb", "data", "--no-sync", *locale, *login], cwd=folder, **unprivileged())
         settings = {
