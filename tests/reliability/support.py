@@ -106,7 +106,12 @@ def busy_threads():
     ]
 
 
+def busy_tasks():
+    """An open psycopg pool keeps two tasks. One that is connecting has a third, which counts."""
+    return {task for task in asyncio.all_tasks() if not task.get_name().startswith("hybridsearcher-pool")}
+
+
 async def assert_nothing_left(proxy):
     await eventually(lambda: not proxy.hanging, "the spoilt connection is closed")
     await eventually(lambda: not busy_threads(), "every thread is idle")
-    await eventually(lambda: asyncio.all_tasks() == {asyncio.current_task()}, "every task has ended")
+    await eventually(lambda: busy_tasks() == {asyncio.current_task()}, "every task has ended")

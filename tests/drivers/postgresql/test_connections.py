@@ -3,6 +3,9 @@
 import asyncio
 import contextlib
 import shutil
+import subprocess
+import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
@@ -43,6 +46,19 @@ def docs(searcher):
 
 def login(server):
     return {"host": server.host, "port": server.port, "user": server.user, "password": server.password}
+
+
+def pool_workers():
+    named = {thread: thread.name for thread in threading.enumerate()} | {t: t.get_name() for t in asyncio.all_tasks()}
+    return {worker for worker, name in named.items() if name.startswith("hybridsearcher-pool")}
+
+
+async def together(docs, method, times):
+    """The outcome of each of some calls that run at once."""
+    call, loop = getattr(docs, method), asyncio.get_running_loop()
+    with ThreadPoolExecutor(times) as threads:
+        start = call if isinstance(docs, AsyncHybridSearcher) else lambda: loop.run_in_executor(threads, call)
+        return await asyncio.gather(*(start() for _ in range(times)), return_exceptions=True)
 
 
 def test_tls_is_verified(packaged, docs, searcher, sql):
@@ -193,3 +209,74 @@ def test_behind_a_pooler_in_transaction_mode(pooler, searcher):
     docs.optimize()
     with connect(pooler) as connection:
         assert connection.execute("SHOW statement_timeout").fetchone() == ("0",)
+
+
+@pytest.mark.parametrize("searcher_class", [HybridSearcher, AsyncHybridSearcher])
+async def test_the_pool_says_why_it_cannot_connect_and_stops_trying(packaged, searcher_class, caplog):
+    (unused,) = free_ports(1)
+    for server, error, words in [
+        (packaged.as_user("writer", "wrong"), AuthError, "password authentication failed"),
+        (replace(packaged, database="absent"), IndexNotFoundError, "CREATE DATABASE"),
+        (replace(packaged, port=unused), EngineUnavailableError, "refused"),
+    ]:
+        before = pool_workers()
+        async with opened(searcher_class, server.url("docs"), timeout=600) as docs:
+            for outcome in await together(docs, "count", 6):
+                assert isinstance(outcome, error) and words in str(outcome)
+            await eventually(lambda before=before: pool_workers() <= before, "the pool has ended")
+    assert [record for record in caplog.records if record.name.startswith("psycopg")] == []
+
+
+@pytest.mark.parametrize("searcher_class", [HybridSearcher, AsyncHybridSearcher])
+async def test_callers_share_the_connections_that_the_server_allows(packaged, docs, namespace, searcher_class, sql):
+    with connect(packaged.as_user("admin")) as admin:
+        admin.execute(f"CREATE ROLE {namespace} LOGIN PASSWORD 'few' CONNECTION LIMIT 2 IN ROLE writer")
+        try:
+            async with opened(searcher_class, packaged.as_user(namespace, "few").url("docs", schema=namespace)) as few:
+                await done(few.count())
+                sql("BEGIN; LOCK TABLE docs")
+                counts = asyncio.create_task(together(few, "count", 8))
+                await asyncio.sleep(2)  # Longer than a search's retries last.
+                sql("COMMIT")
+                assert await counts == [3] * 8
+        finally:
+            admin.execute(f"DROP ROLE {namespace}")
+
+
+@pytest.mark.parametrize("searcher_class", [HybridSearcher, AsyncHybridSearcher])
+async def test_a_pool_keeps_to_its_size_and_close_ends_it(postgresql, docs, namespace, searcher_class, sql):
+    waiting = "SELECT pid FROM pg_locks WHERE NOT granted AND relation = 'docs'::regclass"
+    before = pool_workers()
+    async with opened(searcher_class, postgresql.url("docs", schema=namespace, pool_size=3)) as other:
+        await done(other.count())
+        sql("BEGIN; LOCK TABLE docs")
+        counts = asyncio.create_task(together(other, "count", 8))
+        await eventually(lambda: len(sql(waiting)) == 3, "three statements wait")
+        await asyncio.sleep(0.2)
+        pids = [pid for (pid,) in sql(waiting)]
+        assert len(pids) == 3
+        sql("COMMIT")
+        assert await counts == [3] * 8
+    assert pool_workers() <= before
+    await eventually(lambda: not sql("SELECT FROM pg_stat_activity WHERE pid = ANY(%s)", pids), "they are closed")
+
+
+def test_a_searcher_that_is_left_open_does_not_hold_the_exit(postgresql):
+    script = """
+import asyncio, sys, threading, hybridsearcher
+docs, other = hybridsearcher.HybridSearcher(sys.argv[1]), hybridsearcher.AsyncHybridSearcher(sys.argv[1])
+print(docs.exists(), asyncio.run(other.exists()), asyncio.run(other.exists()))
+threading.Thread.join = lambda *_, write=sys.stderr.write: write("a thread is waited for")
+"""
+    child = subprocess.run([sys.executable, "-c", script, postgresql.url("absent")], capture_output=True, text=True)
+    assert (child.stdout, child.stderr) == ("False False False\n", "")
+
+
+def test_a_call_works_where_no_thread_can_start(docs, searcher, monkeypatch):
+    def refuse(_):
+        raise RuntimeError("can't create new thread at interpreter shutdown")
+
+    late = searcher()
+    with monkeypatch.context() as patch:
+        patch.setattr(threading.Thread, "start", refuse)
+        assert late.count() == 3

@@ -17,6 +17,7 @@ from hybridsearcher.drivers import sql
 from hybridsearcher.drivers.postgresql import connections
 from hybridsearcher.drivers.postgresql.connections import CANCEL_SECONDS, Address
 from hybridsearcher.drivers.postgresql.failures import explain
+from hybridsearcher.drivers.postgresql.pools import AsyncPool
 from hybridsearcher.drivers.postgresql.statements import Statement, Transaction
 
 T = TypeVar("T")
@@ -28,8 +29,7 @@ _turns: WeakKeyDictionary[Any, asyncio.Lock] = WeakKeyDictionary()
 class AsyncPostgresTransport:
     def __init__(self, address: Address, client: Any, size: int) -> None:
         self._address, self._client = address, client
-        self._room = asyncio.Semaphore(size)
-        self._idle: list[Any] = []
+        self._pool = AsyncPool(address, size)
         self._tasks: set[asyncio.Task[Any]] = set()
 
     async def send(self, request: Transaction, timeout: float) -> list[sql.Rows]:
@@ -45,8 +45,7 @@ class AsyncPostgresTransport:
     async def close(self) -> None:
         if self._tasks:
             await asyncio.wait(self._tasks)
-        while self._idle:
-            await self._idle.pop().close()
+        await self._pool.close()
 
     def _start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         task = asyncio.create_task(work)
@@ -62,6 +61,8 @@ class AsyncPostgresTransport:
     async def _hold(self, request: Transaction, timeout: float) -> list[sql.Rows]:
         """Keeps the connection until the server is done with it, also once it is cancelled."""
         async with self._lend(timeout) as connection:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise asyncio.CancelledError  # A pool's wait can swallow one that comes along with the connection.
             work = self._start(_run(connection, request, timeout if self._client is None else None))
             try:
                 return await asyncio.shield(work)
@@ -71,26 +72,11 @@ class AsyncPostgresTransport:
 
     def _lend(self, timeout: float) -> AbstractAsyncContextManager[Any]:
         if self._client is None:
-            return self._own(timeout)
+            return self._pool.connection(timeout)
         if isinstance(self._client, psycopg.AsyncConnection):
             return self._borrowed()
         lent: AbstractAsyncContextManager[Any] = self._client.connection(timeout=timeout)
         return lent
-
-    @asynccontextmanager
-    async def _own(self, timeout: float) -> AsyncIterator[Any]:
-        async with self._room:
-            while self._idle and not connections.is_idle(self._idle[-1]):
-                await self._idle.pop().close()
-            connection = self._idle.pop() if self._idle else await self._address.connect_async(timeout)
-            try:
-                yield connection
-            except asyncio.CancelledError:
-                await connection.close()
-                raise
-            finally:
-                if not connection.closed:
-                    self._idle.append(connection)
 
     @asynccontextmanager
     async def _borrowed(self) -> AsyncIterator[Any]:

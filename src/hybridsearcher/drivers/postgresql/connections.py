@@ -45,7 +45,7 @@ class Address:
         try:
             return psycopg.connect(**self._options, connect_timeout=_whole_seconds(timeout))
         except psycopg.Error as error:
-            failure = _without_login(error)
+            failure = without_login(error)
         raise failure
 
     async def connect_async(self, timeout: float) -> psycopg.AsyncConnection[Any]:
@@ -62,7 +62,7 @@ class Address:
         except (OSError, UnicodeError) as error:
             failure: Exception = psycopg.OperationalError(f"the host name does not resolve: {error}")
         except psycopg.Error as error:
-            failure = _without_login(error)
+            failure = without_login(error)
         raise failure
 
 
@@ -70,7 +70,7 @@ def _whole_seconds(timeout: float) -> int:
     return math.ceil(min(timeout, _LONGEST_SECONDS))
 
 
-def _without_login(error: psycopg.Error) -> psycopg.Error:
+def without_login(error: psycopg.Error) -> psycopg.Error:
     """psycopg's error keeps the connection's settings, password included, where an error tracker would find them."""
     return type(error)(str(error))
 

@@ -19,6 +19,7 @@ from hybridsearcher.drivers import Workers, ends_within, on_a_thread, sql
 from hybridsearcher.drivers.postgresql import connections
 from hybridsearcher.drivers.postgresql.connections import CANCEL_SECONDS, Address
 from hybridsearcher.drivers.postgresql.failures import explain
+from hybridsearcher.drivers.postgresql.pools import Pool
 from hybridsearcher.drivers.postgresql.statements import Statement, Transaction
 
 _turns: WeakKeyDictionary[Any, threading.Lock] = WeakKeyDictionary()
@@ -75,11 +76,10 @@ class PostgresTransport:
 
     def __init__(self, address: Address, client: Any, size: int) -> None:
         self._address, self._client = address, client
-        self._idle: list[Any] = []
-        self._closed = False
+        self._pool = Pool(address, size)
         self._lend: Callable[[_Call], AbstractContextManager[Any]]
         if client is None:
-            self._lend = self._own
+            self._lend = lambda call: self._pool.connection(call.left)
         elif isinstance(client, psycopg.Connection):
             self._lend, self._turn = self._borrowed, _turns.setdefault(client, threading.Lock())
         elif hasattr(client, "getconn") and hasattr(client, "__enter__"):
@@ -106,10 +106,8 @@ class PostgresTransport:
 
     def close(self) -> None:
         """Close the idle connections now, and each busy one when its request ends."""
-        self._closed = True
         self._workers.close(wait=self._workers.idle)
-        while (connection := self._take()) is not None:
-            connection.close()
+        self._pool.close()
 
     def _run(self, request: Transaction, call: _Call) -> list[sql.Rows]:
         with self._lend(call) as connection, call.running(connection):
@@ -120,29 +118,9 @@ class PostgresTransport:
                 return _pipeline(connection, statements)[-len(request.statements) :]
 
     @contextmanager
-    def _own(self, call: _Call) -> Iterator[Any]:
-        while (connection := self._take()) is not None and not connections.is_idle(connection):
-            connection.close()
-        connection = connection or self._address.connect(call.left())
-        try:
-            yield connection
-        finally:
-            if call.abandoned or connection.closed:
-                connection.close()
-            else:
-                self._idle.append(connection)
-                if self._closed:
-                    self.close()
-
-    @contextmanager
     def _borrowed(self, call: _Call) -> Iterator[Any]:
         with self._turn:
             yield self._client
-
-    def _take(self) -> Any:
-        with suppress(IndexError):
-            return self._idle.pop()
-        return None
 
 
 def _pipeline(connection: Any, statements: list[Statement]) -> list[sql.Rows]:
