@@ -1,7 +1,7 @@
 """PostgreSQL: our BM25 and RRF beside the usual `ts_rank_cd` statements and langchain-postgres, on Vaswani.
 
 Needs the extra `embed`. The first run embeds the collection, and keeps the vectors in the test servers' cache. Only the
-full run has the collection ten times over, which takes some minutes to load.
+full run has the collection ten times over, and takes about half an hour.
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ from __future__ import annotations
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from itertools import islice
 from statistics import fmean
 from typing import Any
 
@@ -51,9 +52,9 @@ def run(quick: bool) -> Iterator[Result]:
     documents, queries = _vaswani()
     with ExitStack() as stack:
         server = started(stack, "postgresql")
-        for hnsw in (True, False):
-            yield _load(server, documents[: 1_000 if quick else 4_000], hnsw)
         for copies in (1,) if quick else (1, 10):
+            for hnsw in (True, False):
+                yield _load(server, documents[: 2_000 if quick else None], copies, hnsw)
             yield from _searches(server, documents, queries, copies)
 
 
@@ -82,8 +83,11 @@ def _alchemy_url(server: Server) -> str:
     return server.url().replace("postgresql:", "postgresql+psycopg:")
 
 
-def _load(server: Server, documents: Sequence[dict[str, Any]], hnsw: bool) -> Result:
-    """PGVector is langchain-postgres's faster loader. It has no text index, so it gets one."""
+def _load(server: Server, documents: Sequence[dict[str, Any]], copies: int, hnsw: bool) -> Result:
+    """PGVector is langchain-postgres's faster loader. It has no text index, so it gets one.
+
+    One copy goes into an empty table each time. Several go into a growing one, in turns, and the median copy counts.
+    """
     from langchain_postgres import PGVector
 
     name = f"bench_{uuid.uuid4().hex[:8]}"
@@ -93,24 +97,32 @@ def _load(server: Server, documents: Sequence[dict[str, Any]], hnsw: bool) -> Re
         for number, index in enumerate(indexes):
             connection.execute(f"CREATE INDEX {name}_{number} ON langchain_pg_embedding USING {index}")
         docs.create(_schema(hnsw))
-        texts, ids = [row["text"] for row in documents], [row["id"] for row in documents]
-        vectors = [row["embedding"].tolist() for row in documents]
 
-        def theirs() -> None:
-            for start in range(0, len(ids), 1_000):
-                part = slice(start, start + 1_000)
-                store.add_embeddings(texts[part], vectors[part], ids=ids[part])
+        def theirs(rows: list[dict[str, Any]]) -> None:
+            for start in range(0, len(rows), 1_000):
+                part = rows[start : start + 1_000]
+                texts, vectors, ids = ([row[key] for row in part] for key in ("text", "embedding", "id"))
+                store.add_embeddings(texts, vectors, ids=ids)
 
-        def emptied(table: str) -> dict[str, Any]:
-            return {"before": lambda: connection.execute(f"TRUNCATE {table}"), "memory": lambda: None}
+        def contender(label: str, table: str, load: Callable[[Any], Any], form: Callable[[Any], Any]) -> Contender:
+            source, rows = _copied(documents, copies), []
+
+            def prepare() -> None:
+                if copies == 1:
+                    connection.execute(f"TRUNCATE {table}")
+                given = documents if copies == 1 else islice(source, len(documents))
+                rows[:] = [row | {"embedding": form(row["embedding"])} for row in given]
+
+            return Contender(label, lambda: load(rows), lambda _: None, prepare, lambda: None)
 
         try:
             return race(
-                f"load {len(documents):,} documents, {'with' if hnsw else 'without'} HNSW",
-                Contender("hybridsearcher", lambda: docs.upsert(documents) and None, **emptied(name)),
-                [Contender("langchain-postgres", theirs, **emptied("langchain_pg_embedding"))],
+                f"load {len(documents) * copies:,} documents, {'with' if hnsw else 'without'} HNSW",
+                contender("hybridsearcher", name, docs.upsert, np.asarray),
+                [contender("langchain-postgres", "langchain_pg_embedding", theirs, np.ndarray.tolist)],
                 goal=2,
-                rounds=1,
+                seconds=0,
+                rounds=3 if copies == 1 else copies - 1,  # The first copy warms up.
             )
         finally:
             docs.drop()
@@ -122,7 +134,8 @@ def _copied(documents: Sequence[dict[str, Any]], copies: int) -> Iterator[dict[s
     yield from documents
     for copy in range(1, copies):
         for row in documents:
-            yield row | {"id": f"{row['id']}-{copy}", "embedding": row["embedding"] + random.normal(0, 0.02, DIM)}
+            vector = np.float32(row["embedding"] + random.normal(0, 0.02, DIM))
+            yield row | {"id": f"{row['id']}-{copy}", "embedding": vector}
 
 
 def _searches(

@@ -20,6 +20,7 @@ from hybridsearcher.drivers import TEXT_CAPABILITIES, Steps, Target, can_name_fi
 from hybridsearcher.drivers.postgresql.catalog import Column, Server, Table
 from hybridsearcher.drivers.postgresql.index import (
     INTEGER_BITS,
+    VECTORS,
     Collection,
     PostgresIndex,
     TsVector,
@@ -30,7 +31,6 @@ from hybridsearcher.drivers.postgresql.layout import OPERATOR_CLASSES
 from hybridsearcher.drivers.postgresql.statements import Parameters, Statement, Transaction, name
 
 STRINGS = ("text", "varchar", "bpchar")
-VECTORS = ("vector", "halfvec")
 _KINDS: dict[str, Any] = {
     **dict.fromkeys(INTEGER_BITS, "int"),
     **dict.fromkeys((*STRINGS, "uuid"), "str"),

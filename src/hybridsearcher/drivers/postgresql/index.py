@@ -16,6 +16,7 @@ from hybridsearcher.drivers.postgresql.postings import Companions
 from hybridsearcher.drivers.postgresql.statements import Guard, Parameters, Statement, Transaction, name
 
 INTEGER_BITS = {"int2": 16, "int4": 32, "int8": 64}
+VECTORS = ("vector", "halfvec")
 
 
 class TsVector(NamedTuple):

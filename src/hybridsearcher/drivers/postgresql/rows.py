@@ -14,7 +14,7 @@ import orjson
 from hybridsearcher import DenseField, InvalidInputError
 from hybridsearcher.drivers import STALE, Document, Projection, join, shown, split, sql, undeclared_values, value_at
 from hybridsearcher.drivers.postgresql.catalog import Column
-from hybridsearcher.drivers.postgresql.index import INTEGER_BITS, PostgresIndex, is_uuid
+from hybridsearcher.drivers.postgresql.index import INTEGER_BITS, VECTORS, PostgresIndex, is_uuid
 from hybridsearcher.drivers.postgresql.layout import KEYS, REST, is_halved, list_column, terms_column
 from hybridsearcher.drivers.postgresql.statements import as_json, name
 
@@ -64,14 +64,14 @@ class RowReader:
 
 
 def _size(column: Column) -> str:
-    if column.type in ("vector", "halfvec"):
+    if column.type in VECTORS:
         return f"coalesce(pg_column_size(t.{column.sql}), 0)::int8"
     return f"coalesce(octet_length(t.{column.sql}::text), 0)::int8"
 
 
 def _reading(index: PostgresIndex, path: str, column: Column) -> tuple[str, _Decode | None]:
     value, pgvector = f"t.{column.sql}", index.server.pgvector
-    if column.type in ("vector", "halfvec"):
+    if column.type in VECTORS:
         whole = f"{pgvector}.vector_send({value}::{pgvector}.vector)"
         return whole, _vector if path in index.schema.vectors or index.stored else lambda data: _vector(data).tolist()
     if column.type in ("json", "jsonb"):
@@ -112,6 +112,7 @@ class RowWriter:
             for path, column in self._fields.items()
             if index.stored and (copy := list_column(column.name)) in index.table.columns
         }
+        self._vectors = [column.name for column in self._fields.values() if column.type in VECTORS]
         hidden = [*self._terms.values(), *self._lists.values(), *([REST, KEYS] if index.stored else [])]
         self.columns = [*self._fields.values(), *(index.table.columns[column] for column in hidden)]
         """Those that a row gives, besides the key."""
@@ -135,6 +136,9 @@ class RowWriter:
         else:
             for path, theirs in [("id", index.key), *self._fields.items()]:
                 _check_fits(path, theirs, document.get(path))
+        for column in self._vectors:  # In quotes, the server's JSON parser passes over it in half the time.
+            if row[column] is not None:
+                row[column] = as_json(row[column])
         text = as_json(row)
         if "\\u0000" in text and _NUL.search(text):
             raise InvalidInputError("The document holds a NUL character, which PostgreSQL cannot store.")
