@@ -8,6 +8,7 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 import psycopg
 import psycopg_pool
@@ -74,14 +75,41 @@ def test_tls_is_verified(packaged, docs, searcher, sql):
 
 
 def test_a_missing_privilege_says_what_to_run(packaged, docs, namespace, searcher, sql):
-    sql(f"GRANT USAGE ON SCHEMA {namespace} TO reader")
     reader = searcher(server=packaged.as_user("reader"))
     other = searcher("other", server=packaged.as_user("reader"))
-    for call in (lambda: reader.search("pear"), lambda: reader.upsert(DOCUMENTS), lambda: other.create(SCHEMA)):
+    uses = [reader.exists, lambda: reader.search("pear"), lambda: reader.upsert(DOCUMENTS)]
+    for call in (*uses, lambda: other.create(SCHEMA)):
         with pytest.raises(AuthError) as raised:
             call()
         sql(str(raised.value).partition(" run: ")[2])
         call()
+
+
+def test_what_only_the_owner_may_do_names_the_role(packaged, docs, namespace, searcher, sql):
+    sql(
+        f"GRANT ALL ON SCHEMA {namespace} TO reader; GRANT SELECT, UPDATE ON ALL TABLES IN SCHEMA {namespace} TO reader"
+    )
+    reader = searcher(server=packaged.as_user("reader"))
+    for call in (reader.optimize, reader.drop, lambda: reader.add_fields({"year": int})):
+        with pytest.raises(AuthError, match='GRANT "writer" TO "reader";'):
+            call()
+
+
+def test_row_security_applies_to_every_leg(packaged, docs, namespace, searcher, sql):
+    sql(f"GRANT USAGE ON SCHEMA {namespace} TO reader; GRANT SELECT ON ALL TABLES IN SCHEMA {namespace} TO reader")
+    reader = searcher(server=packaged.as_user("reader"))
+    assert reader.search("pear a b").ids == ["a", "b", "c"]
+    sql("ALTER TABLE docs ENABLE ROW LEVEL SECURITY; CREATE POLICY only_c ON docs USING (id = 'c')")
+    for vector in (None, [0, 0]):
+        hits = reader.search("pear a b", vector=vector, window=2, limit=2, fields=[], total=True)
+        assert (hits.ids, hits.total) == (["c"], 1)
+
+
+def test_a_table_that_a_view_needs_is_not_dropped(docs, sql):
+    sql("CREATE VIEW ids AS SELECT id FROM docs")
+    with pytest.raises(InvalidInputError, match="depend on it"):
+        docs.drop()
+    assert len(docs.search("pear")) == 3
 
 
 def test_a_missing_database_or_extension_says_what_to_run(packaged, index_name):
@@ -98,6 +126,11 @@ def test_a_missing_database_or_extension_says_what_to_run(packaged, index_name):
             docs.create(SCHEMA)
             docs.upsert(DOCUMENTS)
             assert docs.search("pear b", vector=[1, 0], fields=["vec"])[0].fields == {"vec": [1, 0]}
+            with connect(admin) as inside, HybridSearcher(admin.as_user("reader").url("docs")) as reader:
+                with pytest.raises(AuthError) as raised:
+                    reader.search(vector=[1, 0])
+                inside.execute(str(raised.value).partition(" run: ")[2])
+                assert reader.search(vector=[1, 0]).ids[0] == "b"
         finally:
             connection.execute(f"DROP DATABASE {index_name} WITH (FORCE)")
 
@@ -163,6 +196,31 @@ def test_a_connection_that_died_while_idle_is_replaced_before_a_write(docs, sql)
     )
     assert sql(f"SELECT pg_terminate_backend(pid, 10000) FROM pg_stat_activity WHERE {ours}")
     docs.drop()
+
+
+def test_a_replace_holds_no_row_while_it_waits_for_an_earlier_one(postgresql, docs, searcher, sql, stack):
+    """It would deadlock with a writer that has inserted that one, and goes on in order."""
+    client = stack.enter_context(connect(postgresql))
+    other, new = searcher(client=client), DOCUMENTS[0] | {"id": "0"}
+    with ThreadPoolExecutor(1) as threads:
+        with client.transaction():
+            other.upsert([new])
+            replaced = threads.submit(docs.replace, [new], where=F("team") == "red")
+            waits = "SELECT 1 FROM pg_stat_activity WHERE %s = ANY(pg_blocking_pids(pid))"
+            asyncio.run(eventually(lambda: sql(waits, client.info.backend_pid), "the replace waits"))
+            assert len(sql("SELECT 1 FROM docs FOR UPDATE SKIP LOCKED")) == 3
+        assert replaced.result().deleted == 3
+    assert [document["id"] for document in docs.scan()] == ["0"]
+
+
+def test_writes_go_on_after_the_table_has_gained_an_index_or_a_column(searcher, sql):
+    docs = searcher(embedder=lambda texts: [[len(text), 1] for text in texts])
+    docs.create(Schema({"body": TextField(), "vec": DenseField(2, source="body"), "team": str}))
+    writes = [docs.upsert, docs.update, partial(docs.replace, where=F("team") == "red")]
+    for number, write in enumerate(writes):
+        docs.count()
+        sql(f"ALTER TABLE docs ADD COLUMN mine{number} int; CREATE INDEX ON docs (mine{number})")
+        assert write([{"id": "a", "body": "pear " * (number + 1), "team": "red"}]).written == 1
 
 
 def test_a_replace_is_one_transaction(docs, monkeypatch):
@@ -258,7 +316,7 @@ async def test_a_pool_keeps_to_its_size_and_close_ends_it(postgresql, docs, name
         sql("COMMIT")
         assert await counts == [3] * 8
     assert pool_workers() <= before
-    await eventually(lambda: not sql("SELECT FROM pg_stat_activity WHERE pid = ANY(%s)", pids), "they are closed")
+    await eventually(lambda: not sql("SELECT 1 FROM pg_stat_activity WHERE pid = ANY(%s)", pids), "they are closed")
 
 
 def test_a_searcher_that_is_left_open_does_not_hold_the_exit(postgresql):

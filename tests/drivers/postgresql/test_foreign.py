@@ -24,6 +24,13 @@ TABLES = {
     "langchain": f"""CREATE TABLE langchain (langchain_id uuid PRIMARY KEY, content text NOT NULL,
         embedding vector(2) NOT NULL, langchain_metadata json);
         INSERT INTO langchain SELECT gen_random_uuid(), t, v, m FROM {ROWS}""",
+    "hybrid": f"""CREATE TABLE hybrid (langchain_id uuid PRIMARY KEY, content text NOT NULL,
+        embedding vector(2) NOT NULL, content_tsv tsvector NOT NULL, langchain_metadata json);
+        INSERT INTO hybrid SELECT gen_random_uuid(), t, v, to_tsvector('english', t), m FROM {ROWS}""",
+    "triggered": f"""CREATE TABLE triggered (id int PRIMARY KEY, body text, v vector(2), meta jsonb, tsv tsvector);
+        CREATE TRIGGER fill BEFORE INSERT OR UPDATE ON triggered FOR EACH ROW
+        EXECUTE FUNCTION tsvector_update_trigger(tsv, 'pg_catalog.english', body);
+        INSERT INTO triggered SELECT * FROM {ROWS}""",
     "llama": f"""CREATE TABLE llama (id bigserial PRIMARY KEY, text varchar NOT NULL, metadata_ json, node_id varchar,
         embedding vector(2), text_search_tsv tsvector GENERATED ALWAYS AS (to_tsvector('english', text)) STORED);
         CREATE INDEX ON llama USING hnsw (embedding vector_cosine_ops);
@@ -38,11 +45,14 @@ TABLES = {
         CREATE INDEX ON plain USING ivfflat (v halfvec_l2_ops) WITH (lists = 2);
         INSERT INTO plain SELECT n, NULL, t, v, m FROM {ROWS}""",
 }
-SHOP = """CREATE TABLE shop (no smallint PRIMARY KEY, id text, code varchar(4) NOT NULL, price real, cost numeric(6, 2),
+SHOP = """CREATE TYPE state AS ENUM ('used', 'new');
+    CREATE TABLE shop (no smallint PRIMARY KEY, id text, code varchar(4) NOT NULL, price real, cost numeric(6, 2),
+    state state, rate numeric(15, 8), total numeric(20, 2),
     seen timestamp(0), day date, ref uuid, sizes int[], stock int CHECK (stock >= 0), tsv tsvector,
     added timestamptz NOT NULL DEFAULT '2024-01-01Z')"""
-GOOD = {"id": 1, "code": "Ab", "price": 0.1, "cost": "9.50", "seen": datetime(2024, 5, 1, tzinfo=UTC)}
+GOOD = {"id": 1, "code": "Ab", "price": 0.1, "cost": 9.1, "seen": datetime(2024, 5, 1, tzinfo=UTC)}
 GOOD |= {"day": date(2024, 5, 1), "ref": str(UUID(int=10)), "sizes": [1, 2], "stock": 0}
+GOOD |= {"state": "used", "rate": 1e-7, "total": "123456789012345678.90"}
 
 
 def url_options(table):
@@ -94,7 +104,8 @@ def test_a_collection_never_touches_another(searcher, sql):
 @pytest.mark.parametrize(
     "misfit",
     [
-        *({"id": 2**15}, {"code": "long "}, {"code": None}, {"price": 0.1234567891}, {"cost": "1.005"}),
+        *({"id": 2**15}, {"code": "long "}, {"code": None}, {"price": 0.1234567891}, {"cost": 1.005}),
+        *({"cost": 1e5}, {"total": "1.005"}, {"state": "broken"}),
         *({"seen": datetime(2024, 1, 1, 0, 0, 0, 5, UTC)}, {"ref": "A" * 32}, {"sizes": [2**31]}, {"stock": -1}),
     ],
 )
@@ -109,11 +120,36 @@ def test_filters_mean_the_same_on_any_type_and_collation(searcher, sql):
     sql(SHOP)
     docs = searcher("shop")
     docs.upsert([GOOD, {"id": 2, "code": "aa"}])
-    tests = [F(name) == value for name, value in GOOD.items() if name not in ("cost", "sizes")]
+    tests = [F(name) == value for name, value in GOOD.items() if name not in ("total", "sizes")]
     for where in [*tests, F("code") < "a", F("sizes").contains(2), F("ref").isin(["x", GOOD["ref"]])]:
         assert ([found["id"] for found in docs.scan(where)], docs.count(~where)) == ([1], 1), where
     hits = docs.search(sort=["-code"], facets=["price", "seen", "sizes"])
     assert (hits.ids, hits.facets) == ([2, 1], {"price": {0.1: 1}, "seen": {GOOD["seen"]: 1}, "sizes": {1: 1, 2: 1}})
+    docs.update([{"id": 2, "cost": 10, "state": "new"}])
+    assert docs.search(sort=["-cost"]).ids == docs.search(sort=["state"]).ids == [2, 1]
+    assert docs.search(facets=["cost", "state"]).facets == {"cost": {9.1: 1, 10: 1}, "state": {"new": 1, "used": 1}}
+
+
+def test_infinite_times_read_as_the_first_and_last(searcher, sql):
+    sql("CREATE TABLE t (id int PRIMARY KEY, day date, since timestamp, until timestamptz)")
+    sql("INSERT INTO t VALUES (1, 'infinity', '-infinity', 'infinity')")
+    first, last = datetime.min.replace(tzinfo=UTC), datetime.max.replace(tzinfo=UTC)
+    hits = searcher("t").search(where=F("until") > datetime(2024, 1, 1, tzinfo=UTC), facets=["day", "since", "until"])
+    assert hits[0].fields == {"day": date.max, "since": first, "until": last}
+    assert hits.facets == {name: {value: 1} for name, value in hits[0].fields.items()}
+    sql("UPDATE t SET day = '0044-03-15 BC'")
+    with pytest.raises(UnsupportedError, match="a value that Python cannot"):
+        searcher("t").get([1])
+
+
+def test_a_write_fills_the_tsvector_that_langchain_would(searcher, sql):
+    sql(TABLES["hybrid"])
+    docs, key = searcher("hybrid"), str(UUID(int=1))
+    docs.upsert([{"id": key, "content": "ripe figs", "embedding": [1, 2]}])
+    assert docs.search("fig").ids == [key]
+    docs.update([{"id": key, "content": "dried dates"}])
+    docs.update([{"id": key, "embedding": [2, 1]}])
+    assert sql("SELECT content_tsv::text FROM hybrid WHERE langchain_id = %s", key) == [("'date':2 'dri':1",)]
 
 
 def test_a_write_keeps_what_is_hidden_and_a_bare_tsvector_is_searched(searcher, sql):

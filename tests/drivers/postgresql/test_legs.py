@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from hybridsearcher import Dense, DenseField, F, HybridSearcher, Schema, Text, TextField, UnsupportedError
+from hybridsearcher import Dense, DenseField, F, HybridSearcher, Schema, SparseField, Text, TextField, UnsupportedError
 from tests.servers.postgresql import connect
 
 SCHEMA = Schema({"title": TextField("en"), "body": TextField("en"), "size": int}, id_type=int)
@@ -86,6 +86,14 @@ def test_a_field_can_use_postgresqls_own_text_search(searcher):
     docs = searcher()
     docs.upsert([{"id": "a", "theirs": "the running fox"}, {"id": "b", "ours": "run"}, {"id": "c", "theirs": "the"}])
     assert sorted(docs.search("the run").ids) == ["a", "b"]
+
+
+@pytest.mark.parametrize("weight", [1e-30, 1e30])
+def test_a_sparse_score_may_be_past_single_precision(searcher, weight):
+    docs = searcher()
+    docs.create(Schema({"terms": SparseField()}))
+    docs.upsert([{"id": "a", "terms": {1: weight}}])
+    assert docs.search(sparse={1: weight})[0].score == pytest.approx(weight**2, rel=1e-6, abs=0)
 
 
 def index_scans(sql, docs, **search):

@@ -20,7 +20,7 @@ _OLDEST_PGVECTOR = (0, 8)
 class Column:
     name: str
     type: str
-    """As in `pg_type`, where an array's name starts with "_". A domain has the name of its base."""
+    """As in `pg_type`, where an array's name starts with "_". A domain has the name of its base; an enum is "enum"."""
     modifier: int = -1
     required: bool = False
     default: str | None = None
@@ -31,6 +31,11 @@ class Column:
     @property
     def sql(self) -> str:
         return name(self.name)
+
+    @property
+    def holds_floats(self) -> bool:
+        """A double tells apart all decimals of up to 15 digits, and so a `numeric` of that many reads back exactly."""
+        return self.type in ("float4", "float8") or (self.type == "numeric" and 0 < self.modifier >> 16 <= 15)
 
 
 @dataclass(frozen=True)
@@ -55,6 +60,12 @@ class Table:
     comment: str = ""
     oid: int = 0
     shape: str = ""
+    owner: str = ""
+    may_maintain: bool = True
+    """Whether this login may vacuum it. PostgreSQL would only warn."""
+    row_security: bool = False
+    text_triggers: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For each column that `tsvector_update_trigger` fills, its configuration and then its sources."""
 
     @property
     def path(self) -> str:
@@ -73,33 +84,47 @@ class Server:
     text_config: str
     pgvector: str | None = field(repr=False)
     """The extension's quoted schema, which need not be on the search path."""
+    may_use_pgvector: bool = True
+
+    def grant(self, what: str) -> str:
+        """The SQL that gives this login a privilege or a role, and the use of pgvector if it lacks that too."""
+        wanted = [what] if self.may_use_pgvector else [what, f"USAGE ON SCHEMA {self.pgvector}"]
+        return " ".join(f"GRANT {each} TO {name(self.user)};" for each in wanted)
 
 
 def shape_of(table: str) -> str:
-    """SQL for a text that changes with the table's identity, columns, indexes and comment."""
+    """SQL for a text that changes with the table's identity, columns, indexes, comment and row security."""
     return (
         f"(SELECT md5({table}::oid || string_agg(concat_ws(' ', '', attname, atttypid, atttypmod), '' ORDER BY attnum) "
         f"|| ARRAY(SELECT indexrelid FROM pg_index WHERE indrelid = {table} AND indisvalid ORDER BY 1)::text "
-        f"|| ARRAY(SELECT description FROM pg_description WHERE objoid = {table} AND objsubid = 0)::text) "
-        f"FROM pg_attribute WHERE attrelid = {table})"
+        f"|| ARRAY(SELECT description FROM pg_description WHERE objoid = {table} AND objsubid = 0)::text "
+        f"|| row_security_active({table})) FROM pg_attribute WHERE attrelid = {table})"
     )
 
 
 _SERVER = """
 SELECT current_setting('server_version_num')::int, current_setting('server_encoding'), current_schema()::text,
   current_user::text, current_setting('default_text_search_config'), extversion,
-  (SELECT nspname::text FROM pg_namespace WHERE oid = extnamespace)
+  (SELECT nspname::text FROM pg_namespace WHERE oid = extnamespace),
+  has_schema_privilege(extnamespace, 'USAGE') IS NOT FALSE
 FROM (SELECT) one LEFT JOIN pg_extension ON extname = 'vector'"""
 _TABLE = f"""
 SELECT json_build_object(
   'namespace', n.nspname, 'name', c.relname, 'kind', c.relkind, 'oid', c.oid::bigint, 'shape', {shape_of("c.oid")},
   'comment', coalesce(obj_description(c.oid, 'pg_class'), ''),
+  'owner', pg_get_userbyid(relowner), 'row_security', row_security_active(c.oid),
+  'may_maintain', pg_has_role(relowner, 'USAGE') OR pg_has_role('pg_database_owner', 'USAGE')
+    OR CASE WHEN current_setting('server_version_num')::int >= 170000 THEN has_table_privilege(c.oid, 'MAINTAIN')
+      ELSE FALSE END,
   'columns', ARRAY(
-    SELECT json_build_array(attname, coalesce(b.typname, t.typname), greatest(atttypmod, t.typtypmod), attnotnull,
-      pg_get_expr(adbin, adrelid), attgenerated <> '', attidentity <> '')
+    SELECT json_build_array(attname,
+      CASE WHEN 'e' IN (b.typtype, t.typtype) THEN 'enum' ELSE coalesce(b.typname, t.typname) END,
+      greatest(atttypmod, t.typtypmod), attnotnull, pg_get_expr(adbin, adrelid), attgenerated <> '', attidentity <> '')
     FROM pg_attribute JOIN pg_type t ON t.oid = atttypid LEFT JOIN pg_type b ON b.oid = t.typbasetype
       LEFT JOIN pg_attrdef ON adrelid = attrelid AND adnum = attnum
     WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum),
+  'triggers', ARRAY(SELECT encode(tgargs, 'hex') FROM pg_trigger
+    WHERE tgrelid = c.oid AND tgfoid = 'pg_catalog.tsvector_update_trigger'::regproc AND tgenabled <> 'D'),
   'indexes', ARRAY(
     SELECT json_build_array(amname,
       ARRAY(SELECT pg_get_indexdef(indexrelid, k, false) FROM generate_series(1, indnkeyatts) k),
@@ -117,7 +142,7 @@ def table_query(namespace: str | None, table: str) -> Statement:
 
 
 def read_server(row: Sequence[Any]) -> Server:
-    number, encoding, namespace, user, text_config, pgvector, its_namespace = row
+    number, encoding, namespace, user, text_config, pgvector, its_namespace, may_use = row
     version = f"{number // 10_000}.{number % 10_000}"
     if number < _OLDEST:
         raise UnsupportedError(f"The driver needs PostgreSQL 14 or later, and this is {version}.")
@@ -127,11 +152,13 @@ def read_server(row: Sequence[Any]) -> Server:
         raise UnsupportedError(
             f"The driver needs pgvector 0.8 or later, and this is {pgvector}. Run: ALTER EXTENSION vector UPDATE;"
         )
-    return Server(version, namespace, user, text_config, its_namespace and name(its_namespace))
+    return Server(version, namespace, user, text_config, its_namespace and name(its_namespace), may_use)
 
 
 def read_table(text: str) -> Table:
     found = orjson.loads(text)
     columns = {row[0]: Column(*row) for row in found.pop("columns")}
     indexes = [TableIndex(*row) for row in found.pop("indexes")]
-    return Table(columns=columns, indexes=indexes, **found)
+    arguments = [bytes.fromhex(trigger).decode().split("\0")[:-1] for trigger in found.pop("triggers")]
+    triggers = {each[0]: each[1:] for each in arguments if len(each) > 2 and columns.keys() >= {*each[2:]}}
+    return Table(columns=columns, indexes=indexes, text_triggers=triggers, **found)

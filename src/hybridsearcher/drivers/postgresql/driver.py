@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from hybridsearcher import Filter, IndexNotFoundError, InvalidInputError, Ranked, Schema, UnsupportedError
+from hybridsearcher import AuthError, Filter, IndexNotFoundError, InvalidInputError, Ranked, Schema, UnsupportedError
 from hybridsearcher.drivers import (
     BASIC_CAPABILITIES,
     DOCUMENT_CAPABILITIES,
@@ -156,7 +156,7 @@ class PostgresDriver(Driver[PostgresIndex]):
     def create(self, schema: Schema, options: Mapping[str, Any]) -> Steps[bool]:
         design = yield from self._design(schema, options)
         statements, namespace = design.create(), name(design.namespace)
-        grant = f"GRANT CREATE ON SCHEMA {namespace} TO {name(design.server.user)};"
+        grant = design.server.grant(f"CREATE ON SCHEMA {namespace}")
         if (yield from self._look_up())[1] is not None:
             return False
         try:
@@ -168,14 +168,15 @@ class PostgresDriver(Driver[PostgresIndex]):
         return True
 
     def drop(self) -> Steps[None]:
-        _, table = yield from self._existing()
-        statements = [Statement(f"DROP TABLE {table.path}")]
+        server, table = yield from self._existing()
+        statements, needed = [Statement(f"DROP TABLE {table.path}")], name(table.owner)
         if "collection" in self.target.url.options or not (mark := COMMENT.fullmatch(table.comment)):
             if collection := (yield from self.inspect()).collection:  # The table holds other collections too.
                 statements = [Statement(f"DELETE FROM {collection.table} WHERE name = $1", [collection.name])]
+                needed = f"DELETE ON {collection.table}"
         else:
             statements += map(Statement, Companions.of(table, mark[1]).drop())
-        yield Transaction(statements, writes=True, idempotent=False)
+        yield Transaction(statements, writes=True, idempotent=False, grant=server.grant(needed))
 
     def write(self, index: PostgresIndex, documents: Sequence[Document]) -> Steps[WriteReply]:
         return writes.write(index, documents, None)
@@ -211,8 +212,9 @@ class PostgresDriver(Driver[PostgresIndex]):
             assert index.stored
             table, schema = index.table, index.stored.extended(fields)
             statements = Design(schema, index.server, table.namespace, table.name, index.token).extend(table)
+            grant = index.server.grant(name(table.owner))
             try:
-                yield replace(index.change(*map(Statement, statements)), exclusive=True, grant="")
+                yield replace(index.change(*map(Statement, statements)), exclusive=True, grant=grant)
                 return
             except IndexChangedError:  # Another process came first.
                 index = yield from self.inspect()
@@ -234,13 +236,18 @@ class PostgresDriver(Driver[PostgresIndex]):
 
     def optimize(self, index: PostgresIndex) -> Steps[None]:
         """What autovacuum would soon do: postings are then read from their index alone, and plans fit the data."""
-        for table in [index.companions.postings, index.companions.counts] if index.stored else []:
-            yield Transaction([Statement(f"VACUUM (ANALYZE, INDEX_CLEANUP OFF) {table}")], writes=True, alone=True)
+        server, table = yield from self._existing()
+        if not table.may_maintain:
+            grant = server.grant(name(table.owner))
+            raise AuthError(f"Only its owner may vacuum {table.path}. Have an administrator run: {grant}")
+        for path in [table.path, *([index.companions.postings, index.companions.counts] if index.stored else [])]:
             yield NextBatch()
-        yield index.change(Statement(f"ANALYZE {index.table.path}"))
+            yield Transaction([Statement(f"VACUUM (ANALYZE, INDEX_CLEANUP OFF) {path}")], writes=True, alone=True)
 
     def _look_up(self) -> Steps[tuple[Server, Table | None]]:
-        [server], tables = yield Transaction([catalog.SERVER_QUERY, catalog.table_query(self._namespace, self._table)])
+        queries, user = [catalog.SERVER_QUERY, catalog.table_query(self._namespace, self._table)], self.target.url.user
+        grant = self._namespace and f"GRANT USAGE ON SCHEMA {name(self._namespace)} TO {name(user or 'your role')};"
+        [server], tables = yield Transaction(queries, grant=grant or "")
         return catalog.read_server(server), catalog.read_table(tables[0][0]) if tables else None
 
     def _existing(self) -> Steps[tuple[Server, Table]]:

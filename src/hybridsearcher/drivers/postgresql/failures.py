@@ -35,14 +35,14 @@ def explain(error: psycopg.Error, request: Transaction, where: str) -> HybridSea
     if code in ("42P01", "3F000", "3D000"):
         return IndexNotFoundError(said)
     if code == "42501" or code.startswith("28"):
-        return AuthError(f"{said} Have its owner run: {request.grant}" if request.grant else said)
+        return AuthError(f"{said} Have the owner or an administrator run: {request.grant}" if request.grant else said)
     if code in _TAKEN or (code == "23505" and error.diag.schema_name == "pg_catalog"):
         return NameTakenError(said)
     if code == "57014":
         return DeadlineError(said)
     if code in _CONFLICTS or code == "53300":
         return EngineUnavailableError(said, throttled=True)
-    if code.startswith(("22", "23", "54", "P0")):
+    if code.startswith(("22", "23", "2B", "54", "P0")):
         return InvalidInputError(said)
     if code.startswith(("0A", "42", "25006")):
         return UnsupportedError(said)
@@ -54,6 +54,8 @@ def _without_an_answer(error: psycopg.Error, where: str) -> HybridSearchError:
     text = " ".join(str(error).split())[:400]
     if isinstance(error, psycopg.errors.ConnectionTimeout):
         return DeadlineError(f"{where} did not answer in time.")
+    if isinstance(error, psycopg.DataError):
+        return UnsupportedError(f"The table holds a value that Python cannot: {text}. Leave its field out.")
     if not isinstance(error, psycopg.OperationalError):
         return EngineUnavailableError(f"psycopg could not use the connection to {where}: {text}")
     if re.search(r'database ".*" does not exist|no such database', text):

@@ -18,7 +18,8 @@ _ORDERED = ("lt", "lte", "gt", "gte", "startswith")
 
 def conditions(index: PostgresIndex, where: Filter | None, bind: Parameters) -> list[str]:
     """What a row must meet to be a document that passes `where`, to be joined with AND."""
-    parts = [] if index.key.required else [f"t.{index.key.sql} IS NOT NULL"]
+    # Under row security any condition will do: it makes a leg that reads postings look at the rows too.
+    parts = [] if index.key.required and not index.table.row_security else [f"t.{index.key.sql} IS NOT NULL"]
     parts += [f"t.collection_id = {index.collection.key(bind)}"] if index.collection else []
     return parts if where is None else [*parts, sql.condition(where, partial(_spell, index, bind))]
 
@@ -29,6 +30,8 @@ def comparable(column: Column) -> tuple[str, str]:
     subject = f"t.{column.sql}"
     if item == "float4":  # A real that reads back as 0.1 does not equal the double 0.1.
         return f"{subject}::text::float8{array}", "float8"
+    if item == "numeric":
+        return f"{subject}::float8", "float8"
     if item in INTEGER_BITS:
         return f"{subject}::int8[]" if array else subject, "int8"
     if item == "timestamp":

@@ -33,8 +33,7 @@ from hybridsearcher.drivers.postgresql.statements import Parameters, Statement, 
 STRINGS = ("text", "varchar", "bpchar")
 _KINDS: dict[str, Any] = {
     **dict.fromkeys(INTEGER_BITS, "int"),
-    **dict.fromkeys((*STRINGS, "uuid"), "str"),
-    **dict.fromkeys(("float4", "float8"), "float"),
+    **dict.fromkeys((*STRINGS, "uuid", "enum"), "str"),
     **dict.fromkeys(("timestamp", "timestamptz"), "datetime"),
     **dict.fromkeys(("_text", "_varchar"), "list[str]"),
     **dict.fromkeys(("_int2", "_int4", "_int8"), "list[int]"),
@@ -80,6 +79,7 @@ _LANGUAGES = {
 _CONFIG = re.compile(r"to_tsvector\('((?:[^']|'')+)'::regconfig")
 _TOKEN = re.compile(r"""'(?:[^']|'')*'|::\w+|\w+\(|"((?:[^"]|"")+)"|(\w+)""")
 _SAMPLE = 1_000
+_LANGCHAIN_CONFIG = "pg_catalog.english"
 
 
 def attach_foreign(server: Server, table: Table, target: Target, identity: str) -> Steps[PostgresIndex]:
@@ -87,8 +87,8 @@ def attach_foreign(server: Server, table: Table, target: Target, identity: str) 
         raise UnsupportedError(f"{table.path} is not a table or a materialized view.")
     key = _key(table, target.id_field)
     collection, created = yield from _collection(server, table, target.url.options.get("collection"))
-    config = target.url.options.get("text_config") or server.text_config
-    tsvectors = _tsvectors(table, config)
+    config = (chosen := target.url.options.get("text_config")) or server.text_config
+    tsvectors = _tsvectors(table, config, chosen or _LANGCHAIN_CONFIG)
     derived = {found.sql for path, found in tsvectors.items() if table.columns[path].type != "tsvector"}
     others = [
         column
@@ -142,7 +142,7 @@ def _key(table: Table, id_field: str | None) -> Column:
     if (key := table.columns.get(id_field or next(iter(primary), None) or "id")) is None:
         lack = f"no column {shown(id_field)}" if id_field else "no single key column. Name one with id_field"
         raise InvalidInputError(f"The table has {lack}; it has {shown(list(table.columns))}.")
-    if _KINDS.get(key.type) not in ("int", "str"):
+    if _kind(key) not in ("int", "str") or key.type == "enum":
         raise UnsupportedError(f"The {key.type} column {key.name!r} cannot hold ids. Name another with id_field.")
     return key
 
@@ -157,7 +157,7 @@ def _collection(server: Server, table: Table, wanted: str | None) -> Steps[tuple
     query = Statement(
         f"SELECT name::text, uuid::text FROM {path} WHERE $1::text IN (name, '') LIMIT 20", [wanted or ""]
     )
-    [rows] = yield Transaction([query], grant=f"GRANT SELECT ON {path} TO {name(server.user)};")
+    [rows] = yield Transaction([query], grant=server.grant(f"SELECT ON {path}"))
     if not rows:
         raise IndexNotFoundError(f"LangChain has no collection {shown(wanted) if wanted else 'yet'} in this database.")
     if len(rows) > 1:
@@ -182,24 +182,32 @@ def _sample(
         asked[path] = f"(SELECT {answer} FROM ({some}) sample)"
     if not asked:
         return {}
-    grant = f"GRANT SELECT ON {table.path} TO {name(server.user)};"
+    grant = server.grant(f"SELECT ON {table.path}")
     [[row]] = yield Transaction([bind.statement(f"SELECT {', '.join(asked.values())}")], grant=grant)
     return dict(zip(asked, row, strict=True))
 
 
-def _tsvectors(table: Table, default: str) -> dict[str, TsVector]:
+def _tsvectors(table: Table, default: str, langchain_config: str) -> dict[str, TsVector]:
     """By column. A tsvector whose sources the catalogue does not tell is a field itself."""
     found = {
         text: TsVector(default)
         for marks, text in _FRAMEWORKS.items()
         if table.columns.keys() >= {*marks, text} and table.columns[text].type in STRINGS
     }
+    is_langchains = "langchain_id" in table.columns and "content" in found
     for index in table.indexes:
         if (config := _CONFIG.search(index.keys[0])) and (sources := _sources(table, index.keys[0])):
             # Unqualified, the expression's columns are those of `t`, the nearest table.
             found |= dict.fromkeys(sources, TsVector(config[1].replace("''", "'"), index.keys[0], sources))
     for column in table.columns.values():
-        if column.type == "tsvector":
+        if column.type != "tsvector":
+            continue
+        if is_langchains and column.name == "content_tsv" and not column.generated:
+            # LangChain fills this column itself, as it writes a row.
+            found["content"] = TsVector(langchain_config, f"t.{column.sql}", ("content",), column.name)
+        elif trigger := table.text_triggers.get(column.name):
+            found |= dict.fromkeys(trigger[1:], TsVector(trigger[0], f"t.{column.sql}", tuple(trigger[1:])))
+        else:
             config = _CONFIG.search(expression := column.default or "") if column.generated else None
             sources = _sources(table, expression) if config else ()
             tsvector = TsVector(
@@ -237,16 +245,20 @@ def _field(table: Table, column: Column, tsvector: TsVector | None, sampled: Any
         return DenseField(dim, metric, required=column.required) if dim else OpaqueField(column.type)
     if column.type in ("json", "jsonb") and sampled is not False and not isinstance(declared, OpaqueField):
         return dict
-    if column.type in _KINDS and not isinstance(declared, DenseField):
-        return ScalarField(_KINDS[column.type])
+    if (kind := _kind(column)) and not isinstance(declared, DenseField):
+        return ScalarField(kind)
     return OpaqueField(column.type)
+
+
+def _kind(column: Column) -> Any:
+    return "float" if column.holds_floats else _KINDS.get(column.type)
 
 
 def _check_columns(declared: Schema, found: Schema, columns: Mapping[str, Column]) -> None:
     check_declared(declared, found)
     for path, node in declared.tree.items():
         kind, column = "object" if isinstance(node, dict) else node.kind, columns[path]
-        if kind not in ("opaque", _KINDS.get(column.type), *_ALSO_HOLDS.get(column.type, ())):
+        if kind not in ("opaque", _kind(column), *_ALSO_HOLDS.get(column.type, ())):
             raise InvalidInputError(f"schema= declares {path!r} as {kind}, but its column is {column.type}.")
 
 

@@ -13,7 +13,7 @@ from hybridsearcher.drivers import Id, IndexInfo, Target, left_out, read_stored,
 from hybridsearcher.drivers.postgresql import layout
 from hybridsearcher.drivers.postgresql.catalog import Column, Server, Table
 from hybridsearcher.drivers.postgresql.postings import Companions
-from hybridsearcher.drivers.postgresql.statements import Guard, Parameters, Statement, Transaction, name
+from hybridsearcher.drivers.postgresql.statements import Guard, Parameters, Statement, Transaction
 
 INTEGER_BITS = {"int2": 16, "int4": 32, "int8": 64}
 VECTORS = ("vector", "halfvec")
@@ -27,6 +27,8 @@ class TsVector(NamedTuple):
     """A column that holds it already, about `t`."""
     sources: tuple[str, ...] = ()
     """The fields that this column is made of."""
+    fills: str | None = None
+    """The name of that column, if it is up to each writer to fill it."""
 
 
 class Collection(NamedTuple):
@@ -92,7 +94,7 @@ class PostgresIndex(IndexInfo):
     def _grant(self, privileges: str) -> str:
         tables = [self.table.path, *([self.companions.postings, self.companions.counts] if self.stored else [])]
         tables += [self.collection.table] if self.collection else []
-        return f"GRANT {privileges} ON {', '.join(tables)} TO {name(self.server.user)};"
+        return self.server.grant(f"{privileges} ON {', '.join(tables)}")
 
     @cached_property
     def _guard(self) -> Guard:

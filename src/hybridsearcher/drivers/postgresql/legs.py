@@ -54,12 +54,12 @@ def document_key(index: PostgresIndex) -> str:
 
 def _scores(index: PostgresIndex, leg: MatchingLeg, bind: Parameters, depth: int | None) -> str:
     """In single precision, so that the order of a sum cannot part two equal documents."""
-    if isinstance(leg, SparseLeg):
-        parts = [sparse_scores(index, leg, bind)]
-    else:
-        parts = _ts_ranks(index, leg, bind)
-        if leg.terms and leg.terms.counts:
-            parts.append(Bm25(index, leg, leg.terms, bind).scores(None if parts else depth))
+    if isinstance(leg, SparseLeg):  # A product of two weights can be past that range, and the cast would fail.
+        rounded = "CASE WHEN abs(s) BETWEEN 1e-37 AND 1e38 THEN s::real ELSE s END"
+        return f"SELECT doc, {rounded} AS s FROM ({sparse_scores(index, leg, bind)}) part"
+    parts = _ts_ranks(index, leg, bind)
+    if leg.terms and leg.terms.counts:
+        parts.append(Bm25(index, leg, leg.terms, bind).scores(None if parts else depth))
     if len(parts) == 1:
         return f"SELECT doc, s::real FROM ({parts[0]}) part"
     return f"SELECT doc, sum(s)::real AS s FROM (({') UNION ALL ('.join(parts)})) parts GROUP BY doc"

@@ -11,12 +11,12 @@ from hybridsearcher.drivers.postgresql.catalog import Column
 from hybridsearcher.drivers.postgresql.filters import comparable, conditions
 from hybridsearcher.drivers.postgresql.index import PostgresIndex
 from hybridsearcher.drivers.postgresql.legs import SETTINGS, document_key, matching
-from hybridsearcher.drivers.postgresql.rows import RowReader, in_utc
+from hybridsearcher.drivers.postgresql.rows import RowReader, finite, in_utc
 from hybridsearcher.drivers.postgresql.statements import Parameters, Statement
 
 _ROW = '(t.tableoid::text || t.ctid::text) COLLATE "C"'
 """Tells apart the rows that share an id."""
-_EACH = ", unnest({0}) e (v)"
+_EACH = ", unnest({}) e (v)"
 
 
 def get(index: PostgresIndex, ids: Sequence[Id], fields: Projection, where: Filter | None) -> Steps[list[Document]]:
@@ -110,8 +110,8 @@ def _summary_field(column: Column, bind: Parameters) -> sql.SummaryField:
         return bind(edge, type_)
 
     if type_ == "timestamptz":
-        return sql.SummaryField(value, "timestamp", spell, in_utc, "({} AT TIME ZONE 'UTC')")
-    selected = "{}::int8" if type_ == "int8" else "{}"
+        return sql.SummaryField(value, "timestamp", spell, in_utc, finite("({} AT TIME ZONE 'UTC')"))
+    selected = {"int8": "{}::int8", "date": finite("{}")}.get(type_, "{}")
     return sql.SummaryField(value + ' COLLATE "C"' * (type_ == "text"), type_, spell, lambda found: found, selected)
 
 

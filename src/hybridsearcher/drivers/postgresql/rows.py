@@ -18,7 +18,7 @@ from hybridsearcher.drivers.postgresql.index import INTEGER_BITS, VECTORS, Postg
 from hybridsearcher.drivers.postgresql.layout import KEYS, REST, is_halved, list_column, terms_column
 from hybridsearcher.drivers.postgresql.statements import as_json, name
 
-_NATIVE = {*INTEGER_BITS, "float8", "bool", "date", "_int2", "_int4", "_int8", "_float8", "_text"}
+_NATIVE = {*INTEGER_BITS, "float8", "bool", "_int2", "_int4", "_int8", "_float8", "_text"}
 _FIXED_SIZE = {*INTEGER_BITS, "float4", "float8", "bool", "date", "timestamp", "timestamptz", "uuid"}
 _NUL = re.compile(r"(?<!\\)(?:\\\\)*\\u0000")
 _LARGEST_HALF = 65_000
@@ -77,10 +77,19 @@ def _reading(index: PostgresIndex, path: str, column: Column) -> tuple[str, _Dec
     if column.type in ("json", "jsonb"):
         return f"{value}::text", _sparse if index.stored else json.loads
     if column.type in ("timestamptz", "timestamp"):
-        return f"{value} AT TIME ZONE 'UTC'" if column.type == "timestamptz" else value, in_utc
+        return finite(f"({value} AT TIME ZONE 'UTC')" if column.type == "timestamptz" else value), in_utc
+    if column.type == "date":
+        return finite(value), None
+    if column.type == "numeric" and column.holds_floats:
+        return f"{value}::float8", None
     if column.type in ("float4", "_float4"):  # Its shortest spelling is the number that was written.
         return f"{value}::text::float8{'[]' * (column.type == '_float4')}", None
     return value if column.type in _NATIVE else f"{value}::text{'[]' * (column.type == '_varchar')}", None
+
+
+def finite(time: str) -> str:
+    """Python has no infinite date or time, so its last and first stand for them."""
+    return f"CASE {time} WHEN 'infinity' THEN '{datetime.max}' WHEN '-infinity' THEN '{datetime.min}' ELSE {time} END"
 
 
 def in_utc(moment: datetime) -> datetime:
@@ -191,7 +200,8 @@ def _fits(type_: str, modifier: int, value: Any) -> bool:
     if type_ in ("timestamp", "timestamptz") and modifier >= 0 and isinstance(value, datetime):
         return sql.fits_time(value, modifier)
     if type_ == "numeric" and modifier >= 0:
-        return sql.fits_decimal(value, (modifier - 4) & 0x7FF)
+        digits = np.format_float_positional(value) if isinstance(value, float) else value
+        return sql.fits_decimal(digits, (modifier - 4) & 0x7FF)
     if type_ in ("varchar", "bpchar") and isinstance(value, str):  # Spaces past the end would be cut without an error.
         return (modifier < 0 or len(value) <= modifier - 4) and not (type_ == "bpchar" and value.endswith(" "))
     return type_ != "uuid" or is_uuid(value)

@@ -1,4 +1,4 @@
-"""Upserts, updates and deletes. Each locks its rows in the order of their keys, so that writers cannot deadlock."""
+"""Upserts, updates and deletes. Each waits for rows only in the order of their keys, so writers cannot deadlock."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from hybridsearcher.drivers.postgresql.filters import conditions
 from hybridsearcher.drivers.postgresql.index import PostgresIndex
 from hybridsearcher.drivers.postgresql.reads import select
 from hybridsearcher.drivers.postgresql.rows import RowReader, RowWriter
-from hybridsearcher.drivers.postgresql.statements import Parameters, Statement, as_json
+from hybridsearcher.drivers.postgresql.statements import Parameters, Statement, as_json, name
 
 Rows = Mapping[Id, str]
 """Each document as JSON."""
@@ -107,30 +107,33 @@ def _upsert(
     index: PostgresIndex, writer: RowWriter, within: Filter | None, rows: Rows, gone: Deletion | None
 ) -> Statement:
     bind, key = Parameters(), index.key.sql
-    values = {key: f"r.{key}"} | {column.sql: _value(column) for column in writer.columns}
+    assigned = _assigned(index, writer, bind)
+    values = {key: f"r.{key}"} | assigned
     if index.collection:
         values["collection_id"] = index.collection.key(bind)
-    changed = [column.sql for column in writer.columns] or [key]
-    # The rows that go and those that stay are locked together, before either changes.
-    first = [f"{_lock(index, [index.has_id([*rows, *gone.ids], bind)])} IS NOT NULL"] if gone else []
+    changed = list(assigned) or [key]
     upsert = (
         f"INSERT INTO {index.table.path} AS t ({', '.join(values)}) OVERRIDING SYSTEM VALUE "
-        f"SELECT {', '.join(values.values())} FROM {_records(index, rows, bind)}{sql.where_clause(first)} "
+        f"SELECT {', '.join(values.values())} FROM {_records(index, rows, bind)} "
         f"ORDER BY r.{key} ON CONFLICT ({key}) DO UPDATE SET {', '.join(f'{c} = excluded.{c}' for c in changed)}"
         f"{sql.where_clause(conditions(index, within, bind))} RETURNING {index.id}"
     )
     if gone is None:
         return bind.statement(upsert)
     tests = [index.has_id(gone.ids, bind), *conditions(index, gone.where, bind)]
-    deleted = sql.where_clause([*tests, f"(SELECT count(*) FROM written) = {len(rows)}"])
-    return bind.statement(f"WITH written AS ({upsert}), gone AS (DELETE FROM {index.source}{deleted}) TABLE written")
+    # These come out of order, so a row that another writer holds is left for the searcher to delete next.
+    free = _locked(index, [*tests, f"(SELECT count(*) FROM written) = {len(rows)}"], wait=False)
+    return bind.statement(
+        f"WITH written AS ({upsert}), gone AS (DELETE FROM {index.source} WHERE {free}) TABLE written"
+    )
 
 
 def _update(index: PostgresIndex, writer: RowWriter, versions: Mapping[Id, str], rows: Rows) -> Statement:
     bind, key = Parameters(), index.key.sql
     read = bind(as_json({id_: versions[id_] for id_ in rows}), "jsonb")
+    assignments = (f"{column} = {value}" for column, value in _assigned(index, writer, bind).items())
     return bind.statement(
-        f"UPDATE {index.source} SET {', '.join(f'{column.sql} = {_value(column)}' for column in writer.columns)} "
+        f"UPDATE {index.source} SET {', '.join(assignments)} "
         f"FROM {_records(index, rows, bind)} WHERE {_locked(index, [index.has_id(list(rows), bind)])} "
         f"AND t.{key} = r.{key} AND t.xmin::text = {read} ->> r.{key}::text RETURNING {index.id}"
     )
@@ -140,16 +143,21 @@ def _records(index: PostgresIndex, rows: Rows, bind: Parameters) -> str:
     return f"json_populate_recordset(NULL::{index.table.path}, {bind('[' + ','.join(rows.values()) + ']', 'json')}) r"
 
 
+def _assigned(index: PostgresIndex, writer: RowWriter, bind: Parameters) -> dict[str, str]:
+    """The SQL of each column's new value, about the record `r`."""
+    values = {column.sql: _value(column) for column in writer.columns}
+    for column in writer.columns:
+        if (tsvector := index.tsvectors.get(column.name)) and tsvector.fills:
+            values[name(tsvector.fills)] = f"to_tsvector({bind(tsvector.config, 'regconfig')}, {values[column.sql]})"
+    return values
+
+
 def _value(column: Column) -> str:
     return f"coalesce(r.{column.sql}, {column.default})" if column.required and column.default else f"r.{column.sql}"
 
 
-def _locked(index: PostgresIndex, tests: list[str], limit: int | None = None) -> str:
-    return f"t.{index.key.sql} = ANY({_lock(index, tests, limit)})"
-
-
-def _lock(index: PostgresIndex, tests: list[str], limit: int | None = None) -> str:
-    """An array of keys, which PostgreSQL works out in full before the statement that uses it changes a row."""
+def _locked(index: PostgresIndex, tests: list[str], limit: int | None = None, *, wait: bool = True) -> str:
+    """A test against an array of keys, which PostgreSQL works out in full before the statement changes a row."""
     key = f"t.{index.key.sql}"
     rows = f"SELECT {key} FROM {index.source}{sql.where_clause(tests)} ORDER BY {key} LIMIT {limit or 'ALL'}"
-    return f"ARRAY({rows} FOR UPDATE)"
+    return f"{key} = ANY(ARRAY({rows} FOR UPDATE{'' if wait else ' SKIP LOCKED'}))"
