@@ -33,6 +33,7 @@ from hybridsearcher.searcher.session import Index, Session
 from hybridsearcher.values import as_json, wrong_type
 
 Item = TypeVar("Item", Document, Change)
+T = TypeVar("T")
 
 
 @dataclass(slots=True)
@@ -109,7 +110,7 @@ class BatchedWrite(ABC):
 
     def _run(self, index: Index) -> Steps[WriteResult]:
         self._index = index
-        yield from self._begin(index)
+        yield from self._on_current_index(lambda: self._begin(self._index))
         source, batch, check = iter(self._documents), Batch(), self._checker(self._index)
         while not batch.last and not self._failed():
             batch = yield Compute(partial(self._fill, Batch(read=batch.read), source, check))
@@ -120,7 +121,7 @@ class BatchedWrite(ABC):
                 yield Compute(partial(self._fill, batch, chain([batch.doubtful.pop()], source), check))
             self._stream |= not batch.last
             yield from self._next_batch()
-            if unusable := (yield from self._complete(batch)):
+            if unusable := (yield from self._on_current_index(partial(self._complete, batch))):
                 batch.misfits |= unusable
                 batch.leave_out(unusable)
                 batch.last |= self._stops
@@ -135,7 +136,7 @@ class BatchedWrite(ABC):
                 self._in_flight.append((batch, (yield Spawn(self._write(batch)))))
         while self._in_flight:
             yield from self._settle_oldest()
-        yield from self._finish()
+        yield from self._on_current_index(self._finish)
         if self._failed():
             if self._failures:
                 raise self._error(EmbeddingError) from self._failures[0].__cause__
@@ -154,6 +155,17 @@ class BatchedWrite(ABC):
         if index.info.created != known.info.created or not index.schema.leaves.items() >= known.schema.leaves.items():
             raise IndexChangedError("The index was replaced.")
         self._index = index
+
+    def _on_current_index(self, part: Callable[[], Steps[T]]) -> Steps[T]:
+        """Run a part of the call, and again if the description that it used proves out of date."""
+        for _ in range(3):
+            try:
+                return (yield from part())
+            except IndexChangedError:
+                if not self._index.info.created:
+                    raise
+            yield from self._describe_again()
+        return (yield from part())
 
     def _may_be_new_field(self, error: InvalidInputError) -> bool:
         return isinstance(error, UnknownFieldError) and not self._described_again
@@ -192,15 +204,10 @@ class BatchedWrite(ABC):
 
     def _send(self, waiting: list[Item], send: Callable[[Sequence[Item]], Steps[WriteReply]]) -> Steps[WriteReply]:
         """Send until nothing is turned away for load, for its size or for an outdated description."""
-        total, attempt, changes = WriteReply(), 0, 0
+        total, attempt = WriteReply(), 0
         while waiting:
             try:
-                reply = yield from send(waiting)
-            except IndexChangedError:
-                if not self._index.info.created or (changes := changes + 1) > 3:
-                    raise
-                yield from self._describe_again()
-                continue
+                reply = yield from self._on_current_index(partial(send, waiting))
             except RequestTooLargeError as error:
                 if not (half := len(waiting) // 2):
                     return _added(total, WriteReply({_id_of(waiting[0]): str(error)}))

@@ -58,7 +58,7 @@ class Update(BatchedWrite):
         if scope is NEVER:
             return {patch["id"]: _ABSENT for patch in patches}
         for attempt in count(1):
-            changes = yield from self._changes(patches, scope, rejected)
+            changes = yield from self._on_current_index(partial(self._changes, patches, scope, rejected))
             reply = yield from self._send(changes, partial(self._update, scope))
             rejected |= reply.rejected | dict.fromkeys(reply.absent, _ABSENT)
             stale = set(reply.stale)
