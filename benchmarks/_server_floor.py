@@ -27,7 +27,8 @@ Recording = list[tuple[int, bytes | None]]
 _WRITE_ALIAS = re.compile(r"-hs-\w+/_bulk\?require_alias=true&")
 
 
-def record(server: Server, call: Callable[[], Any]) -> Recording:
+def record(server: Server, call: Callable[[], Any], index: str = "") -> Recording:
+    """With `index`, only the requests for that one."""
     events: list[tuple[Http, bool]] = []
     send, send_async = SyncTransport.send, AsyncTransport.send
 
@@ -49,6 +50,7 @@ def record(server: Server, call: Callable[[], Any]) -> Recording:
         call()
     # Requests that may fail, or that read an index's description, belong to connecting.
     work = [(request, leaving) for request, leaving in events if request.method == "POST" and not request.tolerated]
+    work = [(request, leaving) for request, leaving in work if request.target.startswith(f"/{index}")]
     return [(id(request), _as_bytes(server, request) if leaving else None) for request, leaving in work]
 
 
@@ -114,6 +116,17 @@ def race_with_floor(
     recordings: Sequence[Recording],
     ours: Contender,
     peers: Sequence[Contender],
+    **options: Any,
+) -> Result:
+    with Wire(server) as wire:
+        return race_beside_floor(case, ours, peers, in_rotation(wire.replay, recordings), **options)
+
+
+def race_beside_floor(
+    case: str,
+    ours: Contender,
+    peers: Sequence[Contender],
+    replay: Callable[[], Any],
     *,
     goal: float | None,
     seconds: float,
@@ -121,12 +134,10 @@ def race_with_floor(
     agree: Callable[[Any, Any], bool] = operator.eq,
 ) -> Result:
     """A race in which the floor takes its turns too, but is no peer."""
-    with Wire(server) as wire:
-        replay = in_rotation(wire.replay, recordings)
-        floor = Contender(FLOOR, replay, lambda _: FLOOR, ours.before, memory=lambda: None)
-        result = race(
-            case, ours, [*peers, floor], agree=lambda a, b: b is FLOOR or agree(a, b), seconds=seconds, rounds=rounds
-        )
+    floor = Contender(FLOOR, replay, lambda _: FLOOR, ours.before, memory=lambda: None)
+    result = race(
+        case, ours, [*peers, floor], agree=lambda a, b: b is FLOOR or agree(a, b), seconds=seconds, rounds=rounds
+    )
     mine, *theirs, least = result.timings
     fastest = min(theirs, key=lambda timing: timing.p50)
     note = f"the floor is {least.p50 / mine.p50:.0%} of our time, and would give {fastest.p50 / least.p50:.2f}x"

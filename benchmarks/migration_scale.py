@@ -11,6 +11,7 @@ import random
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from itertools import islice
@@ -18,6 +19,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks._copy_peers import SERVERS, SdkIndex, new_index
+from benchmarks._server_floor import Recording, Wire, race_beside_floor, record
 from benchmarks.harness import Contender, Result, Skip, at_most, peak_memory, race
 from benchmarks.harness.data import synthetic_documents, texts
 from hybridsearcher import F, HybridSearcher, Schema, TextField
@@ -65,7 +67,18 @@ def copying(source: Server, target: Server, size: int) -> Iterator[Result]:
         filling = partial(Contender, before=start_afresh, memory=lambda: None)
         peer = filling("SDK scan and bulk, with orjson", lambda: writer.bulk(reader.scan()))
         case = f"copy {size:,} documents that the SDK indexed, {source.scheme} to {target.scheme}"
-        yield race(case, filling("hybridsearcher", partial(copy, 1)), [peer], goal=2)
+        start_afresh()
+        writes: Recording = []
+        reads = record(source, lambda: writes.extend(record(target, partial(copy, 1), new_name)), old_name)
+        with Wire(source) as reading, Wire(target) as writing, ThreadPoolExecutor(1) as beside:
+
+            def replay() -> None:
+                read = beside.submit(reading.replay, reads)
+                writing.replay(writes)
+                read.result()
+
+            ours = filling("hybridsearcher", partial(copy, 1))
+            yield race_beside_floor(case, ours, [peer], replay, goal=2, seconds=1)
         yield race(f"{case}, 4 workers", filling("hybridsearcher", partial(copy, 4)), [peer], rounds=1)
 
 
@@ -107,7 +120,7 @@ def catching_up(source: Server, target: Server, size: int) -> Iterator[Result]:
         full = _seconds(move.audit)
         sampled = {
             "with": _seconds(lambda: move.audit(sample=size // 200, checkpoint=checkpoint)),
-            "without": _seconds(lambda: move.audit(sample=size // 200)),
+            "without": _seconds(lambda: Migration(old, new).audit(sample=size // 200)),
         }
         change_one_in_a_hundred(1)
         repair = _seconds(lambda: move.audit(repair=True))

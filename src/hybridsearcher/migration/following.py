@@ -21,7 +21,7 @@ from hybridsearcher.migration.provenance import conversion_for
 from hybridsearcher.migration.reading import RateLimit, id_batches, refresh
 from hybridsearcher.migration.reports import FollowReport
 from hybridsearcher.migration.route import Route
-from hybridsearcher.migration.survey import absent_from_source
+from hybridsearcher.migration.survey import lost_by_source
 from hybridsearcher.migration.transfer import Batch, Transfer
 
 
@@ -98,15 +98,15 @@ class Follower:
 
     def _delete_what_is_gone(self, mark: object) -> None:
         route, ledger, transfer = self._route, self._ledger, self._transfer
-        counts_agree = route.part is None and route.chunks is None and route.source.count() == ledger.sent_count()
+        sent = ledger.sent_count()
+        surplus = sent - route.source.count() if route.part is None and route.chunks is None else None
         # Every insert up to the mark is in the ledger, so with no later write, equal counts mean equal sets.
-        if counts_agree and route.updated_field is None and current_mark(route, self._source) == mark:
+        if surplus == 0 and route.updated_field is None and current_mark(route, self._source) == mark:
             return
         keeps = route.transform is None and self._conversion.watched_kept
         transfer.owned = owned_part(route, self._target, keeps_filter_fields=keeps) or route.target
         refresh(route.target)
-        gone = (key for ids in ledger.sent_ids() for key in absent_from_source(route, self._source, ids))
-        for ids in batched(gone):
+        for ids in batched(lost_by_source(route, self._source, ledger, (surplus or 0) / max(sent, 1))):
             self._rate.wait(len(ids))
             transfer.delete(ledger.sent(ids))
             ledger.forget(ids)

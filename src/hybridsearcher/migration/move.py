@@ -280,8 +280,9 @@ class Migration:
             as_bool("delete_extra", delete_extra)
         elif shared:
             delete_extra = False
+        checkpoint = checkpoint or self._checkpoint
         with copied_ids(None if sample is None else checkpoint) as copied:
-            sending = partial(record_repairs, checkpoint or self._checkpoint, copied)
+            sending = partial(record_repairs, checkpoint, copied)
             auditor = Auditor(route, unshared=shared is False, sending=sending)
             if as_bool("repair", repair):
                 require_fit(route, source, target, auditor.conversion, "Nothing was repaired.")

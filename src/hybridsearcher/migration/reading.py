@@ -5,7 +5,9 @@ from __future__ import annotations
 import queue
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
@@ -21,11 +23,13 @@ if TYPE_CHECKING:
     from hybridsearcher.searcher import HybridSearcher
 
 T = TypeVar("T")
+R = TypeVar("R")
 Batches: TypeAlias = Iterator[tuple[list[Document], Any]]
 """Each batch comes with the cursor that resumes the scan after it."""
 
 _BATCH_BYTES = 2 * 2**20
 _BATCHES_AHEAD = 4
+READS_AT_ONCE = 2
 _FIRST_REQUEST = 16
 _SMALL_GROUP = 32
 
@@ -89,13 +93,25 @@ def id_batches(searcher: HybridSearcher) -> Iterator[list[Id]]:
             yield [document["id"] for document in batch]
 
 
-def absent(searcher: HybridSearcher, ids: list[Id], *, unique_ids: bool) -> list[Id]:
+def overlapped(read: Callable[[T], R], items: Iterable[T], most: int = READS_AT_ONCE) -> Iterator[tuple[T, R]]:
+    """Each item with its result, in order, while other threads read the next few. The caller's thread takes `items`."""
+    asked: deque[tuple[T, Future[R]]] = deque()
+    with ThreadPoolExecutor(most, thread_name_prefix="hybridsearcher-read") as readers:
+        for item in items:
+            asked.append((item, readers.submit(read, item)))
+            if len(asked) > most:
+                item, result = asked.popleft()
+                yield item, result.result()
+        yield from ((item, result.result()) for item, result in asked)
+
+
+def absent(searcher: HybridSearcher, ids: list[Id], *, unique_ids: bool, share: float = 0) -> list[Id]:
     """Those of these distinct ids that the index does not hold, as of its last refresh.
 
-    An engine may have to unpack a whole document to tell its id, and counts by id some thirty times as fast. Where ids
-    can repeat, `get` is as slow, so it is kept for the small groups that come up short.
+    Counting them is quickest, unless so large a `share` of all ids is known to be gone that the count would come up
+    short anyway. Where ids can repeat, `get` may have to unpack whole documents, so it is kept for small groups.
     """
-    if not ids or searcher.count(F("id").isin(ids)) == len(ids):
+    if not (unique_ids and share * len(ids) >= 1) and (not ids or searcher.count(F("id").isin(ids)) == len(ids)):
         return []
     if unique_ids or len(ids) <= _SMALL_GROUP:
         found = {document["id"] for document in searcher.get(ids, fields=[])}

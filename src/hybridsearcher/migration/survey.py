@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import random
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -14,7 +12,15 @@ from hybridsearcher.documents import STALE, STORED
 from hybridsearcher.migration.conversion import Converted
 from hybridsearcher.migration.faults import Fault, FaultFinder
 from hybridsearcher.migration.ledger import Ledger
-from hybridsearcher.migration.reading import RateLimit, absent, id_batches, read_ahead, refresh
+from hybridsearcher.migration.reading import (
+    READS_AT_ONCE,
+    RateLimit,
+    absent,
+    id_batches,
+    overlapped,
+    read_ahead,
+    refresh,
+)
 from hybridsearcher.migration.repeats import met_again
 from hybridsearcher.migration.reports import MOST_LISTED, AuditReport
 from hybridsearcher.migration.route import Route
@@ -24,17 +30,20 @@ from hybridsearcher.schema import Document, Id
 if TYPE_CHECKING:
     from hybridsearcher.searcher import HybridSearcher
 
-_READS_AHEAD = 2
 _RESCANS = 3
 
 
-def absent_from_source(route: Route, source: Description, ids: list[Id]) -> list[Id]:
-    if route.chunks is None:
-        return absent(route.source, ids, unique_ids=source.unique_ids)
-    found = {
-        chunk["id"] for part in batched(ids) for chunk in route.source.get(part, fields=[])
-    }  # No engine counts them.
-    return [key for key in ids if key not in found]
+def lost_by_source(route: Route, source: Description, ledger: Ledger, share: float = 0) -> Iterator[Id]:
+    """The ids that were sent and that the source no longer has. They are at least `share` of all."""
+
+    def lost(ids: list[Id]) -> list[Id]:
+        if route.chunks is None:
+            return absent(route.source, ids, unique_ids=source.unique_ids, share=share)
+        # No engine counts chunks.
+        found = {chunk["id"] for part in batched(ids) for chunk in route.source.get(part, fields=[])}
+        return [key for key in ids if key not in found]
+
+    return (key for _, gone in overlapped(lost, ledger.sent_ids()) for key in gone)
 
 
 class Survey:
@@ -68,18 +77,11 @@ class Survey:
         total, held = route.source.count(), route.target.count()
         if copied is not None and sample is not None and self._lists_the_source(copied, total):
             self._source_ids = copied.sent_ids
-        asked: deque[tuple[list[Converted], Future[dict[Id, Document]]]] = deque()
-        ahead = _READS_AHEAD * workers
-        with ThreadPoolExecutor(ahead, thread_name_prefix="hybridsearcher-audit") as readers:
-            for items in self._to_compare(
-                sample, max(total, held) if route.chunks else total, rate or RateLimit(None), progress
-            ):
-                ids = [item.target_id for item in items]
-                asked.append((items, readers.submit(self._finder.fetch, route.target, ids)))
-                if len(asked) > ahead:
-                    self._compare(*asked.popleft())
-            while asked:
-                self._compare(*asked.popleft())
+        wanted = self._to_compare(
+            sample, max(total, held) if route.chunks else total, rate or RateLimit(None), progress
+        )
+        for items, found in overlapped(self._stored, wanted, READS_AT_ONCE * workers):
+            self._compare(items, found)
         ledger.suspect_holders(route.supplied)
         self._check_count("source", route.source, self._rows, total, self._claim_late)
         self._find_present()
@@ -99,7 +101,7 @@ class Survey:
         route, source = self._route, self._finder.source
         if route.part or route.chunks or copied.sent_count() != total:
             return False
-        return not any(absent_from_source(route, source, ids) for ids in copied.sent_ids())
+        return next(lost_by_source(route, source, copied), None) is None
 
     def _find_present(self) -> None:
         """The target's ids are scanned only if it counts more documents than those of the source that it holds."""
@@ -107,8 +109,8 @@ class Survey:
         refresh(route.target)
         held = route.target.count()
         if route.part is None:
-            for ids in ledger.claimed_ids():
-                lacking = absent(route.target, ids, unique_ids=self._finder.target.unique_ids)
+            check = partial(absent, route.target, unique_ids=self._finder.target.unique_ids)
+            for ids, lacking in overlapped(check, ledger.claimed_ids()):
                 ledger.add_present(set(ids).difference(lacking) if lacking else ids)
             if held == ledger.present_count() == route.target.count():
                 return
@@ -173,9 +175,11 @@ class Survey:
             else:
                 self._record(item.source_id, Fault("missing", item.source_id, detail=item.problem))
 
-    def _compare(self, items: list[Converted], fetched: Future[dict[Id, Document]]) -> None:
+    def _stored(self, items: list[Converted]) -> dict[Id, Document]:
+        return self._finder.fetch(self._route.target, [item.target_id for item in items])
+
+    def _compare(self, items: list[Converted], found: dict[Id, Document]) -> None:
         self._report.checked += len(items)
-        found = fetched.result()
         for name in self._finder.conversion.unseen:  # A later document may show that the source fills it after all.
             holders = (item for item in items if found.get(item.target_id, {}).get(name) is not None)
             self._ledger.add_holders(name, ((item.target_id, item.source_id) for item in holders))

@@ -47,7 +47,9 @@ def hits_by_key(
 def _multi_get(index: LuceneIndex, ids: list[str], source: Json | bool) -> Http:
     """A filter in the URL is compiled once, not once a document. Only plain names stay text there."""
     vectors = vectors_in(index, source)
-    if isinstance(source, dict) and all(_PLAIN_NAMES.fullmatch("".join(names)) for names in source.values()):
+    if isinstance(source, bool):
+        return Http("POST", f"{index.path}/_mget?_source={str(source).lower()}", encode({"ids": ids}), vectors=vectors)
+    if all(_PLAIN_NAMES.fullmatch("".join(names)) for names in source.values()):
         query = "&".join(f"_source_{part}={','.join(names)}" for part, names in source.items())
         # Below the top level, `filter_path` would also drop an object that held nothing else.
         if index.slow_source_filter and source.keys() == {"excludes"} and "." not in query:
