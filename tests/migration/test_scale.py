@@ -115,17 +115,19 @@ def test_follow_reads_only_what_changed(tmp_path):
     assert move.follow(tmp_path / "move.json").to_dict()["deleted"] == 0
 
 
-def test_a_sample_takes_the_ids_from_the_checkpoint_only_while_they_are_the_sources(tmp_path):
+def test_a_sample_takes_the_ids_from_the_checkpoint_and_scans_only_what_came_later(tmp_path):
     old, new, checkpoint = filled(60), HybridSearcher("memory://"), tmp_path / "move.json"
-    move, scans = Migration(old, new, updated_field="seen"), []
+    move, filters, scan = Migration(old, new, updated_field="seen"), [], old.scan
     move.copy(checkpoint)
-    for side in (old, new):
-        before(side, "scan", lambda: scans.append(None), times=99)
-    assert move.audit(sample=5, checkpoint=checkpoint).ok and not scans
+    old.scan = lambda where=None, **options: scan(filters.append(where) or where, **options)
+    assert move.audit(sample=5, checkpoint=checkpoint).ok
     old.upsert([document(70)])
     old.delete(["d00001"])
     report = move.audit(sample=5, checkpoint=checkpoint)
-    assert (report.missing, report.extra) == (["d00070"], ["d00001"])
+    assert (report.missing, report.extra, report.documents) == (["d00070"], ["d00001"], 60)
+    assert all(where is not None for where in filters)
+    old.upsert([document(71, seen=None)])  # Only the count shows this one.
+    assert move.audit(sample=5, checkpoint=checkpoint).missing == ["d00070", "d00071"]
 
 
 @pytest.mark.parametrize("unique_ids", [True, False])

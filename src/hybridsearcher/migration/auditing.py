@@ -7,7 +7,7 @@ newer write; once both sides agree after our last write, any later change reache
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
 
 from hybridsearcher.batching import Progress
@@ -51,12 +51,12 @@ class Auditor:
         workers: int,
         rate: RateLimit,
         progress: Progress | None,
-        copied: Ledger | None = None,
+        source_ids: Iterable[list[Id]] | None = None,
     ) -> AuditReport:
         route, report, finder = self._route, self._report, self._finder
         with Ledger() as ledger:
             survey = Survey(route, finder, ledger, report, self._record)
-            survey.run(sample, copied=copied, workers=workers, rate=rate, progress=progress)
+            survey.run(sample, source_ids=source_ids, workers=workers, rate=rate, progress=progress)
             for key in islice(repeated_ids(route) if survey.may_repeat_ids else (), MOST_LISTED):
                 self._record(key, Fault("missing", key, detail="Several of the source's documents have this id."))
             report.approximate = dict(finder.equality.approximate)

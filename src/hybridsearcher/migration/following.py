@@ -98,15 +98,14 @@ class Follower:
 
     def _delete_what_is_gone(self, mark: object) -> None:
         route, ledger, transfer = self._route, self._ledger, self._transfer
-        sent = ledger.sent_count()
-        surplus = sent - route.source.count() if route.part is None and route.chunks is None else None
+        counts_agree = route.part is None and route.chunks is None and route.source.count() == ledger.sent_count()
         # Every insert up to the mark is in the ledger, so with no later write, equal counts mean equal sets.
-        if surplus == 0 and route.updated_field is None and current_mark(route, self._source) == mark:
+        if counts_agree and route.updated_field is None and current_mark(route, self._source) == mark:
             return
         keeps = route.transform is None and self._conversion.watched_kept
         transfer.owned = owned_part(route, self._target, keeps_filter_fields=keeps) or route.target
         refresh(route.target)
-        for ids in batched(lost_by_source(route, self._source, ledger, (surplus or 0) / max(sent, 1))):
+        for ids in batched(key for _, gone in lost_by_source(route, self._source, ledger) for key in gone):
             self._rate.wait(len(ids))
             transfer.delete(ledger.sent(ids))
             ledger.forget(ids)

@@ -14,7 +14,7 @@ from hybridsearcher.migration.conversion import Converted
 from hybridsearcher.schema import Id
 
 _FORMAT = 2
-_PAGE = 2_048
+_PAGE = 2_000
 # The columns have no type, so 7 and "7" stay apart.
 _TABLES = """
 CREATE TABLE IF NOT EXISTS claims (target PRIMARY KEY, source) WITHOUT ROWID;

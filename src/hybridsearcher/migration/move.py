@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import islice
@@ -15,6 +15,7 @@ from hybridsearcher.errors import InvalidInputError
 from hybridsearcher.filters import Where, as_filter
 from hybridsearcher.limits import INT64, check_count
 from hybridsearcher.migration.auditing import Auditor
+from hybridsearcher.migration.changes import changed_since
 from hybridsearcher.migration.checkpoint import Checkpoint
 from hybridsearcher.migration.chunks import chunked_route
 from hybridsearcher.migration.conversion import Conversion
@@ -22,6 +23,7 @@ from hybridsearcher.migration.copying import Copier, create_target
 from hybridsearcher.migration.faithful import faithful_route
 from hybridsearcher.migration.fit import require_fit
 from hybridsearcher.migration.following import Follower
+from hybridsearcher.migration.ledger import Ledger
 from hybridsearcher.migration.mirror import AsyncMirror, Mirror
 from hybridsearcher.migration.mirror.mapping import DocumentMapping
 from hybridsearcher.migration.ownership import SAME_INDEX, same_index
@@ -42,9 +44,10 @@ from hybridsearcher.migration.renames import Renames, Transform
 from hybridsearcher.migration.reports import MOST_LISTED, AuditReport, CopyReport, FollowReport, PreflightReport
 from hybridsearcher.migration.reversal import reversed_route
 from hybridsearcher.migration.route import Route
+from hybridsearcher.migration.survey import ids_since_copy
 from hybridsearcher.query.arguments import Query
 from hybridsearcher.query.legs import check_names
-from hybridsearcher.schema import DenseField, EngineOptions, Schema
+from hybridsearcher.schema import DenseField, EngineOptions, Id, Schema
 from hybridsearcher.values import as_bool, as_str, wrong_type
 
 if TYPE_CHECKING:
@@ -280,9 +283,8 @@ class Migration:
             as_bool("delete_extra", delete_extra)
         elif shared:
             delete_extra = False
-        checkpoint = checkpoint or self._checkpoint
         with copied_ids(None if sample is None else checkpoint) as copied:
-            sending = partial(record_repairs, checkpoint, copied)
+            sending = partial(record_repairs, checkpoint or self._checkpoint, copied)
             auditor = Auditor(route, unshared=shared is False, sending=sending)
             if as_bool("repair", repair):
                 require_fit(route, source, target, auditor.conversion, "Nothing was repaired.")
@@ -294,7 +296,7 @@ class Migration:
                 workers=workers,
                 rate=rate,
                 progress=progress,
-                copied=copied,
+                source_ids=None if copied is None else _ids_by_ledger(route, checkpoint, copied),
             )
         report.notes += differences
         self._is_copied |= report.ok and route.part is None
@@ -413,6 +415,13 @@ class Migration:
         back._queries = back._checkpoint = None
         back._shared, back._is_copied = None if self._is_copied else True, False
         return back
+
+
+def _ids_by_ledger(route: Route, checkpoint: FileName, copied: Ledger) -> Iterator[list[Id]] | None:
+    saved = None if route.part or route.chunks else load_checkpoint(route, file_for("checkpoint", checkpoint, None))
+    if saved is None or saved.mark is None or saved.marked_by != route.updated_field or not saved.finished:
+        return None
+    return ids_since_copy(route, copied, changed_since(route, saved.mark))
 
 
 def _models(reembed: Mapping[str, str | os.PathLike[str] | AnyEmbedder]) -> dict[str, str | AnyEmbedder]:

@@ -87,8 +87,8 @@ def read_ahead(searcher: HybridSearcher, most: int, **options: Any) -> Iterator[
         reader.join()
 
 
-def id_batches(searcher: HybridSearcher) -> Iterator[list[Id]]:
-    with read_ahead(searcher, 4 * BATCH, fields=[]) as batches:
+def id_batches(searcher: HybridSearcher, **options: Any) -> Iterator[list[Id]]:
+    with read_ahead(searcher, 4 * BATCH, fields=[], **options) as batches:
         for batch, _ in batches:
             yield [document["id"] for document in batch]
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import random
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
-from typing import TYPE_CHECKING
+from itertools import filterfalse
+from typing import TYPE_CHECKING, Any
 
 from hybridsearcher.batching import Progress, batched
 from hybridsearcher.documents import STALE, STORED
@@ -33,8 +34,10 @@ if TYPE_CHECKING:
 _RESCANS = 3
 
 
-def lost_by_source(route: Route, source: Description, ledger: Ledger, share: float = 0) -> Iterator[Id]:
-    """The ids that were sent and that the source no longer has. They are at least `share` of all."""
+def lost_by_source(route: Route, source: Description, ledger: Ledger) -> Iterator[tuple[list[Id], list[Id]]]:
+    """Pages of the ids that were sent, each with those that the source no longer has."""
+    sent = ledger.sent_count()
+    share = (sent - route.source.count()) / max(sent, 1)  # At least this many are gone.
 
     def lost(ids: list[Id]) -> list[Id]:
         if route.chunks is None:
@@ -43,7 +46,15 @@ def lost_by_source(route: Route, source: Description, ledger: Ledger, share: flo
         found = {chunk["id"] for part in batched(ids) for chunk in route.source.get(part, fields=[])}
         return [key for key in ids if key not in found]
 
-    return (key for _, gone in overlapped(lost, ledger.sent_ids()) for key in gone)
+    return overlapped(lost, ledger.sent_ids())
+
+
+def ids_since_copy(route: Route, copied: Ledger, changes: dict[str, Any]) -> Iterator[list[Id]]:
+    """The source's ids, for far less than a scan of them all. `changes` are a scan's options for what came later."""
+    for ids, gone in lost_by_source(route, route.source.describe(), copied):
+        yield list(filterfalse(set(gone).__contains__, ids))
+    for ids in id_batches(route.source, **changes):
+        yield list(filterfalse(copied.sent(ids).__contains__, ids))
 
 
 class Survey:
@@ -59,26 +70,25 @@ class Survey:
     ) -> None:
         self._route, self._finder, self._ledger, self._report, self._record = route, finder, ledger, report, record
         self._rows = 0
-        self._source_ids: Callable[[], Iterator[list[Id]]] = partial(id_batches, route.source)
+        self._rescanned = False
 
     def run(
         self,
         sample: int | None,
         *,
-        copied: Ledger | None = None,
+        source_ids: Iterable[list[Id]] | None = None,
         workers: int = 1,
         rate: RateLimit | None = None,
         progress: Progress | None = None,
     ) -> None:
-        """`copied` is the ledger of a copy, whose ids may spare a sampled audit its scan of the source."""
+        """`source_ids` spare a sampled audit its scan of the source. Like a scan, they are held to the count."""
         route, ledger = self._route, self._ledger
         refresh(route.target)
         refresh(route.source)
         total, held = route.source.count(), route.target.count()
-        if copied is not None and sample is not None and self._lists_the_source(copied, total):
-            self._source_ids = copied.sent_ids
+        source_ids = source_ids or id_batches(route.source)
         wanted = self._to_compare(
-            sample, max(total, held) if route.chunks else total, rate or RateLimit(None), progress
+            source_ids, sample, max(total, held) if route.chunks else total, rate or RateLimit(None), progress
         )
         for items, found in overlapped(self._stored, wanted, READS_AT_ONCE * workers):
             self._compare(items, found)
@@ -95,13 +105,8 @@ class Survey:
     def may_repeat_ids(self) -> bool:
         """Whether the scan left it open that several of the source's documents share an id."""
         route = self._route
-        return bool(route.part or route.chunks or route.transform) or self._rows != self._ledger.claimed_count()
-
-    def _lists_the_source(self, copied: Ledger, total: int) -> bool:
-        route, source = self._route, self._finder.source
-        if route.part or route.chunks or copied.sent_count() != total:
-            return False
-        return next(lost_by_source(route, source, copied), None) is None
+        unsure = route.part or route.chunks or route.transform or self._rescanned
+        return bool(unsure) or self._rows != self._ledger.claimed_count()
 
     def _find_present(self) -> None:
         """The target's ids are scanned only if it counts more documents than those of the source that it holds."""
@@ -125,7 +130,7 @@ class Survey:
             ledger.suspect((key, source) for key, source in claimed.items() if source is not None)
 
     def _to_compare(
-        self, sample: int | None, total: int, rate: RateLimit, progress: Progress | None
+        self, source_ids: Iterable[list[Id]], sample: int | None, total: int, rate: RateLimit, progress: Progress | None
     ) -> Iterator[list[Converted]]:
         route, report = self._route, self._report
         share = total if route.part is None else -(-total // route.part.of)
@@ -140,7 +145,7 @@ class Survey:
             return ids if chosen is None else [key for at, key in enumerate(ids, first) if at in chosen]
 
         def ids_to_read() -> Iterator[Id]:
-            for batch in self._source_ids():
+            for batch in source_ids:
                 self._rows += route.counted(batch)
                 ids = route.in_part(batch)
                 if route.transform is None:
@@ -212,6 +217,7 @@ class Survey:
         """
         if rows >= (counted := min(before, side.count())):
             return
+        self._rescanned = True
         with Ledger() as seen:
             distinct = 0
             in_chunks = self._route.chunks is not None and side is self._route.source
