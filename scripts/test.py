@@ -6,5 +6,7 @@ import environment
 
 if __name__ == "__main__":
     environment.install("tests", environment.development_requirements())
+    # Many tests start a process, and under PYTHONDONTWRITEBYTECODE each would compile the package again.
+    environment.run("python", "-m", "compileall", "-qq", "src", cwd=environment.CHECKOUT)
     every_core = ["--numprocesses=auto", "--dist=loadscope"] if "--quick" in sys.argv else []
     sys.exit(environment.run("python", "-m", "pytest", *every_core, *sys.argv[1:], cwd=environment.CHECKOUT))

@@ -1,6 +1,7 @@
 """Fixtures for every test. A server starts when a test first asks for it; docs/testing.md says where it comes from."""
 
 import contextlib
+import gc
 import os
 import shutil
 import uuid
@@ -21,6 +22,17 @@ def pytest_addoption(parser):
     parser.addoption(
         "--quick", action="store_true", help="skip what needs a server, a browser, a model or a collection"
     )
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """What is imported and collected lives to the end, so the garbage collector need not walk it again and again."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def pytest_runtest_setup(item):

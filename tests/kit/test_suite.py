@@ -1,5 +1,6 @@
 """The kit's own machinery: declarations, gaps, clean-up and the page comparison."""
 
+import os
 import subprocess
 import sys
 
@@ -39,7 +40,8 @@ def test_gaps_are_strict_and_a_lack_must_be_real(tmp_path):
     (tmp_path / "test_outside.py").write_text(OUTSIDE_SUITE)
     chosen = "(OpenGap and nearer) or (ClosedGap and four_rows) or stemmed or nothing_is_left"
     command = [sys.executable, "-m", "pytest", "-v", "--tb=no", "-p", "no:cacheprovider", "-k", chosen]
-    report = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
+    env = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    report = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, text=True).stdout
     lines = [line.split() for line in report.splitlines() if line.startswith("test_outside.py::")]
     assert {line[0].rpartition("::")[2]: line[1] for line in lines} == {
         "test_score_fusion_prefers_the_nearer_vector[sync]": "XFAIL",

@@ -2,6 +2,7 @@
 
 import copy
 from datetime import UTC, datetime, timedelta
+from functools import cache
 
 import numpy as np
 
@@ -19,11 +20,16 @@ SCHEMA = Schema(
 )
 
 
+@cache
+def _vector(number):
+    return np.random.default_rng(number).standard_normal(4).astype(np.float32).tolist()
+
+
 def document(number, **changes):
     return {
         "id": f"d{number:05}",
         "body": f"note {number} about {('pears', 'jam', 'music')[number % 3]}",
-        "embedding": np.random.default_rng(number).standard_normal(4).astype(np.float32).tolist(),
+        "embedding": list(_vector(number)),
         "team": ("red", "blue")[number % 2],
         "year": None if number % 7 == 0 else 2000 + number % 25,
         "seen": datetime(2024, 1, 1, tzinfo=UTC) + timedelta(microseconds=number),

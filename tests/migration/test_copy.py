@@ -13,7 +13,7 @@ from hybridsearcher import DenseField, F, HybridSearcher, InvalidInputError, Sch
 from hybridsearcher.migration import Migration
 from tests.migration.samples import SCHEMA, Stop, contents, document, filled, stop
 
-pytestmark = pytest.mark.usefixtures("small_batches")
+pytestmark = pytest.mark.usefixtures("tiny_batches")
 
 
 def interrupted(move, checkpoint):
@@ -89,18 +89,18 @@ def test_a_renamed_text_field_still_feeds_its_vector():
 
 
 def test_a_resumed_copy_reads_only_the_rest(tmp_path):
-    old, new, seen = filled(2500), HybridSearcher("memory://"), []
+    old, new, seen = filled(250), HybridSearcher("memory://"), []
     saved = interrupted(Migration(old, new), tmp_path / "move.json")
-    assert 0 < saved["written"] <= new.count() < 2500
+    assert 0 < saved["written"] <= new.count() < 250
     upsert = new.upsert
     new.upsert = lambda docs, **options: upsert((seen.append(doc) or doc for doc in docs), **options)
     report = Migration(old, new).copy(tmp_path / "move.json")
-    assert (report.ok, report.resumed, report.written, len(seen)) == (True, True, 2500, 2500 - saved["written"])
+    assert (report.ok, report.resumed, report.written, len(seen)) == (True, True, 250, 250 - saved["written"])
     assert contents(new) == contents(old)
 
 
 def test_a_rejected_document_fails_every_run_until_it_is_corrected(tmp_path):
-    old, new, checkpoint = filled(2000), HybridSearcher("memory://"), tmp_path / "move.json"
+    old, new, checkpoint = filled(200), HybridSearcher("memory://"), tmp_path / "move.json"
     move = Migration(old, new, transform=spoil_early)
     assert interrupted(move, checkpoint)["rejected"] == 1
     assert sys.platform == "win32" or {path.stat().st_mode & 0o077 for path in tmp_path.iterdir()} == {0}
@@ -108,27 +108,27 @@ def test_a_rejected_document_fails_every_run_until_it_is_corrected(tmp_path):
         if lost:
             (tmp_path / lost).unlink()
         report = move.copy(checkpoint)
-        assert (report.ok, report.written, list(report.rejected)) == (False, 1999, ["d00003"])
+        assert (report.ok, report.written, list(report.rejected)) == (False, 199, ["d00003"])
         (entry,) = map(json.loads, Path(report.rejected_file).read_text().splitlines())
         assert (entry["id"], entry["document"]["year"]) == ("d00003", "soon")
         assert "'year'" in entry["reason"]
     old.upsert([document(3, body="corrected")])
     report = move.copy(checkpoint)
-    assert (report.ok, report.written, report.rejected_file, new.count()) == (True, 2000, None, 2000)
+    assert (report.ok, report.written, report.rejected_file, new.count()) == (True, 200, None, 200)
     assert [path.name for path in tmp_path.iterdir()] == ["move.json"]
 
 
 def test_ids_that_collide_after_the_transform_are_rejected_across_a_resume(tmp_path):
     def renumber(doc):
-        return {**doc, "id": int(doc["id"][1:]) % 1998}
+        return {**doc, "id": int(doc["id"][1:]) % 198}
 
     new = HybridSearcher("memory://")
-    move = Migration(filled(2000), new, schema=Schema(SCHEMA.fields, int), transform=renumber)
-    assert list(move.preflight().rejected) == ["d01998", "d01999"]
+    move = Migration(filled(200), new, schema=Schema(SCHEMA.fields, int), transform=renumber)
+    assert list(move.preflight().rejected) == ["d00198", "d00199"]
     interrupted(move, tmp_path / "move.json")
     report = move.copy(tmp_path / "move.json")
-    assert (report.ok, report.resumed, list(report.rejected)) == (False, True, ["d01998", "d01999"])
-    assert "'d00000'" in report.rejected["d01998"]
+    assert (report.ok, report.resumed, list(report.rejected)) == (False, True, ["d00198", "d00199"])
+    assert "'d00000'" in report.rejected["d00198"]
     assert new.get([0])[0]["body"] == "note 0 about pears"
     assert move.audit(repair=True).remaining == 2
 
@@ -165,34 +165,34 @@ def test_a_checkpoint_serves_only_its_own_copy(tmp_path):
 
 @pytest.mark.parametrize("fate", ["dropped", "recreated", "emptied"])
 def test_a_target_that_lost_its_documents_is_filled_from_the_start(fate, tmp_path):
-    old, new = filled(2500), HybridSearcher(tmp_path / "new")
+    old, new = filled(250), HybridSearcher(tmp_path / "new")
     interrupted(Migration(old, new), tmp_path / "move.json")
     new.delete(list(contents(new))) if fate == "emptied" else new.drop()
     if fate == "recreated":
         new.create(SCHEMA)
     report = Migration(old, new).copy(tmp_path / "move.json")
-    assert (report.ok, report.resumed, new.count()) == (True, False, 2500)
+    assert (report.ok, report.resumed, new.count()) == (True, False, 250)
 
 
 def test_a_target_that_was_made_again_is_not_the_one_that_was_being_filled(tmp_path):
-    old, new = filled(2500), HybridSearcher(tmp_path / "new")
+    old, new = filled(250), HybridSearcher(tmp_path / "new")
     interrupted(Migration(old, new), tmp_path / "move.json")
     new.drop()
     new.create(SCHEMA)
-    new.upsert(document(number, body="other data under the same ids") for number in range(2500))
+    new.upsert(document(number, body="other data under the same ids") for number in range(250))
     with pytest.raises(InvalidInputError, match=r"target was replaced.*other data"):
         Migration(old, new).copy(tmp_path / "move.json")
 
 
 def test_what_a_target_lost_during_a_pause_is_written_again_and_nothing_else(tmp_path):
-    old, new, seen = filled(2500), HybridSearcher("memory://"), []
+    old, new, seen = filled(250), HybridSearcher("memory://"), []
     saved = interrupted(Migration(old, new), tmp_path / "move.json")
     new.delete(list(contents(new))[5:])
     upsert = new.upsert
     new.upsert = lambda docs, **options: upsert((seen.append(doc) or doc for doc in docs), **options)
     report = Migration(old, new).copy(tmp_path / "move.json")
     assert saved["written"] > 5
-    assert (report.ok, report.resumed, report.written, len(seen)) == (True, True, 2500, 2495)
+    assert (report.ok, report.resumed, report.written, len(seen)) == (True, True, 250, 245)
     assert contents(new) == contents(old)
 
 
@@ -201,24 +201,24 @@ def test_a_copy_does_not_go_on_with_a_transform_whose_closure_changed(field, tmp
     def marking(mark):
         return lambda doc: {**doc, field: mark if field == "year" else f"{mark}{doc['id']}"}
 
-    old, new, checkpoint = filled(2500), HybridSearcher("memory://"), tmp_path / "move.json"
+    old, new, checkpoint = filled(250), HybridSearcher("memory://"), tmp_path / "move.json"
     interrupted(Migration(old, new, transform=marking(1)), checkpoint)
     move = Migration(old, new, transform=marking(2))
     with pytest.raises(InvalidInputError, match=r"changed since the checkpoint.*merge"):
         move.copy(checkpoint)
     assert move.copy(checkpoint, merge=True).ok
-    assert new.count(F("year") == 2 if field == "year" else F("id").startswith("2")) == 2500
+    assert new.count(F("year") == 2 if field == "year" else F("id").startswith("2")) == 250
 
 
 @pytest.mark.parametrize("transform", [None, dict])
 @pytest.mark.parametrize("change", ["update", "delete", "mirrored delete"])
 def test_changes_to_a_live_source_do_not_stop_a_resume(change, transform, tmp_path):
-    old, new, checkpoint = filled(2500), HybridSearcher("memory://"), tmp_path / "move.json"
+    old, new, checkpoint = filled(250), HybridSearcher("memory://"), tmp_path / "move.json"
     move = Migration(old, new, transform=transform)
     interrupted(move, checkpoint)
-    copied = [document(number)["id"] for number in range(2, 500)]
+    copied = [document(number)["id"] for number in range(2, 50)]
     if change == "update":
-        old.upsert(document(number, year=1) for number in range(2500))
+        old.upsert(document(number, year=1) for number in range(250))
     else:
         old.delete(["d00001", *copied])
         new.delete(copied if change == "mirrored delete" else [])
@@ -231,11 +231,11 @@ def test_changes_to_a_live_source_do_not_stop_a_resume(change, transform, tmp_pa
 @pytest.mark.parametrize("finished", [False, True])
 def test_edits_in_the_target_survive_a_rerun(finished, transform, tmp_path):
     new, checkpoint = HybridSearcher("memory://"), tmp_path / "move.json"
-    move = Migration(filled(1500), new, transform=transform)
+    move = Migration(filled(150), new, transform=transform)
     move.copy(checkpoint) if finished else interrupted(move, checkpoint)
-    new.upsert(document(number, year=1) for number in range(500))
+    new.upsert(document(number, year=1) for number in range(20))
     assert move.copy(checkpoint, merge=True).resumed
-    assert new.count(F("year") == 1) == 500
+    assert new.count(F("year") == 1) == 20
 
 
 def test_an_id_is_free_again_once_the_document_that_took_it_is_deleted(tmp_path):
@@ -314,9 +314,9 @@ KILLED_COPY = """
 import os, signal, sys
 from hybridsearcher import HybridSearcher
 from hybridsearcher.drivers.embedded import EmbeddedDriver
-from hybridsearcher.migration import Migration, checkpoint, ledger, progress_files
+from hybridsearcher.migration import Migration, checkpoint, ledger, progress_files, reading
 
-EmbeddedDriver.batch_documents = 500
+EmbeddedDriver.batch_documents = reading.BATCH = 50
 place, moment, call = sys.argv[1].split()
 owner, name = {
     "create": (HybridSearcher, "create"), "save": (checkpoint.Checkpoint, "save"),
@@ -344,7 +344,7 @@ with HybridSearcher(sys.argv[2]) as old, HybridSearcher("new") as new:
 @pytest.fixture(scope="module")
 def stored_source(tmp_path_factory):
     folder = tmp_path_factory.mktemp("source") / "old"
-    with filled(2500, folder) as old:
+    with filled(250, folder) as old:
         return folder, contents(old)
 
 
@@ -368,6 +368,6 @@ def test_a_copy_killed_again_and_again_ends_complete(kills, checkpoint, stored_s
         killed = run(kill)
         assert killed.returncode == -signal.SIGKILL, killed.stderr
     last = run("create after 0")
-    assert last.stdout.split() == [b"False", b"2499", b"d00003"], last.stderr
+    assert last.stdout.split() == [b"False", b"249", b"d00003"], last.stderr
     with HybridSearcher(tmp_path / "new") as new:
         assert contents(new) == {key: doc for key, doc in expected.items() if key != "d00003"}

@@ -10,19 +10,12 @@ from random import Random
 import pytest
 
 from hybridsearcher import F, HybridSearcher, InvalidInputError, Schema, TextField, UnsupportedError
-from hybridsearcher.drivers.embedded import EmbeddedDriver
 from hybridsearcher.migration import Migration, reading
 from tests.migration.samples import SCHEMA, Stop, before, contents, document, filled, stop
 
 pytestmark = pytest.mark.usefixtures("tiny_batches")
 
 TICKS = count()
-
-
-@pytest.fixture
-def tiny_batches(monkeypatch):
-    monkeypatch.setattr(EmbeddedDriver, "batch_documents", 20)
-    monkeypatch.setattr(reading, "BATCH", 20)
 
 
 def touched(number, **changes):
@@ -119,13 +112,13 @@ def test_a_sample_takes_the_ids_from_the_checkpoint_and_scans_only_what_came_lat
     old, new, checkpoint = filled(60), HybridSearcher("memory://"), tmp_path / "move.json"
     move, filters, scan = Migration(old, new, updated_field="seen"), [], old.scan
     move.copy(checkpoint)
-    old.scan = lambda where=None, **options: scan(filters.append(where) or where, **options)
+    old.scan = lambda **options: filters.append((options.get("fields"), options.get("where"))) or scan(**options)
     assert move.audit(sample=5, checkpoint=checkpoint).ok
     old.upsert([document(70)])
     old.delete(["d00001"])
     report = move.audit(sample=5, checkpoint=checkpoint)
     assert (report.missing, report.extra, report.documents) == (["d00070"], ["d00001"], 60)
-    assert all(where is not None for where in filters)
+    assert filters and ([], None) not in filters
     old.upsert([document(71, seen=None)])  # Only the count shows this one.
     assert move.audit(sample=5, checkpoint=checkpoint).missing == ["d00070", "d00071"]
 

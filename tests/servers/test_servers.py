@@ -121,6 +121,7 @@ def test_a_server_that_cannot_start_is_a_skip_but_in_ci_a_failure(tmp_path, ci, 
     unusable_cache = tmp_path / "test_it.py" / "cache"
     env = os.environ | {
         "CI": ci,
+        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
         "PYTHONPATH": str(CHECKOUT),
         "HYBRIDSEARCHER_TEST_OPENSEARCH2": "",
         "HYBRIDSEARCHER_TEST_CONTAINERS": "none",

@@ -58,7 +58,8 @@ def test_any_history_gives_the_results_of_a_fresh_load(make, opened, folder, mon
         keys = [f"d{number}" for number in range(start, start + chance.choice([1, 5, 60, 700]))]
         if chance.random() < 0.3:
             writer.delete(keys)
-            live = {key: document for key, document in live.items() if key not in set(keys)}
+            for key in keys:
+                live.pop(key, None)
         else:
             live |= {key: draw(chance, key) for key in keys}
             writer.upsert([live[key] for key in keys])

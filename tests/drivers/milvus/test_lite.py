@@ -29,7 +29,9 @@ def folder(tmp_path):
 
 @pytest.fixture
 def url(folder):
-    return f"milvus+lite://{folder}/docs"
+    url = f"milvus+lite://{folder}/docs"
+    HybridSearcher(url).close()  # So that --quick also skips the tests that run Lite in another process.
+    return url
 
 
 def test_a_collection_that_another_searcher_created_again_is_searched_by_its_own_metric(url):
