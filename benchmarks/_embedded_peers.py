@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from hybridsearcher import DenseField, HybridSearcher, Schema, TextField
+from hybridsearcher import Dense, DenseField, HybridSearcher, Schema, TextField
 
 DEPTH = 100
 PAGE = 10
@@ -30,8 +30,8 @@ class Ours:
     def search(self, text: str, vector: Any) -> list[str]:
         return self.searcher.search(text, vector=vector).ids
 
-    def nearest(self, vector: Any) -> list[str]:
-        return self.searcher.search(vector=vector, limit=DEPTH, fields=[]).ids
+    def nearest(self, vector: Any, exact: bool = False) -> list[str]:
+        return self.searcher.search(legs=[Dense(vector, exact=exact)], limit=DEPTH, fields=[]).ids
 
     def close(self) -> None:
         self.searcher.close()

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from benchmarks._embedded_peers import DEPTH, PAGE
-from hybridsearcher import DenseField, F, Facet, Filter, HybridSearcher, Schema, Text, TextField
+from hybridsearcher import Dense, DenseField, F, Facet, Filter, HybridSearcher, Schema, Text, TextField
 from hybridsearcher.batching import batched
 
 BRANDS = 5
@@ -48,11 +48,14 @@ class Ours:
     name = "hybridsearcher"
 
     def load(self, folder: Path, products: Products, dim: int) -> None:
-        self.searcher = HybridSearcher(folder, timeout=600)
+        self.open(folder)
         fields = {"text": TextField(), "embedding": DenseField(dim), "price": float, "tenant": str, "brand": str}
         self.searcher.create(Schema(fields))
         self.searcher.upsert(products)
         self.searcher.optimize()
+
+    def open(self, folder: Path) -> None:
+        self.searcher = HybridSearcher(folder, timeout=600)
 
     def search(self, search: Search) -> list[str]:
         if search.phrase:
@@ -63,8 +66,10 @@ class Ours:
         hits = self.searcher.search(search.text, vector=search.vector, facets=[Facet("brand", BRANDS)])
         return list(hits.facets["brand"])
 
-    def nearest(self, search: Search) -> list[str]:
-        return self.searcher.search(vector=search.vector, where=search.filter, limit=DEPTH, fields=[]).ids
+    def nearest(self, search: Search, exact: bool = False) -> list[str]:
+        return self.searcher.search(
+            legs=[Dense(search.vector, exact=exact)], where=search.filter, limit=DEPTH, fields=[]
+        ).ids
 
     def close(self) -> None:
         self.searcher.close()
@@ -116,6 +121,9 @@ class Zvec(Peer):
             )
         self._collection.optimize()
 
+    def open(self, folder: Path) -> None:
+        self._collection = self._zvec.open(str(folder))
+
     def search(self, search: Search) -> list[str]:
         legs = [self._text(search), self._dense(search)]
         rows = self._collection.query(
@@ -165,12 +173,15 @@ class Lance(Peer):
             matrix = np.stack([row["embedding"] for row in batch])
             columns = {name: [row[name] for row in batch] for name in batch[0] if name != "embedding"}
             batches.append(pa.table({**columns, "embedding": pa.FixedSizeListArray.from_arrays(matrix.ravel(), dim)}))
-        rows = pa.concat_tables(batches)
-        self._table, self._size = self._lancedb.connect(folder).create_table("docs", rows), len(rows)
+        self._table = self._lancedb.connect(folder).create_table("docs", pa.concat_tables(batches))
         text = FTS(with_position=True, stem=False, remove_stop_words=False, ascii_folding=False)
         graph = {"embedding": HnswSq(distance_type="dot", m=16, ef_construction=100)} if self.graph else {}
         for name, config in {"text": text, "price": BTree(), "tenant": Bitmap(), **graph}.items():
             self._table.create_index(name, config=config)
+
+    def open(self, folder: Path) -> None:
+        self._table = self._lancedb.connect(folder).open_table("docs")
+        self._size = self._table.count_rows()
 
     def search(self, search: Search) -> list[str]:
         from lancedb.query import PhraseQuery

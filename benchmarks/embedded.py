@@ -91,19 +91,19 @@ def beside_peers(size: str, root: Path, documents: Documents, queries: Queries, 
             contender.before()
             contender.run()
 
-        recalls = {peer: recall(peer, engines[0], queries) for peer in peers}
+        recalls = {peer: recall(peer, engines[0], queries) for peer in engines}
         ours, *accurate = [
             Contender(engine.name, in_rotation(lambda query, engine=engine: engine.search(*query), queries))
             for engine in engines
-            if recalls.get(engine, 1) >= LEAST_RECALL
+            if engine is engines[0] or recalls[engine] >= LEAST_RECALL
         ]
         note = f"dense recall@{DEPTH}: " + ", ".join(f"{peer.name} {found:.3f}" for peer, found in recalls.items())
         # Engines break ties in their own ways, and ten copies of each text make many.
         yield race(f"search, {size}", ours, accurate, goal=2, agree=overlap(0.5), seconds=3, rounds=30, note=note)
 
 
-def recall(peer: Any, exact: Ours, queries: Queries) -> float:
-    shared = [len(set(peer.nearest(vector)) & set(exact.nearest(vector))) for _, vector in queries[:20]]
+def recall(peer: Any, ours: Ours, queries: Queries) -> float:
+    shared = [len(set(peer.nearest(vector)) & set(ours.nearest(vector, exact=True))) for _, vector in queries[:20]]
     return float(np.mean(shared)) / DEPTH
 
 

@@ -1,6 +1,7 @@
 """The embedded engine's filters, phrases and facets, beside zvec and LanceDB at a recall of 0.99, on clustered vectors.
 
 A million products take the peers many minutes to index, so that size runs only if HYBRIDSEARCHER_BENCH_MILLION is set.
+If HYBRIDSEARCHER_BENCH_KEEP names a folder, the indexes stay there, and a later run searches them without loading.
 """
 
 from __future__ import annotations
@@ -31,7 +32,7 @@ def run(quick: bool) -> Iterator[Result]:
     for size in (11_000,) if quick else (11_000, 114_000):
         yield from beside_peers(size, 384, [Zvec(graph=False), Zvec(graph=True), Lance(graph=False), Lance(graph=True)])
     if os.environ.get("HYBRIDSEARCHER_BENCH_MILLION"):
-        yield from beside_peers(1_000_000, 64, [Zvec(graph=True), Lance(graph=True)])
+        yield from beside_peers(1_000_000, 128, [Zvec(graph=True), Lance(graph=True)])
 
 
 def clustered(count: int, dim: int, seed: int) -> Any:
@@ -76,32 +77,45 @@ def cases(dim: int) -> dict[str, Callable[[], Iterator[Search]]]:
 
 
 def beside_peers(size: int, dim: int, peers: Sequence[Any]) -> Iterator[Result]:
-    ours, loads = Ours(), []
-    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+    ours, loads, label = Ours(), [], f"{size:,} x {dim}"
+    with ExitStack() as stack:
+        root = os.environ.get("HYBRIDSEARCHER_BENCH_KEEP") or stack.enter_context(tempfile.TemporaryDirectory())
         for engine in (ours, *peers):
-            start = time.perf_counter()
-            engine.load(Path(folder, engine.name.replace(" ", "-")), products(size, dim), dim)
+            if not (folder := Path(root, f"{size}x{dim}", engine.name.replace(" ", "-"))).exists():
+                loads.append(f"{engine.name} {_seconds_to_load(engine, folder, size, dim):.1f} s")
+            engine.open(folder)
             stack.enter_context(closing(engine))
-            loads.append(f"{engine.name} {time.perf_counter() - start:.1f} s")
-        label = f"{size:,} x {dim}"
-        yield Result(f"{label}, one load each, with making the data", None, None, "", note=", ".join(loads))
+        if loads:
+            yield Result(f"{label}, one load each, with making the data", None, None, "", note=", ".join(loads))
         for case, searches in cases(dim).items():
-            truths = [(search, set(ours.nearest(search))) for search in itertools.islice(searches(), 10**3, 10**3 + 30)]
-            recalls = {peer: _tuned_recall(peer, truths) for peer in peers}
+            samples = itertools.islice(searches(), 10**3, 10**3 + 30)
+            truths = [(search, set(ours.nearest(search, exact=True))) for search in samples]
+            recalls = {ours: _recall(ours, truths), **{peer: _tuned_recall(peer, truths) for peer in peers}}
             first, *accurate = [
                 _contender(engine, searches(), facet=case == "a facet")
                 for engine in (ours, *peers)
-                if recalls.get(engine, 1) >= LEAST_RECALL
+                if engine is ours or recalls[engine] >= LEAST_RECALL
             ]
             note = f"dense recall@{DEPTH}: " + ", ".join(f"{peer.name} {found:.3f}" for peer, found in recalls.items())
             yield race(f"{label}, {case}", first, accurate, goal=2, agree=overlap(0.5), rounds=30, note=note)
 
 
+def _seconds_to_load(engine: Any, folder: Path, size: int, dim: int) -> float:
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    start = time.perf_counter()
+    engine.load(folder, products(size, dim), dim)
+    engine.close()
+    return time.perf_counter() - start
+
+
+def _recall(engine: Any, truths: Sequence[tuple[Search, set[str]]]) -> float:
+    return float(np.mean([len(truth & set(engine.nearest(search))) / len(truth) for search, truth in truths]))
+
+
 def _tuned_recall(peer: Peer, truths: Sequence[tuple[Search, set[str]]]) -> float:
     """Leaves the peer at the least effort that is accurate enough."""
     for _ in peer.efforts():
-        recall = float(np.mean([len(truth & set(peer.nearest(search))) / len(truth) for search, truth in truths]))
-        if recall >= LEAST_RECALL:
+        if (recall := _recall(peer, truths)) >= LEAST_RECALL:
             break
     return recall
 

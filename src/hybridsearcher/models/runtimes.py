@@ -71,10 +71,10 @@ class OpenVino:
 
 def has_bfloat16() -> bool:
     """Whether OpenVINO is installed, and the processor has AVX-512 BF16 or AMX."""
-    import numkong
+    import simsimd
 
-    instructions = numkong.get_capabilities()
-    return bool(instructions["genoa"] or instructions["sapphireamx"]) and find_spec("openvino") is not None
+    instructions = simsimd.get_capabilities()
+    return bool(instructions["genoa"] or instructions["sapphire"]) and find_spec("openvino") is not None
 
 
 def quantized(weights: Path) -> Path:

@@ -166,7 +166,7 @@ def test_indexing_that_runs_out_of_time_goes_on_where_it_stopped(make, folder, m
     query = {"text": "pear", "terms": TermQuery({"body": {"pear": 1}}), "boosts": {"body": 1}, "match": "any"}
     leg = TextLeg(name="", weight=1, window=50, where=None, options={}, **query)
     with closing(Store(folder)) as store:
-        layout = store.layout(math.inf)
+        layout, _ = store.inspect(math.inf)
         for _ in range(2):
             with pytest.raises(DeadlineError, match="Indexing"):
                 store.search(layout, [leg], 0.0)

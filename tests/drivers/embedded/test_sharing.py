@@ -82,7 +82,7 @@ def test_another_searcher_sees_a_drop_and_a_new_index(make, opened, folder):
 def test_a_write_checked_against_a_dropped_schema_is_refused(make, folder):
     docs = make(FIELDS, url=folder)
     with closing(Store(folder)) as store:
-        layout = store.layout(float("inf"))
+        layout, _ = store.inspect(float("inf"))
         docs.drop()
         docs.create(Schema({"body": int}))
         with pytest.raises(IndexChangedError):

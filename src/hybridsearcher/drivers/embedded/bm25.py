@@ -14,10 +14,12 @@ from numpy.typing import NDArray
 
 from hybridsearcher.drivers.embedded.indexer import Part
 from hybridsearcher.drivers.embedded.memo import Memo
-from hybridsearcher.drivers.embedded.postings import among, places_in
+from hybridsearcher.drivers.embedded.postings import among
 
 K1 = 1.2
 B = 0.75
+_COMMON = 64
+"""If over one document in this many has a term, its counts are looked up by slot, and its list is not searched."""
 
 
 class Term(NamedTuple):
@@ -32,6 +34,7 @@ class Bm25:
     """One text field at one commit. Both ways of scoring do the same arithmetic, so they agree to the last bit."""
 
     def __init__(self, parts: Sequence[Part], path: str) -> None:
+        self._parts, self._path = parts, path
         self._postings = [part.segment.postings[path] for part in parts]
         self._gone = [None if part.alive is None else (~part.alive).nonzero()[0].astype(np.int32) for part in parts]
         self._documents = words = 0
@@ -60,7 +63,7 @@ class Bm25:
             if not len(counts):
                 return
             found = narrow_slots.astype(np.intp)
-            known = found, self._score(part, term, found, counts)
+            known = found, _scores(term, self._saturations(part, found), counts)
             if 6 * len(found) > len(total):  # Adding a whole array is several times faster for each document.
                 spread = np.zeros(len(total))
                 spread[found] = known[1]
@@ -74,19 +77,32 @@ class Bm25:
             np.add.at(total, slots, scores)
 
     def add_to_some(
-        self, total: NDArray[np.float64], part: int, term: Term, factor: float, slots: NDArray[np.int32]
+        self, total: NDArray[np.float64], part: int, terms: Sequence[tuple[Term, float]], slots: NDArray[np.int32]
     ) -> None:
-        """`total` has a score for each of these slots, which are in order."""
-        holders, counts = term.lists[part]
-        having, places = places_in(holders, slots)
-        if len(having):
-            total[having] += self._score(part, term, slots.take(having), counts.take(places)) * factor
+        """`total` has a score for each of these slots, which are in order. Each term comes with its factor."""
+        saturations = self._saturations(part, slots)
+        for term, factor in terms:
+            holders, counts = term.lists[part]
+            if _COMMON * len(holders) > len(self._postings[part].lengths):
+                counts = self._parts[part].segment.counts_by_slot(self._path, term.text).take(slots)
+            elif len(holders):
+                places = holders.searchsorted(slots)
+                counts = counts.take(places, mode="clip") * (holders.take(places, mode="clip") == slots)
+            else:
+                continue
+            scores = _scores(term, saturations, counts)
+            total += scores if factor == 1 else scores * factor
 
-    def _score(self, part: int, term: Term, slots: NDArray[Any], counts: NDArray[np.float32]) -> NDArray[np.float64]:
-        scores: NDArray[np.float64] = self._postings[part].rounded_lengths.take(slots)
-        scores *= self._slope
-        scores += K1 * (1 - B)
-        scores += counts
-        np.divide(counts, scores, out=scores)
-        scores *= term.weight
-        return scores
+    def _saturations(self, part: int, slots: NDArray[Any]) -> NDArray[np.float64]:
+        """The count at which a term earns half of its weight, in each of these documents."""
+        saturations: NDArray[np.float64] = self._postings[part].rounded_lengths.take(slots)
+        saturations *= self._slope
+        saturations += K1 * (1 - B)
+        return saturations
+
+
+def _scores(term: Term, saturations: NDArray[np.float64], counts: NDArray[Any]) -> NDArray[np.float64]:
+    exact = counts.astype(np.float64)
+    exact /= saturations + exact
+    exact *= term.weight
+    return exact

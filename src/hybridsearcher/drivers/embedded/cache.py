@@ -25,12 +25,13 @@ from hybridsearcher.analysis import analyzer
 from hybridsearcher.drivers.embedded.database import FILE_NAME
 from hybridsearcher.drivers.embedded.postings import Postings
 from hybridsearcher.drivers.embedded.segment import Segment
+from hybridsearcher.drivers.embedded.sketches import Sketches
 from hybridsearcher.drivers.embedded.tables import Commit, Tables, new_token
 from hybridsearcher.drivers.embedded.vectors import Vectors
 
 _WORTH_SAVING = 2**17
 """A segment of less weight is built again in a few milliseconds."""
-_MARK = b"hySrSeg4"
+_MARK = b"hySrSeg5"
 _PREFIX = struct.Struct("<8sQQ")
 _ALIGNMENT = 64
 _NAME = re.compile(r"hybridsearcher-(\d{1,18})-(\d{1,18})-(\d{1,18})-(\d{1,18})\.segment(-\d+\.partial)?")
@@ -146,6 +147,7 @@ def _serialise(segment: Segment) -> list[Any]:
             "id_ranks": segment.id_ranks,
             "postings": {path: list(postings) for path, postings in segment.postings.items()},
             "vectors": {path: list(vectors) for path, vectors in segment.vectors.items()},
+            "sketches": {path: list(sketches) for path, sketches in segment.sketches.items()},
         },
         default=place,
     )
@@ -177,4 +179,5 @@ def _deserialise(mapped: mmap.mmap) -> Segment | None:
         array(header["id_ranks"]),
         {path: Postings(terms, *map(array, arrays)) for path, (terms, *arrays) in header["postings"].items()},
         {path: Vectors(*map(array, arrays)) for path, arrays in header["vectors"].items()},
+        {path: Sketches(*map(array, arrays)) for path, arrays in header["sketches"].items()},
     )

@@ -21,7 +21,7 @@ from typing import Any, TypeVar
 from hybridsearcher.drivers.declared import read_stored_schema
 from hybridsearcher.drivers.embedded.layout import APPLICATION_ID, FORMAT, DamagedRowError, Layout
 from hybridsearcher.drivers.embedded.locks import ReadWriteLock
-from hybridsearcher.drivers.embedded.tables import Tables, new_token
+from hybridsearcher.drivers.embedded.tables import Commit, Tables, new_token
 from hybridsearcher.errors import (
     AuthError,
     DeadlineError,
@@ -87,9 +87,9 @@ class Database:
         with _forking:
             _databases.add(self)
 
-    def layout(self, deadline: float) -> Layout:
+    def latest(self, deadline: float) -> tuple[Layout, Commit]:
         """Every call starts here, so a transaction begins only if the file has changed."""
-        return self._run("", lambda connection: self._tables(connection).layout, deadline)
+        return self._run("", lambda connection: ((tables := self._tables(connection)).layout, tables.head()), deadline)
 
     def read(self, work: Callable[[Tables], T], deadline: float) -> T:
         return self._run("BEGIN", lambda connection: work(self._tables(connection)), deadline)

@@ -18,6 +18,7 @@ from hybridsearcher.drivers.contract import Driver, Page, Target, Transport, Wri
 from hybridsearcher.drivers.declared import left_out, reconcile, until_upgraded
 from hybridsearcher.drivers.embedded import writes
 from hybridsearcher.drivers.embedded.layout import FORMAT, Layout
+from hybridsearcher.drivers.embedded.sketches import MISS_CHANCE
 from hybridsearcher.drivers.embedded.snapshot import Snapshot
 from hybridsearcher.drivers.embedded.store import Store
 from hybridsearcher.drivers.embedded.summaries import summarize
@@ -43,6 +44,7 @@ _LARGEST_BOOST = 1e100
 @dataclass(frozen=True, kw_only=True)
 class EmbeddedIndex(IndexInfo):
     layout: Layout
+    large: bool
 
 
 @dataclass(slots=True)
@@ -90,14 +92,14 @@ class EmbeddedDriver(Driver[EmbeddedIndex]):
         return StoreTransport(self._memory or Store(self._folder))
 
     def inspect(self) -> Steps[EmbeddedIndex]:
-        layout = yield StoreCall("inspect", Store.layout)
+        layout, large = yield StoreCall("inspect", Store.inspect)
         described = self._described
-        if described is None or described.layout is not layout:
-            self._described = described = self._describe(layout, self.target.schema)
+        if described is None or described.layout is not layout or described.large != large:
+            self._described = described = self._describe(layout, self.target.schema, large)
         return described
 
     def preview(self, schema: Schema, options: Mapping[str, Any]) -> Steps[IndexInfo]:
-        return done(self._describe(self._new_layout(schema, options), None))
+        return done(self._describe(self._new_layout(schema, options), None, large=False))
 
     def create(self, schema: Schema, options: Mapping[str, Any]) -> Steps[bool]:
         layout = self._new_layout(schema, options)
@@ -113,6 +115,14 @@ class EmbeddedDriver(Driver[EmbeddedIndex]):
 
     def drop(self) -> Steps[None]:
         return _call("drop", Store.drop)
+
+    def notes(self, index: EmbeddedIndex, legs: Sequence[EngineLeg]) -> Sequence[str]:
+        return [
+            f"The index is large, so the leg {leg.name!r} may miss a neighbour, with a chance of at most "
+            f"{MISS_CHANCE:.1%} for each. Dense(exact=True) compares every vector."
+            for leg in legs
+            if index.large and isinstance(leg, DenseLeg) and not leg.exact
+        ]
 
     def search(self, index: EmbeddedIndex, legs: Sequence[EngineLeg]) -> Steps[list[Ranked]]:
         _check_legs(legs)
@@ -199,7 +209,7 @@ class EmbeddedDriver(Driver[EmbeddedIndex]):
                 raise _no_options(given)
         return Layout(schema)
 
-    def _describe(self, layout: Layout, declared: Schema | None) -> EmbeddedIndex:
+    def _describe(self, layout: Layout, declared: Schema | None, large: bool) -> EmbeddedIndex:
         schema = reconcile(layout.schema, declared)
         # Unlike a server, this engine knows its whole schema, so a caller's can leave fields out but change none.
         if schema.id_type is not layout.schema.id_type:
@@ -222,6 +232,7 @@ class EmbeddedDriver(Driver[EmbeddedIndex]):
             created=str(layout.token or ""),
             hidden=frozenset(layout.schema.tree.keys() - schema.tree.keys()),
             layout=layout,
+            large=large,
         )
 
 

@@ -212,20 +212,11 @@ class _Chunks:
         return found
 
 
-def places_in(holders: NDArray[np.int32], slots: NDArray[np.int32]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-    """Where the slots that two ordered lists share are in `slots`, and in `holders`."""
-    if len(holders) < len(slots):
-        return places_in(slots, holders)[::-1]
-    places = holders.searchsorted(slots)
-    having = (holders.take(places, mode="clip") == slots).nonzero()[0]
-    return having, places.take(having)
-
-
 def among(one: NDArray[np.int32], other: NDArray[np.int32], size: int) -> NDArray[np.int32]:
     """The slots that two ordered lists share, in a segment of this size."""
     short, long = (one, other) if len(one) < len(other) else (other, one)
     if 16 * len(short) <= len(long) + size // 32:
-        return short.take(places_in(long, short)[0])
+        return short.compress(long.take(long.searchsorted(short), mode="clip") == short)
     marked = np.zeros(size, np.bool_)
     marked[short] = True
     return long[marked.take(long)]

@@ -12,9 +12,11 @@ from numpy.typing import NDArray
 
 from hybridsearcher.drivers.embedded.fields import Fields
 from hybridsearcher.drivers.embedded.layout import column
+from hybridsearcher.drivers.embedded.memo import Memo
 from hybridsearcher.drivers.embedded.postings import Postings, SparseBuilder, TextBuilder
+from hybridsearcher.drivers.embedded.sketches import Sketches, sketch
 from hybridsearcher.drivers.embedded.tables import CHUNK_ROWS, Commit, Rows, Tables
-from hybridsearcher.drivers.embedded.vectors import Scanner, VectorBuilder, Vectors
+from hybridsearcher.drivers.embedded.vectors import VectorBuilder, Vectors
 from hybridsearcher.schema import DenseField, Id
 
 MAX_WEIGHT = 2**27
@@ -37,20 +39,27 @@ class Segment:
     id_ranks: NDArray[np.intp]
     postings: dict[str, Postings]
     vectors: dict[str, Vectors]
+    sketches: dict[str, Sketches]
+    """Of the dense fields that have many vectors."""
     fields: Fields = field(init=False)
-    scanners: dict[str, Scanner] = field(init=False)
 
     def __post_init__(self) -> None:
         self.fields = Fields(Rows(self.after, self.last, few=len(self.rows) <= _FEW_ROWS), self.rows)
-        self.scanners = {path: Scanner(vectors) for path, vectors in self.vectors.items()}
+        self._counts: Memo[tuple[str, str], NDArray[Any]] = Memo(32 * 2**20)
 
     def best(self, slots: NDArray[Any], scores: NDArray[np.float64], window: int) -> tuple[list[Id], list[float]]:
         """The ids and scores of the best `window`, with ties in order of id."""
-        if len(slots) > 2 * window:
-            kept = (scores >= np.partition(scores, -window)[-window]).nonzero()[0]
-            slots, scores = slots[kept], scores[kept]
-        order = np.lexsort((self.id_ranks[slots], -scores))[:window]
-        return self._id_array[slots[order]].tolist(), scores[order].tolist()
+        order = np.lexsort((self.id_ranks.take(slots), -scores))[:window]
+        return self._id_array.take(slots.take(order)).tolist(), scores.take(order).tolist()
+
+    def counts_by_slot(self, path: str, term: str) -> NDArray[Any]:
+        """How often each document has a term."""
+        if (spread := self._counts.get((path, term))) is None:
+            slots, counts = self.postings[path].find(term)
+            spread = np.zeros(len(self.rows), np.min_scalar_type(int(counts.max())))
+            spread[slots] = counts
+            self._counts.keep((path, term), spread, spread.nbytes)
+        return spread
 
     @cached_property
     def text_totals(self) -> dict[str, tuple[int, int]]:
@@ -102,7 +111,7 @@ class SegmentBuilder:
                     self._sparse[path].add([weights or b"" for weights in values])
         if more and self._weight < MAX_WEIGHT:
             return None
-        ids = self._ids
+        ids, dense = self._ids, {path: builder.finish() for path, builder in self._dense.items()}
         return Segment(
             self._commit,
             self._after,
@@ -112,5 +121,6 @@ class SegmentBuilder:
             ids,
             np.argsort(np.array(sorted(range(len(ids)), key=ids.__getitem__), np.intp)),
             {path: builder.finish() for path, builder in (self._texts | self._sparse).items()},
-            {path: builder.finish() for path, builder in self._dense.items()},
+            dense,
+            {path: made for path in dense if (made := sketch(dense[path], self._dense[path].field.metric))},
         )

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+Scored: TypeAlias = tuple[NDArray[Any], NDArray[np.float64]]
+"""Slots, and the score of each."""
 
 
 def cutoff(scores: NDArray[Any], count: int, allowed: NDArray[np.bool_] | None = None) -> float:

@@ -6,12 +6,13 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from operator import neg
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
+from hybridsearcher.drivers.embedded.best import Best
+from hybridsearcher.drivers.embedded.dense import LARGE_INDEX, nearest
 from hybridsearcher.drivers.embedded.indexer import Part
 from hybridsearcher.drivers.embedded.layout import Layout
 from hybridsearcher.drivers.embedded.segment import Segment
@@ -19,7 +20,6 @@ from hybridsearcher.drivers.embedded.selection import cutoff, reaching
 from hybridsearcher.drivers.embedded.sparse import SparseScorer
 from hybridsearcher.drivers.embedded.tables import Commit, Tables
 from hybridsearcher.drivers.embedded.text import TextIndex, TextScorer
-from hybridsearcher.drivers.embedded.vectors import Scan, quantise
 from hybridsearcher.drivers.searches import DenseLeg, EngineLeg, SparseLeg, TextLeg
 from hybridsearcher.drivers.summaries import Matches
 from hybridsearcher.errors import DeadlineError
@@ -40,6 +40,7 @@ class Snapshot:
         self._layout = layout
         self._filled = [part for part in parts if part.size]
         self._alive = [part.alive for part in self._filled]
+        self._approximates = sum(part.size for part in parts) >= LARGE_INDEX
         self._text = TextIndex(self._filled)
 
     def allowed(self, tables: Tables, where: Filter | None) -> Allowed:
@@ -77,63 +78,29 @@ class Snapshot:
 
     def _run(self, legs: Sequence[EngineLeg], allowed: Mapping[Filter | None, Allowed]) -> Iterator[tuple[int, Ranked]]:
         # Dense legs that differ only in their vector share one pass over the documents.
-        alike: dict[tuple[str, int, Filter | None], dict[int, DenseLeg]] = defaultdict(dict)
+        alike: dict[tuple[str, int, int | None, bool, Filter | None], dict[int, DenseLeg]] = defaultdict(dict)
         for at, leg in enumerate(legs):
             if isinstance(leg, DenseLeg):
-                alike[leg.path, leg.window, leg.where][at] = leg
+                alike[leg.path, leg.window, leg.candidates, leg.exact, leg.where][at] = leg
             else:
                 yield at, self._positive(self._scorer(leg), allowed[leg.where], leg.window)
-        for (_, _, where), group in alike.items():
+        for (*_, where), group in alike.items():
             yield from zip(group, self._dense(list(group.values()), allowed[where]), strict=True)
 
     def _dense(self, legs: Sequence[DenseLeg], allowed: Allowed) -> Iterator[Ranked]:
-        path, metric, window = legs[0].path, legs[0].metric, legs[0].window
-        queries = quantise(np.array([leg.vector for leg in legs]), metric)
-        scans = [
-            (part.segment, Scan(part.segment.scanners[path], queries, metric, window, mask))
-            for part, mask in zip(self._filled, allowed, strict=True)
-        ]
-        for at in range(len(legs)):
-            best = _Best(window)
-            for segment, scan in scans:
-                best.add(segment, *scan.nearest(at, best.floor))
-            yield best.ranked
+        return nearest([part.segment for part in self._filled], allowed, legs, self._approximates and not legs[0].exact)
 
     def _scorer(self, leg: TextLeg | SparseLeg) -> TextScorer | SparseScorer:
         return TextScorer(self._text, leg) if isinstance(leg, TextLeg) else SparseScorer(self._filled, leg)
 
     def _positive(self, scorer: TextScorer | SparseScorer, allowed: Allowed, window: int) -> Ranked:
         """The best of the documents that score anything."""
-        best = _Best(window)
+        best = Best(window, _SMALLEST)
         for at, part in enumerate(self._filled):
             admitted = scorer.admitted(at, allowed[at])
-            chosen = scorer.candidates(at, admitted, best.floor)
-            scores, admitted = scorer.scores(at, chosen), admitted if chosen is None else None
-            least = best.floor if best.floor > 0 else max(cutoff(scores, window, admitted), _SMALLEST)
-            if len(found := reaching(scores, least, admitted)):
-                best.add(part.segment, found if chosen is None else chosen.take(found), scores.take(found))
-        return best.ranked
-
-
-class _Best:
-    """The best hits of the segments so far, with ties in order of id."""
-
-    def __init__(self, window: int) -> None:
-        self._window = window
-        self.ranked = Ranked([], [])
-        self.floor = -math.inf
-        """No lower score can get in. The largest segment comes first, so few documents of the others do."""
-
-    def add(self, segment: Segment, slots: NDArray[Any], values: NDArray[np.float64]) -> None:
-        if not self.ranked.ids:
-            ids, scores = segment.best(slots, values, self._window)
-        elif len(kept := (values >= self.floor).nonzero()[0]):
-            new_ids, new_scores = segment.best(slots[kept], values[kept], self._window)
-            costs = map(neg, [*(self.ranked.scores or ()), *new_scores])
-            hits = sorted(zip(costs, [*self.ranked.ids, *new_ids], strict=True))[: self._window]
-            ids, scores = [key for _, key in hits], [-cost for cost, _ in hits]
-        else:
-            return
-        self.ranked = Ranked(ids, scores)
-        if len(ids) == self._window:
-            self.floor = scores[-1]
+            if (chosen := scorer.candidates(at, admitted, best.floor if best.full else 0.0)) is None:
+                scores = scorer.scores(at)
+                least = best.floor if best.full else max(cutoff(scores, window, admitted), _SMALLEST)
+                chosen = (found := reaching(scores, least, admitted)), scores.take(found)
+            best.add(part.segment, *chosen)
+        return best.ranked(window)

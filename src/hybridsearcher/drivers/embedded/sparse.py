@@ -20,16 +20,16 @@ class SparseScorer:
     def admitted(self, part: int, allowed: NDArray[np.bool_] | None) -> NDArray[np.bool_] | None:
         return allowed
 
-    def candidates(self, part: int, admitted: NDArray[np.bool_] | None, floor: float) -> NDArray[np.int32] | None:
+    def candidates(self, part: int, admitted: NDArray[np.bool_] | None, floor: float) -> None:
         return None
 
-    def scores(self, part: int, slots: NDArray[np.int32] | None = None) -> NDArray[np.float64]:
+    def scores(self, part: int) -> NDArray[np.float64]:
         segment = self._parts[part].segment
         total = np.zeros(len(segment.rows))
         for dimension, weight in self._weights:
             holders, weights = segment.postings[self._path].find(dimension)
             np.add.at(total, holders, np.multiply(weights, weight, dtype=np.float64))
-        return total if slots is None else total.take(slots)
+        return total
 
     def matching(self, part: int) -> NDArray[np.bool_]:
         return self.scores(part) > 0

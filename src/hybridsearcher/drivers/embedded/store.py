@@ -13,6 +13,7 @@ from typing import TypeVar
 from hybridsearcher.drivers.contract import IndexChangedError
 from hybridsearcher.drivers.embedded.cache import SegmentCache
 from hybridsearcher.drivers.embedded.database import Database
+from hybridsearcher.drivers.embedded.dense import LARGE_INDEX
 from hybridsearcher.drivers.embedded.indexer import Indexer
 from hybridsearcher.drivers.embedded.layout import Layout
 from hybridsearcher.drivers.embedded.locks import seconds_until
@@ -40,11 +41,18 @@ class Store:
         self._indexer = Indexer(self._cache)
         self._indexing = threading.Lock()
         self._snapshot: Snapshot | None = None
+        self._size: tuple[Commit, int] | None = None
         self._unindexed_writes = 0
         self._has_loaded = False
 
-    def layout(self, deadline: float) -> Layout:
-        return self._database.layout(deadline)
+    def inspect(self, deadline: float) -> tuple[Layout, bool]:
+        """The layout, and whether the index is large."""
+        layout, head = self._database.latest(deadline)
+        if head.last_row < LARGE_INDEX:
+            return layout, False
+        if (size := self._size) is None or size[0] != head:
+            self._size = size = self._database.read(lambda tables: (tables.head(), tables.size(size)), deadline)
+        return layout, size[1] >= LARGE_INDEX
 
     def create(self, layout: Layout, deadline: float) -> bool:
         return self._database.create(layout, deadline)

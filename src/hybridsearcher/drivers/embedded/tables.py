@@ -92,6 +92,13 @@ class Tables:
         entries = self._sql.execute("SELECT removed FROM commits WHERE version > ?", commit[:1])
         return np.frombuffer(b"".join(removed for (removed,) in entries), _ROW)
 
+    def size(self, known: tuple[Commit, int] | None) -> int:
+        """How many documents there are. With the size at an earlier commit, only the log since then is read."""
+        if known is None or not self.descends_from(known[0]):
+            return int(self._sql.execute("SELECT count(*) FROM documents").fetchone()[0])
+        commit, size = known
+        return size + self.head().last_row - commit.last_row - len(self.removed_since(commit))
+
     def replace(self, ids: Sequence[Id], documents: Sequence[Document]) -> None:
         """Remove these ids, then add these documents."""
         head = self.head()

@@ -13,13 +13,13 @@ from hybridsearcher.drivers.embedded.bm25 import Bm25, Term
 from hybridsearcher.drivers.embedded.indexer import Part
 from hybridsearcher.drivers.embedded.memo import Memo
 from hybridsearcher.drivers.embedded.postings import union
-from hybridsearcher.drivers.embedded.selection import cutoff
+from hybridsearcher.drivers.embedded.selection import Scored, cutoff
 from hybridsearcher.drivers.searches import TextLeg
 
 _NO_TERMS = TermQuery({})
 _LARGE = 30_000
 """In a smaller segment, scoring every slot is quicker than choosing some."""
-_SLOTS_FOR_ONE_CHOSEN = 48
+_SLOTS_FOR_ONE_CHOSEN = 24
 """Scoring a chosen slot takes about as long as scoring this many with all the others."""
 
 
@@ -75,11 +75,11 @@ class TextScorer:
         total = np.zeros(len(self._index.parts[part].segment.rows if slots is None else slots))
         for path, bm25, terms in self._fields:
             score = total if self._leg.combine == "sum" else np.zeros(len(total))
-            for term, factor in terms:
-                if slots is None:
+            if slots is None:
+                for term, factor in terms:
                     bm25.add_to_all(score, part, term, factor)
-                else:
-                    bm25.add_to_some(score, part, term, factor, slots)
+            else:
+                bm25.add_to_some(score, part, terms, slots)
             for bonus in self._query.bonuses.get(path, ()):
                 earning = self._index.matching(part, bonus.any_of)
                 score += self._leg.boosts[path] * bonus.score * (earning if slots is None else earning.take(slots))
@@ -97,7 +97,7 @@ class TextScorer:
                 mask |= self._index.matching(part, bonus.any_of)
         return mask
 
-    def candidates(self, part: int, admitted: NDArray[np.bool_] | None, floor: float) -> NDArray[np.int32] | None:
+    def candidates(self, part: int, admitted: NDArray[np.bool_] | None, floor: float) -> Scored | None:
         """A few slots that include all of the leg's best which reach `floor`; None if every slot should be scored.
 
         As in MaxScore, a document needs one of the rarer terms if all the others together cannot reach the floor.
@@ -107,8 +107,8 @@ class TextScorer:
             return None
         most, share = size // _SLOTS_FOR_ONE_CHOSEN, 1.0
         if admitted is not None:
-            if (count := np.count_nonzero(admitted)) <= most:
-                return admitted.nonzero()[0].astype(np.int32)
+            if (count := int(np.count_nonzero(admitted))) <= most // 2:
+                return self._scored(part, admitted.nonzero()[0].astype(np.int32))
             share = count / size
         if self._query.bonuses or not self._fields:
             return None
@@ -116,15 +116,21 @@ class TextScorer:
         bounds, lists = zip(*sorted(terms, key=lambda term: -term[0]), strict=True)
         sizes = [share * total for total in accumulate(map(len, lists))]
 
-        def having_one_of(count: int) -> NDArray[np.int32] | None:
+        def having_one_of(count: int) -> Scored | None:
             if count and sizes[count - 1] > most:
                 return None
             slots = union(lists[:count])
-            return slots if admitted is None else slots[admitted.take(slots)]
+            return self._scored(part, slots if admitted is None else slots[admitted.take(slots)])
 
-        if floor <= 0:
-            enough = 1 + sum(total < 1.25 * self._leg.window for total in sizes[:-1])
-            if (slots := having_one_of(enough)) is None or enough == len(lists):
-                return slots
-            floor = cutoff(self.scores(part, slots), self._leg.window)
-        return having_one_of(sum(reach * (1 + 1e-9) >= floor for reach in accumulate(reversed(bounds))))
+        def needed(floor: float) -> int:
+            return sum(reach * (1 + 1e-9) >= floor for reach in accumulate(reversed(bounds)))
+
+        if floor > 0:
+            return having_one_of(needed(floor))
+        enough = 1 + sum(total < 1.25 * self._leg.window for total in sizes[:-1])
+        if (found := having_one_of(enough)) is None or (count := needed(cutoff(found[1], self._leg.window))) <= enough:
+            return found
+        return having_one_of(count)
+
+    def _scored(self, part: int, slots: NDArray[np.int32]) -> Scored:
+        return slots, self.scores(part, slots)

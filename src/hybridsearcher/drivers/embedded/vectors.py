@@ -7,39 +7,37 @@ q' are the rounded forms, q.x - q'.x' = q'.e + f.x, which by Cauchy-Schwarz is a
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-import numkong
 import numpy as np
+import simsimd
 from numpy.typing import NDArray
 
 from hybridsearcher.drivers.embedded.layout import DENSE
-from hybridsearcher.drivers.embedded.selection import cutoff, reaching
+from hybridsearcher.drivers.embedded.selection import Scored, cutoff, reaching
 from hybridsearcher.schema import DenseField, Metric
 
 _ROUNDING = 1e-5
 """Relative slack that covers all the float32 arithmetic around the bound, a dozen roundings of 6e-8 each."""
+_FLOAT32_STEP = 2.0**-23
+"""A sum of n products in float32 is off by less than n times this, relative to the two vectors' lengths."""
 _BLOCK_VALUES = 2**17
-_QUERIES_AT_ONCE = 16
-_FITS_IN_CACHE = 16 * 2**20
-_SHORT = 256
-_FEWEST_PACKED = 1_000
-_PASSES_BEFORE_PACKING = 3
-"""Packing takes about as long as this many passes, so a program that searches once does without."""
-_GATHERED_BELOW = 6
-"""If under one in this many are allowed, copying those out is quicker than reading them all."""
+_FEWEST_FOR_A_MATRIX = 8
+"""From this many queries on, a matrix product is quicker than a pass for each."""
 _SMALLEST_STEP = np.finfo(np.float32).tiny
 
 
 class Quantised(NamedTuple):
-    """Vectors beside their rounded forms, `codes * scales`. For cosine, those are of the vectors at length one."""
+    """Vectors beside their rounded forms, `(codes - zero) * scales`. For cosine, those are at length one."""
 
     exact: NDArray[np.float32]
     norms: NDArray[np.float64]
-    codes: NDArray[np.int8]
+    codes: NDArray[np.uint8]
+    """Unsigned, since their product takes half as long as that of signed bytes."""
     scales: NDArray[np.float64]
+    shifts: NDArray[np.float64]
+    """The product of two rows of codes, less the shift of each, is the product of the two less their zeros."""
     errors: NDArray[np.float64]
     """How far each rounded vector can be from the true one."""
 
@@ -49,8 +47,9 @@ class Vectors(NamedTuple):
 
     exact: NDArray[np.float32]
     norms: NDArray[np.float64]
-    codes: NDArray[np.int8]
+    codes: NDArray[np.uint8]
     scales: NDArray[np.float64]
+    shifts: NDArray[np.float64]
     largest: NDArray[np.float64]
     present: NDArray[np.bool_]
     """Which slots have a vector; empty if all do."""
@@ -58,152 +57,167 @@ class Vectors(NamedTuple):
 
 class VectorBuilder:
     def __init__(self, field: DenseField, capacity: int) -> None:
-        self._field = field
+        self.field = field
         self._size = 0
         self._absent: list[int] = []
-        rows, codes = np.empty((capacity, field.dim), np.float32), np.empty((capacity, field.dim), np.int8)
-        self._columns: list[NDArray[Any]] = [rows, np.empty(capacity), codes, np.empty(capacity), np.empty(capacity)]
+        rows, codes = np.empty((capacity, field.dim), np.float32), np.empty((capacity, field.dim), np.uint8)
+        self._columns: list[NDArray[Any]] = [rows, np.empty(capacity), codes, *np.empty((3, capacity))]
 
     def add(self, vectors: Sequence[Any]) -> None:
         """Each is packed floats, or None."""
         if None in vectors:
             self._absent += [self._size + at for at, vector in enumerate(vectors) if vector is None]
-            filler = np.eye(1, self._field.dim, dtype=DENSE).tobytes()
+            filler = np.eye(1, self.field.dim, dtype=DENSE).tobytes()
             vectors = [vector or filler for vector in vectors]
-        step = max(1, _BLOCK_VALUES // self._field.dim)  # Small enough to stay in the processor's cache.
+        step = max(1, _BLOCK_VALUES // 2 // self.field.dim)  # Small enough to stay in the processor's cache.
         for at in range(0, len(vectors), step):
-            block = np.frombuffer(b"".join(vectors[at : at + step]), DENSE).reshape(-1, self._field.dim)
-            for whole, part in zip(self._columns, quantise(block, self._field.metric), strict=True):
+            block = np.frombuffer(b"".join(vectors[at : at + step]), DENSE).reshape(-1, self.field.dim)
+            for whole, part in zip(self._columns, quantise(block, self.field.metric), strict=True):
                 whole[self._size : self._size + len(block)] = part
             self._size += len(block)
 
     def finish(self) -> Vectors:
-        exact, norms, codes, scales, errors = (whole[: self._size] for whole in self._columns)
-        longest = 1.0 if self._field.metric == "cosine" else norms.max(initial=0)
+        exact, norms, codes, scales, shifts, errors = (whole[: self._size] for whole in self._columns)
+        longest = 1.0 if self.field.metric == "cosine" else norms.max(initial=0)
         present = np.ones(self._size if self._absent else 0, np.bool_)
         present[self._absent] = False
-        return Vectors(exact, norms, codes, scales, np.array([errors.max(initial=0), longest]), present)
+        return Vectors(exact, norms, codes, scales, shifts, np.array([errors.max(initial=0), longest]), present)
 
 
 def quantise(rows: NDArray[np.float32], metric: Metric) -> Quantised:
-    norms = np.sqrt(np.asarray(numkong.dot(rows, rows)))
-    steps = np.maximum(np.abs(rows).max(axis=1) / np.float32(127), _SMALLEST_STEP)
+    dim, wide = rows.shape[1], rows.astype(np.float64)
+    zero = _zero(dim)
+    norms = np.sqrt(_by_row(simsimd.dot, wide, wide))
+    steps = np.maximum(np.maximum.reduce(np.abs(rows), axis=1) / np.float32(zero), _SMALLEST_STEP)
     scaled = rows / steps[:, None]
     rounded = np.rint(scaled)
     scales = steps.astype(np.float64)
-    errors = np.asarray(numkong.euclidean(scaled, rounded)) * scales + _ROUNDING * norms
+    errors = np.sqrt(_by_row(simsimd.sqeuclidean, scaled, rounded) * (1 + dim * _FLOAT32_STEP)) * scales
+    errors += _ROUNDING * norms
     if metric == "cosine":
         scales, errors = scales / norms, errors / norms
-    return Quantised(rows, norms, rounded.astype(np.int8), scales, errors)
+    shifts = np.multiply(np.add.reduce(rounded, axis=1), zero, dtype=np.float64) + zero * zero * dim / 2
+    rounded += zero
+    return Quantised(rows, norms, rounded.astype(np.uint8), scales, shifts, errors)
 
 
-class Scanner:
-    """The first pass over one segment's vectors, in the form that is quickest for their shape."""
+def _zero(dim: int) -> int:
+    """The code of 0, and half of the largest. The product of two rows of codes must fit in 31 bits."""
+    return 127 if dim <= 2**15 else 63
 
-    def __init__(self, vectors: Vectors) -> None:
-        self.vectors = vectors
-        self._passes = 0
-        self._packed: Any = None
-        count, dim = vectors.codes.shape
-        # Packed vectors take a quarter to a half of the time, unless they are long and must come from main memory.
-        self._packs = count >= _FEWEST_PACKED and (dim <= _SHORT or vectors.codes.nbytes <= _FITS_IN_CACHE)
 
-    @cached_property
-    def halved_squares(self) -> NDArray[np.float64]:
-        return self.vectors.norms * self.vectors.norms / 2
+def _by_row(kernel: Callable[..., Any], rows: NDArray[Any], other: NDArray[Any]) -> NDArray[np.float64]:
+    """Each row goes through the same kernel, so equal vectors get equal results."""
+    # Not with `out=`, which loses a reference to None at each call, and so ends Python 3.11 in time.
+    return np.asarray(kernel(rows, other))
 
-    @cached_property
-    def narrow_scales(self) -> NDArray[np.float32]:
-        """For cosine, where no scale is too large or too small for float32."""
-        return self.vectors.scales.astype(np.float32)
 
-    def products(self, queries: NDArray[np.int8], slots: NDArray[np.intp] | None) -> Iterator[NDArray[Any]]:
-        codes = self.vectors.codes if slots is None else self.vectors.codes.take(slots, axis=0)
-        if slots is None and self._packs and self._packed is None:
-            self._passes += len(queries)
-            if self._passes > _PASSES_BEFORE_PACKING:
-                self._packed = numkong.dots_pack(codes, dtype="int8")
-        for at in range(0, len(queries), _QUERIES_AT_ONCE):
-            some = queries[at : at + _QUERIES_AT_ONCE]
-            if slots is None and self._packed is not None:
-                yield from np.asarray(numkong.dots_packed(some, self._packed))
-            elif len(some) == 1:
-                yield np.asarray(numkong.dot(codes, some[0]))
-            else:
-                products = numkong.dots_packed(codes, numkong.dots_pack(some, dtype="int8"))
-                yield from np.ascontiguousarray(np.asarray(products).T)
+def _by_slot(
+    kernel: Callable[..., Any], rows: NDArray[Any], slots: NDArray[np.intp], query: NDArray[Any]
+) -> NDArray[np.float64]:
+    """The rows are copied out, in the query's type, in blocks that stay in the processor's cache."""
+    results, step = np.empty(len(slots)), max(1, 2 * _BLOCK_VALUES // query.nbytes)
+    for start in range(0, len(slots), step):
+        block = rows.take(slots[start : start + step], axis=0).astype(query.dtype, copy=False)
+        results[start : start + step] = _by_row(kernel, block, query)
+    return results
 
 
 class Scan:
-    """Some queries on their way over the allowed vectors of one segment. They are answered in order."""
+    """Some queries, and the vectors of one segment."""
 
-    def __init__(
-        self, scanner: Scanner, queries: Quantised, metric: Metric, window: int, allowed: NDArray[np.bool_] | None
-    ) -> None:
-        self._vectors = vectors = scanner.vectors
-        self._queries, self._metric, self._window = queries, metric, window
-        if len(vectors.present):
-            allowed = vectors.present if allowed is None else allowed & vectors.present
-        total = len(vectors.norms)
-        count = total if allowed is None else np.count_nonzero(allowed)
-        self._slots = slots = None
-        self._scores_all = count <= 2 * window
-        if self._scores_all or count < total // _GATHERED_BELOW:
-            self._slots = slots = np.arange(total) if allowed is None else allowed.nonzero()[0]
-            allowed = None
-        self._allowed = allowed
-        self._scales = _at(scanner.narrow_scales if metric == "cosine" else vectors.scales, slots)
-        self._halved_squares = _at(scanner.halved_squares, slots) if metric == "l2" else None
-        self._products = scanner.products(queries.codes, slots)
+    def __init__(self, vectors: Vectors, queries: Quantised, metric: Metric) -> None:
+        self._vectors, self._queries, self._metric = vectors, queries, metric
 
-    def nearest(self, at: int, floor: float) -> tuple[NDArray[np.intp], NDArray[np.float64]]:
-        """Slots and exact scores that include the best `window` of those that reach `floor`, and all their ties."""
-        vectors, queries, metric, window = self._vectors, self._queries, self._metric, self._window
-        if self._scores_all and self._slots is not None:
-            return self._slots, _exact_scores(vectors, self._slots, queries, at, metric)
-        largest_error, largest_norm = vectors.largest.tolist()
-        query_norm, query_error = 1.0 if metric == "cosine" else queries.norms.item(at), queries.errors.item(at)
-        bound = (query_norm + query_error) * largest_error + query_error * largest_norm
-        estimates = np.multiply(next(self._products), self._scales, dtype=self._scales.dtype)
-        unit = queries.scales.item(at)  # What an estimate of 1 stands for.
-        if self._halved_squares is not None:  # Nearer means a larger q.x - |x|^2 / 2, or (|q|^2 - distance^2) / 2.
-            estimates *= unit
-            estimates -= self._halved_squares
-            bound, unit = bound + 1e-10 * (largest_norm + query_norm) ** 2, 1.0
+    def estimates(self, chosen: Sequence[int], slots: NDArray[np.intp] | None) -> Iterator[NDArray[np.float64]]:
+        """For each chosen query, the first pass over these slots, or over all."""
+        vectors, queries = self._vectors, self._queries
+        scales = _at(vectors.scales, slots)
+        halved_squares = np.square(_at(vectors.norms, slots)) / 2 if self._metric == "l2" else None
+        if len(chosen) < _FEWEST_FOR_A_MATRIX:
+            products = (self._products(at, slots) for at in chosen)
+        else:
+            matrix = _matrix_product(queries.codes[list(chosen)], _at(vectors.codes, slots))
+            products = (row.astype(np.float64) for row in matrix)
+        for at, estimates in zip(chosen, products, strict=True):
+            estimates *= scales
+            if halved_squares is not None:  # Nearer means a larger q.x - |x|^2 / 2, or (|q|^2 - distance^2) / 2.
+                estimates *= queries.scales.item(at)
+                estimates -= halved_squares
+            yield estimates
+
+    def assured(self, at: int, estimates: NDArray[np.float64]) -> NDArray[np.float64]:
+        """The least that documents with these estimates score."""
+        bound, unit = self._precision(at)
+        lowest = estimates * unit - bound
+        return -np.sqrt(self._queries.norms.item(at) ** 2 - 2 * lowest) if self._metric == "l2" else lowest
+
+    def nearest(
+        self,
+        at: int,
+        estimates: NDArray[np.float64],
+        slots: NDArray[np.intp] | None,
+        allowed: NDArray[np.bool_] | None,
+        window: int,
+        floor: float,
+    ) -> Scored:
+        """Of the `allowed` estimates, the best `window` that reach `floor`, all their ties, and a few more."""
+        bound, unit = self._precision(at)
 
         def lowest_estimate(score: float) -> float:
-            lowest: float = (((query_norm**2 - score**2) / 2 if metric == "l2" else score) - bound) / unit
-            return lowest
+            if self._metric == "l2":
+                score = (self._queries.norms.item(at) ** 2 - score**2) / 2
+            return (score - bound) / unit
 
-        cut = cutoff(estimates, window, self._allowed)
-        found = reaching(estimates, max(cut - 2 * bound / unit, lowest_estimate(floor)), self._allowed)
-        estimates, found = estimates.take(found), found if self._slots is None else self._slots.take(found)
+        cut = cutoff(estimates, window, allowed)
+        found = reaching(estimates, max(cut - 2 * bound / unit, lowest_estimate(floor)), allowed)
+        estimates, found = estimates.take(found), found if slots is None else slots.take(found)
+        if len(found) <= 1.5 * window:
+            return found, self.scores(at, found)
         # The true scores of the likeliest give a higher floor than their bounds did, which halves the rest.
         likeliest = found[estimates >= cut]
-        scores = _exact_scores(vectors, likeliest, queries, at, metric)
+        scores = self.scores(at, likeliest)
         if len(scores) >= window:
             floor = max(floor, np.partition(scores, -window).item(-window))
         others = found[(estimates < cut) & (estimates >= lowest_estimate(floor))]
-        other_scores = _exact_scores(vectors, others, queries, at, metric)
-        return np.concatenate([likeliest, others]), np.concatenate([scores, other_scores])
+        return np.concatenate([likeliest, others]), np.concatenate([scores, self.scores(at, others)])
+
+    def scores(self, at: int, slots: NDArray[np.intp]) -> NDArray[np.float64]:
+        """The second pass."""
+        kernel = simsimd.sqeuclidean if self._metric == "l2" else simsimd.dot
+        scores = _by_slot(kernel, self._vectors.exact, slots, self._queries.exact[at].astype(np.float64))
+        if self._metric == "cosine":
+            scores /= self._vectors.norms.take(slots) * self._queries.norms.item(at)
+            return np.minimum(np.maximum(scores, -1.0), 1.0)
+        return 0.0 - np.sqrt(scores) if self._metric == "l2" else scores
+
+    def _products(self, at: int, slots: NDArray[np.intp] | None) -> NDArray[np.float64]:
+        codes, query = self._vectors.codes, self._queries.codes[at]
+        products = _by_row(simsimd.dot, codes, query) if slots is None else _by_slot(simsimd.dot, codes, slots, query)
+        products -= _at(self._vectors.shifts, slots)
+        products -= self._queries.shifts.item(at)
+        return products
+
+    def _precision(self, at: int) -> tuple[float, float]:
+        """How far an estimate can be off, and what an estimate of 1 stands for."""
+        queries, (error, norm) = self._queries, self._vectors.largest.tolist()
+        query_norm, query_error = 1.0 if self._metric == "cosine" else queries.norms.item(at), queries.errors.item(at)
+        summing = queries.codes.shape[1] * _FLOAT32_STEP * (norm + error)
+        bound = (query_norm + query_error) * (error + summing) + query_error * norm
+        if self._metric == "l2":
+            return bound + 1e-10 * (norm + query_norm) ** 2, 1.0
+        return bound, queries.scales.item(at)
 
 
 def _at(values: NDArray[Any], slots: NDArray[np.intp] | None) -> NDArray[Any]:
-    return values if slots is None else values.take(slots)
+    return values if slots is None else values.take(slots, axis=0)
 
 
-def _exact_scores(
-    vectors: Vectors, slots: NDArray[np.intp], queries: Quantised, at: int, metric: Metric
-) -> NDArray[np.float64]:
-    """Each row goes through the same kernel, which sums in float64, so equal vectors get equal scores."""
-    kernel = numkong.euclidean if metric == "l2" else numkong.dot
-    scores = np.empty(len(slots))
-    step = max(1, 2 * _BLOCK_VALUES // vectors.exact.shape[1])
-    for start in range(0, len(slots), step):
-        scores[start : start + step] = kernel(
-            vectors.exact.take(slots[start : start + step], axis=0), queries.exact[at]
-        )
-    if metric == "cosine":
-        scores /= vectors.norms[slots] * queries.norms.item(at)
-        return np.minimum(np.maximum(scores, -1.0), 1.0)
-    return 0.0 - scores if metric == "l2" else scores
+def _matrix_product(queries: NDArray[np.uint8], codes: NDArray[np.uint8]) -> NDArray[np.float32]:
+    """Of the codes less their zeros."""
+    dim = codes.shape[1]
+    zero, step = np.float32(_zero(dim)), max(1, 4 * _BLOCK_VALUES // dim)
+    signed, products = queries - zero, np.empty((len(queries), len(codes)), np.float32)
+    for start in range(0, len(codes), step):
+        np.matmul(signed, (codes[start : start + step] - zero).T, out=products[:, start : start + step])
+    return products
