@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from hybridsearcher import InvalidInputError, Schema, TextField, UnsupportedError
+from hybridsearcher import DenseField, HybridSearcher, InvalidInputError, Schema, Text, TextField, UnsupportedError
 from hybridsearcher.analysis.analyzer import VERSION, analyzer_for, analyzers_for, in_ascii
 from hybridsearcher.analysis.compiler import compile_text
 from hybridsearcher.analysis.digest import digest
@@ -156,3 +156,35 @@ def test_a_setting_that_the_engines_analyser_would_ignore_is_refused():
 def test_bad_synonyms_are_refused(synonyms):
     with pytest.raises(InvalidInputError, match="synonym"):
         analyzer_for(TextField(synonyms=synonyms))
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "found"),
+    [
+        ("How to fix a TYRE?", {}, ["tyre"]),
+        ("vitamin a", {}, ["a", "c"]),
+        ("a", {}, ["a", "canal"]),
+        ("a is_null", {}, []),
+        ("a the", {"prefix": True}, ["theory"]),
+        ("a tyer", {"typos": True}, ["tyre"]),
+        ("bill of sale", {}, ["receipt"]),
+        ("a tyre -flat", {"operators": True}, []),
+        ("a tyre", {"match": "all"}, []),
+        ("a one two three four five", {}, ["a", "canal"]),
+    ],
+)
+def test_stop_words_score_but_find_nothing_by_themselves(text, options, found):
+    docs = HybridSearcher("memory://")
+    docs.create(Schema({"t": TextField("en", prefixes=True, synonyms=[["bill of sale", "receipt"]])}))
+    texts = {"c": "vitamin c", "a": "vitamin a", "canal": "a year of boats and locks", "tyre": "flat tyre"}
+    docs.upsert({"id": key, "t": text} for key, text in (texts | {"theory": "theory", "receipt": "receipt"}).items())
+    assert docs.search(legs=[Text(text, **options)]).ids == found
+
+
+def test_a_shared_stop_word_does_not_outrank_the_nearest_vector():
+    docs = HybridSearcher("memory://")
+    docs.create(Schema({"body": TextField("en"), "v": DenseField(2)}))
+    docs.upsert(
+        [{"id": "canal", "body": "A year afloat", "v": [0, 1]}, {"id": "bike", "body": "Punctures", "v": [1, 0]}]
+    )
+    assert docs.search("fix a flat tyre", vector=[1, 0]).ids == ["bike", "canal"]

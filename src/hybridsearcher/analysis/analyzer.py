@@ -13,6 +13,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 from hybridsearcher.analysis.cache import Cache
 from hybridsearcher.analysis.digest import digest
 from hybridsearcher.analysis.languages import LANGUAGES
+from hybridsearcher.analysis.stop_words import without_stop_words
 from hybridsearcher.analysis.words import WordNormalizer, patterns
 from hybridsearcher.errors import InvalidInputError, UnsupportedError, shown
 from hybridsearcher.schema import Schema, TextField
@@ -107,6 +108,7 @@ class Analyzer:
                 f"Leave it out for plain words, or use one of: {', '.join(LANGUAGES)}."
             )
         self._normalizer = WordNormalizer(language, fold_accents)
+        self._language = language
         self.prefixes = prefixes
         self.stems = language is not None and LANGUAGES[language].stemmer is not None
         self._spellings = Cache(self._normalizer.spelling)
@@ -172,6 +174,15 @@ class Analyzer:
             text: The query's text.
         """
         return "".join(map(_SCORED, map(self._chunks.__getitem__, self.spaced(text).split()))).split()
+
+    def content(self, text: str, *, unfinished: bool = False) -> str:
+        """Return the words of a query of which a document must hold one. A short query loses its stop words.
+
+        Args:
+            text: The query's text.
+            unfinished: Whether its last word may be the start of another, and so must stay.
+        """
+        return without_stop_words(self._language, text, keep_last=unfinished)
 
     def words(self, text: str, most: int | None = None) -> list[Word]:
         """Split a text into words. Each character of a script without spaces is one word.

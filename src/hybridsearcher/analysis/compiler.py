@@ -43,7 +43,10 @@ def compile_text(
     analyzers: Mapping[str, Analyzer], text: ParsedText, match: str = "any", prefix: bool = False, typos: bool = False
 ) -> TermQuery:
     """The query for the fields that have these analysers, by path."""
-    if match == "any" and not (prefix or typos or text.phrases or text.excluded):
+    prefix = prefix and text.ends_in_words
+    contents = {one: one.content(text.words, unfinished=prefix) for one in analyzers.values()}
+    has_stop_words = match == "any" and not text.phrases and any(one != text.words for one in contents.values())
+    if match == "any" and not (prefix or typos or text.phrases or text.excluded or has_stop_words):
         counts = {}
         for path, analyzer in analyzers.items():
             if analyzer.groups or len(terms := Counter(analyzer.scored(text.words))) > MAX_TERMS:
@@ -60,7 +63,9 @@ def compile_text(
     if match == "phrase":
         compiler.add_phrase(text.words)
     else:
-        compiler.add_words(text.words, all_words=match == "all", prefix=prefix and text.ends_in_words, typos=typos)
+        compiler.add_words(text.words, all_words=match == "all", prefix=prefix, typos=typos)
+    if has_stop_words:
+        compiler.require_any(contents, prefix=prefix)
     return compiler.query()
 
 
@@ -117,6 +122,18 @@ class _Compiler:
         if all_words:
             for clauses in finders.values():
                 self._require(clauses)
+
+    def require_any(self, texts: Mapping[Analyzer, str], *, prefix: bool) -> None:
+        """A field must hold one of the words of its analyser's text, or a synonym. `add_words` has had them all."""
+        clauses: list[Clause] = []
+        for path, analyzer in self._analyzers.items():
+            words, counts = analyzer.words(texts[analyzer], MAX_TERMS), self._counts[path]
+            terms = [term for unit in _units(analyzer, words, prefix) for term in unit.finders]
+            clauses += [Phrase(path, (term,)) for term in [*terms, *filter(analyzer.groups.__contains__, counts)]]
+            bonuses = filter(None, (self._bonuses[path].get(word.spelling) for word in words))
+            clauses += [clause for bonus in bonuses for clause in bonus.any_of]
+        if len(set(clauses)) <= MAX_CLAUSES - self._clauses:
+            self._require(clauses)
 
     def _with_typos(self, path: str, word: Word, exact: list[Clause]) -> list[Clause]:
         spelling, bonuses = word.spelling, self._bonuses[path]

@@ -17,7 +17,7 @@ class _Field:
     """One text field of every document."""
 
     def __init__(self, field: TextField, values: Mapping[Any, str | Sequence[str] | None]) -> None:
-        self.tokens = analyzer_for(field).tokens
+        self.tokens, self.content = analyzer_for(field).tokens, analyzer_for(field).content
         items = {key: [value] if isinstance(value, str) else list(value or ()) for key, value in values.items()}
         self.items = {key: list(map(self.tokens, texts)) for key, texts in items.items()}
         self.counts = {key: Counter(token.term for item in some for token in item) for key, some in self.items.items()}
@@ -81,9 +81,13 @@ class TextReference:
         asked = {path: field.scored(text) for path, field in fields.items()}
         quoted = {path: [one for some in phrases for one in field.scored(some)] for path, field in fields.items()}
         spellings = {path: field.spellings(field.tokens(text)) for path, field in fields.items()}
+        contents = {
+            path: set(field.spellings(field.tokens(field.content(text, unfinished=prefix))).values())
+            for path, field in fields.items()
+        }
         found = {}
         for key in self._ids:
-            scores, needed, held = [], set(), set()
+            scores, needed, held, has_content = [], set(), set(), False
             for path, field in fields.items():
                 score = sum(field.bm25(key, token.term) for token in quoted[path] + asked[path])
                 for token in asked[path]:
@@ -99,9 +103,11 @@ class TextReference:
                         score += holds * min(len(word), 12) / 4
                     needed.add(token.start)
                     held |= {token.start} if holds else set()
+                    has_content |= holds and word in contents[path]
                 scores.append(boosts[path] * score)
             if (
                 any(scores)
+                and (has_content or bool(phrases))
                 and (match != "all" or held == needed)
                 and all(any(field.has_phrase(key, phrase) for field in fields.values()) for phrase in phrases)
                 and not any(field.has_phrase(key, phrase) for field in fields.values() for phrase in excluded)
