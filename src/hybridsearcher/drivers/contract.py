@@ -140,6 +140,8 @@ class Driver(ABC, Generic[IndexT]):
     """How many batches may be on their way at once. They never share an id."""
     tie_tolerance: ClassVar[float] = 4e-7
     """Natively fused scores this close, relatively, are one tie. The default suits float32 arithmetic."""
+    fuses_ties_by_id: ClassVar[bool] = True
+    """Whether native fusion ranks a leg's equal scores by id. If not, the searcher fuses legs that have some."""
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -165,7 +167,7 @@ class Driver(ABC, Generic[IndexT]):
 
     @abstractmethod
     def search(self, index: IndexT, legs: Sequence[EngineLeg]) -> Steps[list[Ranked]]:
-        """Each leg's ids and higher-is-better scores, in the engine's order and at most its window long.
+        """Each leg's ids and higher-is-better scores, best first and at most its window long.
 
         The legs may come from many queries. `translate` shows the requests made before the first reply is needed.
 
@@ -202,6 +204,15 @@ class Driver(ABC, Generic[IndexT]):
             legs: The legs to run.
         """
         return ()
+
+    def cuts_ties_by_id(self, index: IndexT, leg: EngineLeg) -> bool:
+        """Whether `search` keeps the smallest ids of a tie that the window cuts. If not, the searcher reads past it.
+
+        Args:
+            index: What `inspect` found.
+            leg: The leg to run.
+        """
+        return True
 
     def widen(self, index: IndexT, leg: DenseLeg) -> DenseLeg | None:
         """The most thorough form of a leg whose approximate search can come back short; None for any other leg.

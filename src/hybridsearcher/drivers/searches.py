@@ -41,6 +41,8 @@ class BoundLeg:
     min_score: float | None = None
     """The least score that is kept, in the units of `Driver.search`. The searcher cuts that method's lists itself, and
     never asks for native fusion; `scan_matches` and `summarize` must apply it."""
+    ties_by_id: bool = True
+    """False asks for equal scores in the order in which the engine's own fusion would rank them."""
 
 
 @dataclass(slots=True, kw_only=True)

@@ -20,6 +20,7 @@ from hybridsearcher.searcher import HybridSearcher
 from hybridsearcher.testing.suite import Kit
 
 REFUSALS = (InvalidInputError, UnsupportedError)
+TIED = "tied_scores"
 FLOAT32 = 1e-6
 """The relative error that a few float32 operations may leave."""
 
@@ -53,6 +54,9 @@ def in_each_mode(kit: Kit, docs: HybridSearcher, query: Query) -> list[Hits]:
     chosen, client = (docs.search_many([replace(query, mode=mode)])[0] for mode in ("auto", "client"))
     assert client.plan.mode == "client"
     if kit.expects_native(query.fusion, any(leg.weight != 1 for leg in query.legs or ())):
+        if chosen.plan.code == TIED:  # The engine's fusion is then checked against legs in the engine's order.
+            assert docs.verify([query]).ok
+            return [chosen, client]
         assert chosen.plan.mode == "native", f"{query.fusion!r} should be native: {chosen.plan.reason}"
     return [chosen, client]
 

@@ -41,7 +41,7 @@ def test_translated_sql_can_be_pasted_and_is_what_search_sends(server, docs, sql
     arguments = {"vector": VECTOR, "where": F("id") > 0}
     [statement] = docs.translate("music\n\0'; --", **arguments).requests
     assert sql(statement) == [(key, pytest.approx(score)) for key, score in FUSED.items()]
-    docs.search("music\n\0'; --", **arguments)
+    docs.search("music\n\0'; --", mode="native", **arguments)
     assert server.statements[-2].endswith(statement.removesuffix(";"))
     assert "\0" not in statement
 

@@ -114,7 +114,7 @@ def test_a_server_scores_each_field_by_its_own_bm25(proxy, docs, index_name):
         assert served.search("jam", total=True).total == 3
         assert served.search("pear", vector=[1, 0]).plan.code == "text_fields_summed"
         for fusion in (RRF(), ScoreFusion.milvus()):
-            hits = served.search(legs=[Text("pear", ["title"]), Dense([1, 0])], fusion=fusion)
+            hits = served.search(legs=[Text("pear", ["title"]), Dense([1, 0])], fusion=fusion, mode="native")
             assert hits.plan.mode == "native"
         result = served.upsert([{"id": "long", "body": "界" * 11_000, "spot": [1, 0]}], on_error="collect")
         assert "terms of 'body'" in result.rejected["long"]
@@ -157,7 +157,7 @@ def test_reads_wait_for_this_searchers_writes(proxy, served):
 def test_searches_are_batched_where_that_is_right(proxy, served, version, calls):
     proxy.version = version
     served.upsert([DOCUMENT, {"id": "b", "body": "jam", "spot": [5.0, 0.0]}])
-    queries = [Query(text, vector=[x, 0]) for text, x in (("pear", 0), ("jam", 9), ("absent", 4))]
+    queries = [Query(text, vector=[x, 0], mode="native") for text, x in (("pear", 0), ("jam", 9), ("absent", 4))]
     assert [hits.ids for hits in served.search_many(queries)] == [["a", "b"], ["b", "a"], ["b", "a"]]
     assert len(proxy.seen("HybridSearch")) == calls
     served.search_legs(queries)

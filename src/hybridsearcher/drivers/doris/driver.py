@@ -41,6 +41,7 @@ _TOO_FEW_BACKENDS = re.compile(r"replication num should be less than(?:.*availab
 class DorisDriver(Driver[DorisIndex]):
     engine = "doris"
     url_options = frozenset({"tls", "ca", "version", "pool_size"})
+    fuses_ties_by_id = False  # Only if a tie ends within the rows that a leg reads past its window.
     capabilities = (
         (BASIC_CAPABILITIES - {"sparse"})
         | (TEXT_CAPABILITIES - {"typos"})
@@ -85,6 +86,9 @@ class DorisDriver(Driver[DorisIndex]):
         scans = [scan_of(index, leg) for leg in legs]
         groups = [scans[start : start + MAX_LEGS] for start in range(0, len(scans), MAX_LEGS)]
         return [ranked for group in (yield from gather([_run_legs(index, g) for g in groups])) for ranked in group]
+
+    def cuts_ties_by_id(self, index: DorisIndex, leg: EngineLeg) -> bool:
+        return not isinstance(leg, TextLeg)
 
     def refuse_fusion(self, index: DorisIndex, search: NativeSearch) -> Refusal | None:
         return sql.refuse_fusion(search)

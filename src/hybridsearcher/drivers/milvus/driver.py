@@ -49,6 +49,7 @@ class MilvusDriver(Driver[Collection]):
     engine = "milvus"
     capabilities = _CAPABILITIES.difference(catalog.CONDITIONAL_WRITES)
     url_options = frozenset({"tls", "ca", "token", "db", "id_field"})
+    fuses_ties_by_id = False
 
     def __init__(self, target: Target) -> None:
         super().__init__(target)
@@ -95,6 +96,9 @@ class MilvusDriver(Driver[Collection]):
 
     def notes(self, index: Collection, legs: Sequence[EngineLeg]) -> Sequence[str]:
         return list(ranking.notes(index, legs))
+
+    def cuts_ties_by_id(self, index: Collection, leg: EngineLeg) -> bool:
+        return ranking.cuts_ties_by_id(index, leg)
 
     def refuse_fusion(self, index: Collection, search: NativeSearch) -> Refusal | None:
         return ranking.refusal(index, search)

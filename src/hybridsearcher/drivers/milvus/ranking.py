@@ -24,6 +24,7 @@ _MAX_REQUIRED_WORDS = 1_024
 # From the first release, up to the one with the fix. Before 3.0 the proxy can panic.
 _FAILS_ON_EMPTY_LEG = (((0,), (2, 5, 21)), ((2, 6), (2, 6, 5)), ((3, 0), (3, 0, 1)))
 _GRAPH_INDEXES = ("HNSW", "AUTOINDEX")
+_EXACT_INDEXES = ("FLAT", "BRUTE_FORCE")
 
 ShapeT = TypeVar("ShapeT", bound=Hashable)
 
@@ -61,7 +62,7 @@ def parts(collection: Collection, leg: EngineLeg, tally: Tally | None, within: s
     if isinstance(leg, SparseLeg):
         return [Part(Ann(column.name, column.type, "IP", _dumps(params), leg.window, expr), leg.weights)]
     index_type = _index_type(collection, leg)
-    if leg.exact and index_type not in ("FLAT", "BRUTE_FORCE"):
+    if leg.exact and index_type not in _EXACT_INDEXES:
         raise UnsupportedError(
             f"Milvus searches exactly only through a FLAT index, and {leg.path!r} has {index_type or 'none'}. "
             'Create the field with engine_options={"milvus": {"index_type": "FLAT"}}.'
@@ -84,6 +85,13 @@ def _term_groups(collection: Collection, leg: TextLeg) -> list[list[str]]:
 
 def count_parts(collection: Collection, leg: TextLeg) -> int:
     return len(_term_groups(collection, leg)) + len(_text_indexes(collection, leg))
+
+
+def cuts_ties_by_id(collection: Collection, leg: EngineLeg) -> bool:
+    """Summed searches are cut here, and an approximate one does not promise to meet every tied document anyway."""
+    if isinstance(leg, DenseLeg):
+        return _index_type(collection, leg) not in _EXACT_INDEXES
+    return isinstance(leg, TextLeg) and leg.combine == "sum" and count_parts(collection, leg) > 1
 
 
 def _term_parts(

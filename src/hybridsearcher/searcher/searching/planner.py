@@ -8,6 +8,7 @@ from hybridsearcher.drivers.searches import DenseLeg, NativeSearch, Refusal
 from hybridsearcher.errors import UnsupportedError
 from hybridsearcher.results import Plan
 from hybridsearcher.searcher.searching.binding import BoundQuery, RankingLeg, finds_nothing
+from hybridsearcher.searcher.searching.ties import may_misrank_ties
 from hybridsearcher.searcher.session import Index, Session
 
 _SINGLE = Plan("single", "single_leg", "There is one leg, so there is nothing to fuse.")
@@ -23,8 +24,10 @@ _MIN_SCORE = Refusal("min_score", "A leg's hits are cut at a score before fusion
 _FACET_FILTER = Refusal("facet_filter", "A facet has its own filter, and its legs share a request with the search's.")
 _EMPTY = Refusal("empty_leg", "A leg is blank or its filter can match nothing, so it is not sent to the engine.")
 FUSED_LIST_CUT = Refusal("fused_list_cut", "The engine cuts its fused list before this page, ties included, ends.")
+TIED = Refusal("tied_scores", "Legs have equal scores here, which the engine's fusion would not rank by id.")
+_ENGINES_TIES = 'The engine ranks a leg\'s equal scores in its own order. Without mode="native", they go by id.'
 
-_ROUTINE_CODES = {"no_native_fusion", _REQUESTED.code, _FASTER} | {
+_ROUTINE_CODES = {"no_native_fusion", _REQUESTED.code, _FASTER, TIED.code} | {
     refusal.code for refusal in (_EXPLAIN, _RANKING, _ORDER, _MIN_SCORE, _FACET_FILTER, _EMPTY)
 }
 
@@ -47,15 +50,24 @@ def plan_search(session: Session, index: Index, bound: BoundQuery) -> Plan:
         plan = fall_back(bound, refusal)
     elif bound.query.mode == "auto" and (reason := session.driver.fuses_slowly(index.info, search)):
         plan = Plan("client", _FASTER, reason)
-    else:
+    elif not may_misrank_ties(session, search):
         plan = _NATIVE
-    notes = (*bound.notes, *session.driver.notes(index.info, search.legs))
-    return replace(plan, notes=notes) if notes else plan
+    elif bound.query.mode == "native":
+        plan = replace(_NATIVE, notes=(_ENGINES_TIES,))
+    else:
+        plan = fall_back(bound, TIED) if session.met_ties else _NATIVE
+    return replace(plan, notes=plan.notes + bound.notes) if bound.notes else plan
+
+
+def with_driver_notes(session: Session, index: Index, bound: BoundQuery, plan: Plan) -> Plan:
+    """Asked last, since a driver may learn something of the index as the search runs."""
+    notes = session.driver.notes(index.info, native_search(bound).legs)
+    return replace(plan, notes=(*plan.notes, *notes)) if notes else plan
 
 
 def prefer_native(plan: Plan) -> Plan:
-    """Undo a choice of client fusion that was made only for speed."""
-    return replace(_NATIVE, notes=plan.notes) if plan.code == _FASTER else plan
+    """Undo a choice of client fusion that was made only for speed or for the order of ties."""
+    return replace(_NATIVE, notes=plan.notes) if plan.code in (_FASTER, TIED.code) else plan
 
 
 def fall_back(bound: BoundQuery, refusal: Refusal, notes: tuple[str, ...] = ()) -> Plan:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date, datetime
+from itertools import compress
 from typing import Any
 
 from hybridsearcher.documents import ONLY_IDS
@@ -17,8 +18,9 @@ from hybridsearcher.results import Plan, Snippet
 from hybridsearcher.schema import Document, Id
 from hybridsearcher.searcher.reads import fetch
 from hybridsearcher.searcher.searching.binding import BoundQuery, RankingLeg, finds_nothing
-from hybridsearcher.searcher.searching.planner import FUSED_LIST_CUT, fall_back, native_search
+from hybridsearcher.searcher.searching.planner import FUSED_LIST_CUT, TIED, fall_back, native_search
 from hybridsearcher.searcher.searching.short_legs import filled_legs, refuse_short_legs
+from hybridsearcher.searcher.searching.ties import legs_with_ties, may_misrank_ties
 from hybridsearcher.searcher.session import Index, Session
 
 _NOTHING = Ranked((), ())
@@ -162,6 +164,7 @@ def _fuse_natively(session: Session, index: Index, searches: Sequence[Search]) -
     try:
         replies = yield from session.driver.search_fused(index.info, requests)
         replies = yield from refuse_short_legs(session, index, requests, replies)
+        replies = yield from _refuse_ties(session, index, searches, requests, replies)
     except FusionRefusedError as error:
         session.remember_refusal(requests[0].fusion, error.refusal)
         replies = [error.refusal] * len(searches)
@@ -181,6 +184,25 @@ def _fuse_natively(session: Session, index: Index, searches: Sequence[Search]) -
         again.append(search)
     if again:
         yield from gather(first_requests(session, index, again))
+
+
+def _refuse_ties(
+    session: Session,
+    index: Index,
+    searches: Sequence[Search],
+    requests: Sequence[NativeSearch],
+    replies: Sequence[Ranked | Refusal],
+) -> Steps[Sequence[Ranked | Refusal]]:
+    doubtful = {
+        at: request
+        for at, (search, request, reply) in enumerate(zip(searches, requests, replies, strict=True))
+        if search.bound.query.mode == "auto" and may_misrank_ties(session, request) and not isinstance(reply, Refusal)
+    }
+    if not doubtful:
+        return replies
+    tied = set(compress(doubtful, (yield from legs_with_ties(session, index, list(doubtful.values())))))
+    session.met_ties |= bool(tied)
+    return [TIED if at in tied else reply for at, reply in enumerate(replies)]
 
 
 def _native_request(search: Search) -> NativeSearch:

@@ -16,7 +16,7 @@ from hybridsearcher.results import Hits, Translation
 from hybridsearcher.searcher.searching.binding import RankingLeg, bind_query
 from hybridsearcher.searcher.searching.hits import pages, rerank
 from hybridsearcher.searcher.searching.paging import arrange, cut_page
-from hybridsearcher.searcher.searching.planner import UNFUSED, is_fallback, plan_search
+from hybridsearcher.searcher.searching.planner import UNFUSED, is_fallback, plan_search, with_driver_notes
 from hybridsearcher.searcher.searching.ranking import Search, fetch_early, fetch_legs, first_requests, fuse_locally
 from hybridsearcher.searcher.searching.summaries import matches_of, summarize_pages
 from hybridsearcher.searcher.session import Index, Session
@@ -96,7 +96,14 @@ def search(session: Session, scope: Filter | None, queries: Sequence[Query], ind
         "total": ended - started,
     }
     return [
-        Hits(page, one.plan, one.window_full, timings, one.total, one.facets)
+        Hits(
+            page,
+            with_driver_notes(session, index, one.bound, one.plan),
+            one.window_full,
+            timings,
+            one.total,
+            one.facets,
+        )
         for one, page in zip(searches, found, strict=True)
     ]
 
@@ -136,11 +143,12 @@ def translate(
 ) -> Steps[list[Translation]]:
     [one] = yield from prepare(session, scope, queries, index)
     yield from session.driver.prepare(index.info, [leg for leg in one.bound.legs if not isinstance(leg, RankingLeg)])
+    one.plan = plan_search(session, index, one.bound)  # With what the driver has just read.
     requests = _unsent(gather(first_requests(session, index, _with_variants([one]))))
     if not requests and one.bound.page and one.bound.page.summarizes:
         one.matches = matches_of(one)
         requests = _unsent(summarize_pages(session, index, [one]))
-    return [Translation(one.plan, requests)]
+    return [Translation(with_driver_notes(session, index, one.bound, one.plan), requests)]
 
 
 def _unsent(steps: Steps[Any]) -> list[Any]:

@@ -8,6 +8,7 @@ from typing import Any
 from hybridsearcher.drivers.searches import DenseLeg, EngineLeg, NativeSearch, Refusal
 from hybridsearcher.drivers.steps import Steps, gather
 from hybridsearcher.fusion import Ranked
+from hybridsearcher.searcher.searching.ties import ranked_legs
 from hybridsearcher.searcher.session import Index, Session
 
 _SHORT_LEG = Refusal("short_dense_leg", "The graph search missed documents, so the dense leg is run again, exactly.")
@@ -16,7 +17,7 @@ _SHORT_LEG = Refusal("short_dense_leg", "The graph search missed documents, so t
 def filled_legs(session: Session, index: Index, legs: Sequence[EngineLeg]) -> Steps[list[Ranked]]:
     """The legs' hits. A leg that fills its window costs nothing extra."""
     driver = session.driver
-    found = list((yield from driver.search(index.info, legs)))
+    found = yield from ranked_legs(session, index, legs)
     short = [
         (at, leg, wider)
         for at, leg in enumerate(legs)
@@ -26,7 +27,7 @@ def filled_legs(session: Session, index: Index, legs: Sequence[EngineLeg]) -> St
         return found
     counts = yield from driver.count_findable(index.info, [leg for _, leg, _ in short])
     if again := {at: wider for (at, _, wider), count in zip(short, counts, strict=True) if count > len(found[at].ids)}:
-        for at, ranked in zip(again, (yield from driver.search(index.info, list(again.values()))), strict=True):
+        for at, ranked in zip(again, (yield from ranked_legs(session, index, list(again.values()))), strict=True):
             found[at] = ranked
     return found
 

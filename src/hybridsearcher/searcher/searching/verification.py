@@ -41,6 +41,8 @@ def _verify_batch(
     native = [search for search in searches if search.plan.mode == "native"]
     for search in native:
         search.whole = True
+        for leg in search.bound.legs:
+            leg.ties_by_id = session.driver.fuses_ties_by_id
     yield from fetch_legs(session, index, native)
     yield from gather(first_requests(session, index, native))
     details = {id(search): _difference(search) for search in native if search.plan.mode == "native"}

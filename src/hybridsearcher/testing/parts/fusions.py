@@ -12,9 +12,10 @@ from hybridsearcher.fusion import MAX_LEGS, RRF, Condorcet, Fusion, Ranked, Scor
 from hybridsearcher.query.arguments import Query
 from hybridsearcher.query.legs import Leg
 from hybridsearcher.results import Hits
+from hybridsearcher.schema import DenseField, Schema, TextField
 from hybridsearcher.searcher import HybridSearcher
 from hybridsearcher.testing import reference
-from hybridsearcher.testing.checks import about, assert_page, in_each_mode
+from hybridsearcher.testing.checks import TIED, about, assert_page, in_each_mode
 from hybridsearcher.testing.corpus import random_filter
 from hybridsearcher.testing.suite import Kit, Suite
 
@@ -81,21 +82,24 @@ def _assert_local_fusion(docs: HybridSearcher, queries: Sequence[Query]) -> list
     return results
 
 
-def _assert_mostly_native(kit: Kit, queries: Sequence[Query], results: Sequence[Hits]) -> None:
+def _assert_mostly_native(kit: Kit, docs: HybridSearcher, queries: Sequence[Query]) -> None:
     """An engine may hand back the odd search, such as a page beyond its cut."""
-    plans = [
-        hits.plan
-        for query, hits in zip(queries, results, strict=True)
+    expected = [
+        (query, hits.plan)
+        for query, hits in zip(queries, _assert_local_fusion(docs, queries), strict=True)
         if kit.expects_native(query.fusion, any(leg.weight != 1 for leg in query.legs or ()))
     ]
+    tied = docs.verify([query for query, plan in expected if plan.code == TIED])
+    assert not tied.mismatches
+    plans = [*(plan for _, plan in expected if plan.code != TIED), *tied.skipped.values()]
     fallbacks = [plan.reason for plan in plans if plan.mode != "native"]
-    assert 2 * len(fallbacks) <= len(plans), fallbacks
+    assert 2 * len(fallbacks) <= len(expected), fallbacks
 
 
 class Fusions(Suite):
     def test_random_rrf(self, kit: Kit) -> None:
         queries = _rrf_queries(kit, 32)
-        _assert_mostly_native(kit, queries, _assert_local_fusion(kit.docs, queries))
+        _assert_mostly_native(kit, kit.docs, queries)
 
     def test_random_rrf_on_the_client(self, kit: Kit) -> None:
         _assert_local_fusion(kit.docs, [replace(query, mode="client") for query in _rrf_queries(kit, 4)])
@@ -142,10 +146,21 @@ class Fusions(Suite):
             docs.delete(gone)
             stored = {key: document for key, document in (stored | changed).items() if key not in gone}
             queries = _rrf_queries(kit, 6)
-            _assert_mostly_native(kit, queries, _assert_local_fusion(docs, queries))
+            _assert_mostly_native(kit, docs, queries)
         where = {"size": {"$gte": 0}}
         for name, leg in docs.search_legs([Query(legs=kit.corpus.finding_all(), where=where)])[0].items():
             assert sorted(leg.ids) == reference.passing(where, stored.values()), name
+
+    def test_equal_scores_in_a_leg_go_by_id(self, kit: Kit) -> None:
+        docs, keys = kit.missing(), [f"k{number:03}" for number in range(150)]
+        kit.create(docs, Schema({"body": TextField(), "spot": DenseField(2, "l2")}))
+        docs.upsert({"id": key, "body": "pear", "spot": [int(key[1:]), 0]} for key in kit.random.sample(keys, 150))
+        assert docs.search("pear", window=12, limit=12).ids == keys[:12]
+        assert [key for offset in (0, 90) for key in docs.search("pear", limit=90, offset=offset).ids] == keys
+        query = Query("pear", vector=[8.2, 0], window=5, limit=10)
+        [legs] = docs.search_legs([query])
+        for _ in range(2):  # The second search knows of the ties.
+            assert_page(docs.search_many([query])[0], reference.rrf([keys[:5], legs["dense"].ids], [1, 1], 60), query)
 
     def test_declared_fusions_run_natively(self, kit: Kit) -> None:
         legs = [replace(leg, name=leg.kind) for leg in kit.corpus.finding_all()]
@@ -165,6 +180,9 @@ class Fusions(Suite):
             chosen = kit.docs.search(legs=legs, fusion=fusion)
             if chosen.plan.mode == "native":
                 assert kit.docs.search(legs=legs, fusion=fusion, mode="native").ids == chosen.ids
+            elif chosen.plan.code == TIED:
+                plan = kit.docs.search(legs=legs, fusion=fusion, mode="native").plan
+                assert plan.mode == "native" and "equal scores" in plan.notes[0]
             else:
                 assert chosen.plan.code and chosen.plan.reason
                 with pytest.raises(UnsupportedError):
