@@ -222,7 +222,7 @@ async def test_a_clients_transport_class_sees_every_request(server, searcher_cla
             assert await ranking(docs) == RANKING
             assert await done(docs.get(["b"])) == [DOCUMENTS[1]]
             assert (await done(docs.upsert(DOCUMENTS[3:]))).written == 1
-        assert paths == [request.path for request in proxy.requests]
+        assert sorted(paths) == sorted(request.path for request in proxy.requests)
 
 
 async def test_a_client_sniffs(server, searcher_class, index):

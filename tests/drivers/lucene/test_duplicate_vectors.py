@@ -54,3 +54,22 @@ def test_a_new_writer_learns_of_duplicates_from_the_index(server, docs, searcher
     assert len(set(map(tuple, indexed_copies(server, index_name)))) == 1
     searcher(server.url(index_name)).upsert(documents[160:])
     assert len(set(map(tuple, indexed_copies(server, index_name)))) == 2
+
+
+def test_duplicates_that_others_wrote_hide_no_document(server, foreign, vector, searcher):
+    vectors = np.random.default_rng(0).normal(size=(1_500, 32)).astype(np.float32)
+    vectors[:300] = vectors[0]
+    mapping = vector | {"dimension" if "dimension" in vector else "dims": 32}
+    docs = searcher(
+        server.url(foreign({"spot": mapping}, {str(n): {"spot": v.tolist()} for n, v in enumerate(vectors)}))
+    )
+    others = range(300, 1_500, 12)
+    found = docs.search_many([Query(vector=vectors[n], limit=1, fields=[]) for n in others])
+    assert [hits.ids[0] for hits in found] == list(map(str, others))
+    assert "many equal vectors" in found[0].plan.notes[-1]
+
+
+def test_a_search_that_meets_duplicates_notices_them_without_a_sample(server, foreign, vector, searcher):
+    documents = {str(n): {"spot": [0, 0] if n % 2 else [n, 1]} for n in range(200)}
+    docs = searcher(server.url(foreign({"spot": vector}, documents, _source={"excludes": ["spot"]})))
+    assert "many equal vectors" in docs.search(vector=[0, 0]).plan.notes[-1]

@@ -13,6 +13,7 @@ from hybridsearcher import (
     TextField,
     WriteError,
 )
+from hybridsearcher.drivers.lucene import other_writers
 from tests.standins.fusion.proxy import Proxy
 
 SEARCHES = ("_search", "_msearch")
@@ -29,7 +30,8 @@ def proxy(server):
 
 
 @pytest.fixture
-def docs(proxy, searcher, index_name):
+def docs(monkeypatch, proxy, searcher, index_name):
+    monkeypatch.setattr(other_writers, "is_due", lambda index: False)  # Its request would race for a scripted fault.
     docs = searcher(proxy.url(index_name))
     docs.create(Schema({"body": TextField(), "spot": DenseField(2, "l2")}))
     docs.upsert([{"id": "a", "body": "pear", "spot": [0, 0]}, {"id": "b", "body": "jam", "spot": [1, 1]}])

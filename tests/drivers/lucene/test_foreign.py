@@ -14,6 +14,7 @@ from hybridsearcher import (
     Text,
     TextField,
     UnsupportedError,
+    fuse,
 )
 from hybridsearcher.migration import Migration
 from tests.standins.fusion.proxy import Proxy
@@ -181,7 +182,8 @@ def test_a_filtered_alias_gives_a_full_window_and_hides_the_rest(server, foreign
     docs, nearest = searcher(server.url(index_name)), [str(n) for n in range(49, 500, 50)]
     for exact in (False, True):
         assert docs.search(legs=[Dense([0, 0], exact=exact)], window=10).ids == nearest
-    assert docs.search("word", vector=[0, 0], window=10).ids == nearest
+    tied = sorted(map(str, range(49, 1000, 50)))[:10]
+    assert docs.search("word", vector=[0, 0], window=10).ids == [key for key, _ in fuse([tied, nearest], limit=10)]
     assert ids(docs.get(["0", "49"])) == ["49"]
     assert docs.count() == len(list(docs.scan())) == 20
     docs.delete(["0", "49"])

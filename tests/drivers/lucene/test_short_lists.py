@@ -58,7 +58,7 @@ def test_only_a_short_leg_costs_a_count(server, filled, searcher, index_name):
         def sizes(**options):
             proxy.requests.clear()
             found = len(docs.search(vector=VECTORS[0], window=10, fields=[], **options))
-            return found, [request.body["size"] for request in proxy.requests]
+            return found, [request.body["size"] for request in proxy.seen("_search")]
 
         assert sizes() == (10, [10])
         assert sizes(where=F("n") < 3) == (3, [10, 0])

@@ -117,7 +117,7 @@ class ElasticsearchDriver(LuceneDriver):
         ]
 
     def refuse_fusion(self, index: LuceneIndex, search: NativeSearch) -> Refusal | None:
-        return fusion.refuse(index, search)
+        return fusion.refuse(index, search) or self.refuse_crowded(index, search)
 
     def fusion_cap(self, index: LuceneIndex, search: NativeSearch) -> int:
         return fusion.window_of(search)

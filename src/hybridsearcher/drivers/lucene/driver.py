@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from hybridsearcher.capabilities import BASIC_CAPABILITIES, DOCUMENT_CAPABILITIES, TEXT_CAPABILITIES
 from hybridsearcher.documents import Projection
@@ -18,9 +18,11 @@ from hybridsearcher.drivers.dsl import DslRequest
 from hybridsearcher.drivers.lucene import (
     attach,
     bulk,
+    crowded_graphs,
     dsl,
     fetching,
     mappings,
+    other_writers,
     sampling,
     searching,
     sequence,
@@ -33,7 +35,7 @@ from hybridsearcher.drivers.lucene.failures import IndexExistsError
 from hybridsearcher.drivers.lucene.freshness import confirmed
 from hybridsearcher.drivers.lucene.highlights import highlight
 from hybridsearcher.drivers.lucene.http import Http, Json, encode
-from hybridsearcher.drivers.lucene.index import Cluster, LuceneIndex, Version, parse_version
+from hybridsearcher.drivers.lucene.index import Cluster, Findings, LuceneIndex, Version, parse_version
 from hybridsearcher.drivers.lucene.legs import count_body, ranked, should_fill
 from hybridsearcher.drivers.lucene.long_text import is_long, notes_on_text, rank_in_pieces
 from hybridsearcher.drivers.lucene.matches import leg_matches
@@ -70,6 +72,9 @@ from hybridsearcher.schema import Document, Id, Schema, Tree
 NOT_OFFERED = (400, 401, 403, 404, 405, 410)
 """How a managed service or a login without cluster privileges is told that an endpoint is not for it."""
 _CLUSTER_LIFETIME = 300.0
+_CROWDED = Refusal("equal_vectors", "Many equal vectors can hide documents in the graph, so the dense leg is widened.")
+
+T = TypeVar("T")
 
 
 class LuceneDriver(HttpDriver):
@@ -82,11 +87,13 @@ class LuceneDriver(HttpDriver):
     # As JSON a float takes about three times its four bytes, and small managed clusters stop at 10 MB a request.
     batch_bytes = 2**20
     writes_in_flight = 3  # With two, a server's threads idle while a reply is read and the next batch is encoded.
+    fuses_ties_by_id = False
 
     def __init__(self, target: Target) -> None:
         super().__init__(target)
         self._cluster: tuple[float, Cluster] | None = None
         self._writer = bulk.Writer()
+        self._findings: dict[tuple[str, int], Findings] = {}
         self._page_sizes: dict[Projection, int] = {}
 
     @abstractmethod
@@ -123,14 +130,26 @@ class LuceneDriver(HttpDriver):
         if index.settings is None:
             index = replace(index, unreadable=(yield from sampling.hidden_vectors(index)))
         lacks = {**index.lacks, **index.cluster.lacks, **obstacle_to_verbatim(self.target, index)}
-        index = with_nested(self.dialect, replace(index, lacks=lacks))
+        self._findings = {(key := (index.identity, index.format)): self._findings.get(key) or index.findings}
+        index = with_nested(self.dialect, replace(index, lacks=lacks, findings=self._findings.get(key, index.findings)))
         return sampling.with_routing(index) if seen.routed else index
 
     def search(self, index: LuceneIndex, legs: Sequence[EngineLeg]) -> Steps[list[Ranked]]:
-        return _ranking(index, legs, lambda keyed: self._run_legs(keyed, legs))
+        return _ranking(index, legs, lambda keyed: self._run_thoroughly(keyed, legs))
+
+    def prepare(self, index: LuceneIndex, legs: Sequence[EngineLeg]) -> Steps[None]:
+        if other_writers.is_due(index):
+            yield from other_writers.look(index)
+        for path in crowded_graphs.unsampled(index, legs):
+            yield from crowded_graphs.sample(index, path)
 
     def leg_hits(self, index: LuceneIndex, legs: Sequence[EngineLeg]) -> Steps[list[list[Json]]]:
         return searching.search_all(index, [self._leg_body(index, leg) for leg in legs])
+
+    def cuts_ties_by_id(self, index: LuceneIndex, leg: EngineLeg) -> bool:
+        if isinstance(leg, DenseLeg):
+            return not leg.exact  # A graph search does not promise to meet every tied document anyway.
+        return index.key_values is not None and not is_long(index, leg)
 
     def widen(self, index: LuceneIndex, leg: DenseLeg) -> DenseLeg | None:
         # Many equal vectors leave parts of a graph unreachable, and an alias filter that is hidden from this login
@@ -143,7 +162,21 @@ class LuceneDriver(HttpDriver):
 
     def _leg_body(self, index: LuceneIndex, leg: EngineLeg) -> Json:
         statistics = searching.with_global_statistics(index) if isinstance(leg, TextLeg) else {}
-        return {**self.leg_section(index, leg), "size": leg.window, **key_request(index), **statistics}
+        by_id = leg.ties_by_id and index.key_values is not None and not isinstance(leg, DenseLeg)
+        order = {"sort": ["_score", {index.key_values: "asc"}]} if by_id else {}
+        return {**self.leg_section(index, leg), "size": leg.window, **order, **key_request(index), **statistics}
+
+    def _run_thoroughly(self, index: LuceneIndex, legs: Sequence[EngineLeg]) -> Steps[list[Ranked]]:
+        found = yield from self._run_legs(index, [self._widened(index, leg) for leg in legs])
+        for leg, hits in zip(legs, found, strict=True):
+            if isinstance(leg, DenseLeg) and crowded_graphs.shows_copies(index, leg, hits):
+                yield from crowded_graphs.mark(index, leg.path)
+                return (yield from self._run_thoroughly(index, legs))
+        return found
+
+    def _widened(self, index: LuceneIndex, leg: EngineLeg) -> EngineLeg:
+        is_crowded = crowded_graphs.needs_widening(index, leg)
+        return (is_crowded and isinstance(leg, DenseLeg) and self.widen(index, leg)) or leg
 
     def _run_legs(self, index: LuceneIndex, legs: Sequence[EngineLeg]) -> Steps[list[Ranked]]:
         long = {at: leg for at, leg in enumerate(legs) if isinstance(leg, TextLeg) and is_long(index, leg)}
@@ -161,21 +194,25 @@ class LuceneDriver(HttpDriver):
             bits = index.limits.sparse_bits
             fall = f"scores may be up to {index.limits.sparse_error:.1%} low"
             notes.append(f"The engine keeps {bits} significant bits of a sparse weight, so {fall}.")
-        return notes
+        return [*notes, *crowded_graphs.notes(index, legs), *([other_writers.NOTE] if index.findings.foreign else ())]
+
+    def refuse_crowded(self, index: LuceneIndex, search: NativeSearch) -> Refusal | None:
+        return _CROWDED if any(crowded_graphs.needs_widening(index, leg) for leg in search.legs) else None
 
     def search_fused(self, index: LuceneIndex, searches: Sequence[NativeSearch]) -> Steps[Sequence[Ranked | Refusal]]:
         legs = [leg for search in searches for leg in search.legs]
         return _ranking(index, legs, lambda keyed: self._run_fused(keyed, searches))
 
-    def _run_fused(self, index: LuceneIndex, searches: Sequence[NativeSearch]) -> Steps[list[Ranked]]:
+    def _run_fused(self, index: LuceneIndex, searches: Sequence[NativeSearch]) -> Steps[list[Ranked | Refusal]]:
         bodies, factors = zip(*(self.fused_body(index, search) for search in searches), strict=True)
         found = yield from searching.search_all(index, [body | key_request(index) for body in bodies])
-        fused = []
-        for hits, factor in zip(found, factors, strict=True):
+        fused: list[Ranked | Refusal] = []
+        for search, hits, factor in zip(searches, found, factors, strict=True):
             scores = [hit.get("_score") for hit in hits]
             if None in scores or min(scores, default=0) < 0:  # type: ignore[type-var,operator]
                 raise EngineUnavailableError("The engine returned the legs without fusing them.")
-            fused.append(Ranked(ranked_keys(index, hits), [hit["_score"] * factor for hit in hits]))
+            ids = ranked_keys(index, hits)
+            fused.append(self.refuse_crowded(index, search) or Ranked(ids, [hit["_score"] * factor for hit in hits]))
         return fused
 
     def get(
@@ -184,12 +221,14 @@ class LuceneDriver(HttpDriver):
         return confirmed(index, searching.checked(index, [where], fetching.get(index, ids, fields, where)), bool)
 
     def count(self, index: LuceneIndex, where: Filter | None) -> Steps[int]:
-        return confirmed(index, searching.checked(index, [where], searching.count(index, where)))
+        yield from other_writers.refuse_key_filters(index, where)
+        return (yield from confirmed(index, searching.checked(index, [where], searching.count(index, where))))
 
     def scan(self, index: LuceneIndex, where: Filter | None, fields: Projection, position: Any) -> Steps[Page]:
         return confirmed(index, self._scan(index, where, fields, position))
 
     def _scan(self, index: LuceneIndex, where: Filter | None, fields: Projection, position: Any) -> Steps[Page]:
+        yield from other_writers.refuse_key_filters(index, where)
         yield from searching.checked(index, [where], done(None))
         size = None if position is None else self._page_sizes.get(fields)
         page = yield from scan_hits(
@@ -212,7 +251,8 @@ class LuceneDriver(HttpDriver):
 
     def summarize(self, index: LuceneIndex, requests: Sequence[SummaryRequest]) -> Steps[Sequence[Summary | None]]:
         filters = [one for r in requests for one in (r.matches.where, *(leg.where for leg in r.matches.legs))]
-        steps = summaries.summarize(index, requests, partial(self._query, index))
+        read = partial(summaries.summarize, index, requests, partial(self._query, index))
+        steps = other_writers.watched(index, read) if other_writers.is_due(index) else read()
         return confirmed(index, searching.checked(index, filters, steps))
 
     def _query(self, index: LuceneIndex, leg: MatchingLeg) -> Json:
@@ -267,7 +307,9 @@ class LuceneDriver(HttpDriver):
         return merge_segments(index)
 
     def upgrade(self, index: LuceneIndex) -> Steps[bool]:
-        return upgrade(self.dialect, index)
+        changed = yield from upgrade(self.dialect, index)
+        self._findings = {}
+        return changed
 
     def drop(self) -> Steps[None]:
         try:
@@ -299,24 +341,29 @@ class LuceneDriver(HttpDriver):
             yield from self.delete_where(index, Test("id", "in", tuple(ids)))
 
     def delete_where(self, index: LuceneIndex, where: Filter) -> Steps[None]:
+        yield from other_writers.refuse_key_filters(index, where)
         yield from confirmed(index, searching.checked(index, [where], done(None)))
         yield from bulk.delete_where(self.dialect, index, where)
 
     def refresh(self, index: LuceneIndex) -> Steps[None]:
         try:
             yield from visibility.refresh(index)
+            index.findings.next_look = 0.0
         except AuthError as error:
             raise AuthError(f"The change is stored, but wait=True also needs to refresh the index. {error}") from error
 
 
 def _ranking(
-    index: LuceneIndex, legs: Sequence[EngineLeg], run: Callable[[LuceneIndex], Steps[list[Ranked]]]
-) -> Steps[list[Ranked]]:
-    def with_any_keys() -> Steps[list[Ranked]]:
+    index: LuceneIndex, legs: Sequence[EngineLeg], run: Callable[[LuceneIndex], Steps[list[T]]]
+) -> Steps[list[T]]:
+    def with_any_keys() -> Steps[list[T]]:
+        for path in crowded_graphs.unsampled(index, legs):
+            yield from crowded_graphs.sample(index, path)
         try:
             return (yield from run(index))
         except KeylessError:
             return (yield from run(stored_keys(index)))
 
-    steps = searching.checked(index, (leg.where for leg in legs), with_any_keys())
-    return confirmed(index, steps, lambda lists: any(found.ids for found in lists))
+    steps = other_writers.watched(index, with_any_keys) if other_writers.is_due(index) else with_any_keys()
+    steps = searching.checked(index, (leg.where for leg in legs), steps)
+    return confirmed(index, steps, lambda lists: any(isinstance(found, Ranked) and found.ids for found in lists))

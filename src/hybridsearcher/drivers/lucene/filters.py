@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from datetime import date, datetime
 from typing import Any
 
@@ -27,7 +28,8 @@ _TYPES = {"int": "number", "float": "number", "bool": "bool"}
 def clause(index: LuceneIndex, where: Filter) -> Json:
     """One level of `bool` for each level of the filter, so that depth 24 fits the engines' limit of 30."""
     if isinstance(where, Test):
-        return _test(index, where)
+        foreign = where.path in index.stored_by_kind["datetime"] and index.findings.foreign
+        return _time_test(index, where, foreign) if foreign else _test(index, where)
     if isinstance(where, Not):
         return none_of([clause(index, where.part)])
     if isinstance(where, And):
@@ -114,6 +116,16 @@ def _test(index: LuceneIndex, test: Test) -> Json:
     if kind == "float" and 0 in values:
         values += [0.0, -0.0]
     return {"term": {name: values[0]}} if len(values) == 1 else {"terms": {name: values}}
+
+
+def _time_test(index: LuceneIndex, test: Test, foreign: Json) -> Json:
+    """What other software wrote has its time only in the visible field, which keeps whole milliseconds."""
+    cut = [
+        one.replace(microsecond=one.microsecond // 1000 * 1000) for one in _values(test) if isinstance(one, datetime)
+    ]
+    coarse = replace(test, value=tuple(cut) if test.op == "in" else cut[0]) if cut else test
+    ours = {"bool": {"filter": _test(index, test), "must_not": foreign}}
+    return any_of([ours, matching([_test(replace(index, own=False), coarse), foreign])])
 
 
 def _by_engine_id(index: LuceneIndex, test: Test) -> bool:

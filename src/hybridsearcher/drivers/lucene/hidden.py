@@ -34,10 +34,15 @@ def derived_from(index: LuceneIndex, document: Document) -> Json:
     return derived
 
 
+def stale_fields(index: LuceneIndex, document: Document, source: Json) -> list[str]:
+    """The hidden fields of `source` that do not follow from its document."""
+    expected = derived_from(index, document)
+    return [name for name in DERIVED if _filled(source.get(name)) != _filled(expected.get(name))]
+
+
 def staleness(index: LuceneIndex, document: Document, source: Json) -> str | None:
     """Why searches and filters would not see this document as it is, because other software wrote it."""
-    expected = derived_from(index, document)
-    stale = [what for name, what in DERIVED.items() if _filled(source.get(name)) != _filled(expected.get(name))]
+    stale = [DERIVED[name] for name in stale_fields(index, document, source)]
     return f"other software wrote it, so the index's copy of its {', '.join(stale)} is out of date" if stale else None
 
 

@@ -36,6 +36,9 @@ DIGESTS = f"{RESERVED_PREFIX}_digests"
 """A checksum of each dense vector, by which a writer counts the copies of its own."""
 WRITTEN_VECTORS = f"{RESERVED_PREFIX}_written"
 """The vector as it was written, where the graph holds it slightly shifted. See `duplicate_vectors`."""
+SEAL = f"{RESERVED_PREFIX}_seal"
+"""A keyword that is written as the number 1.00, and indexed as it is spelt. Whatever parses the document and stores it
+again, as every update does, spells it 1.0 or 1. See `other_writers`."""
 META = "hybridsearcher"
 REMOVED = object()
 
@@ -95,6 +98,24 @@ class LastCheck:
     at: float = field(default_factory=time.monotonic)
 
 
+@dataclass(slots=True)
+class Findings:
+    """What searches have found out about the documents. It outlives a description, and threads need no lock for it."""
+
+    foreign: Json | None = None
+    """If there are documents whose hidden fields are missing or out of date, the query for them."""
+    stale_ids: frozenset[str] = frozenset()
+    unlisted: bool = False
+    """Whether too many are out of date to list, so that every changed document counts as such."""
+    shards: int = 0
+    read_up_to: dict[int, int] = field(default_factory=dict)
+    """For each shard, the sequence number of the last changed document that was read."""
+    next_look: float = 0.0
+    crowded: dict[str, bool] = field(default_factory=dict)
+    """The fields with many equal vectors, each with whether it is small enough to search exactly."""
+    next_sample: dict[str, float] = field(default_factory=dict)
+
+
 @dataclass(frozen=True, kw_only=True)
 class LuceneIndex(IndexInfo):
     cluster: Cluster
@@ -125,6 +146,7 @@ class LuceneIndex(IndexInfo):
     signature: Json = field(default_factory=dict)
     """What must not have changed for this description to hold."""
     last_check: LastCheck = field(default_factory=LastCheck, compare=False)
+    findings: Findings = field(default_factory=Findings, compare=False, repr=False)
     key: str | None
     """The field presented as "id"; None for the engine's `_id`."""
     key_values: str | None

@@ -20,6 +20,7 @@ from hybridsearcher.drivers.lucene.index import (
     META,
     MICROSECONDS,
     ODD_KEYS,
+    SEAL,
     TERMS,
     WRITTEN_VECTORS,
     Cluster,
@@ -166,6 +167,7 @@ def hidden_properties(
         EMPTY_LISTS: {"type": "keyword"},
         ODD_KEYS: _PLAIN_MAPPINGS["opaque"],
         KEYS: {"type": "keyword", "doc_values": False},
+        SEAL: {"type": "keyword", "doc_values": False},
         DIGESTS: _LONG,
         WRITTEN_VECTORS: _PLAIN_MAPPINGS["opaque"],
     }

@@ -50,19 +50,19 @@ def leg_matches(index: LuceneIndex, leg: MatchingLeg, matcher: Matcher) -> Steps
     return clauses(index, Test("id", "in", tuple(ids)))[0] if ids else {"match_none": {}}
 
 
-def _has_plain_terms(leg: MatchingLeg) -> bool:
-    return isinstance(leg, TextLeg) and not (leg.engine_fields or leg.options or leg.min_score is not None)
+def _has_plain_terms(index: LuceneIndex, leg: TextLeg) -> bool:
+    return not (leg.engine_fields or leg.options or leg.min_score is not None or index.findings.foreign)
 
 
 def _clauses(index: LuceneIndex, leg: MatchingLeg) -> int:
     if not isinstance(leg, TextLeg):
         return filter_clauses(leg) + len(leg.weights)
-    counts = leg.terms.counts.values() if leg.terms and _has_plain_terms(leg) else ()
+    counts = leg.terms.counts.values() if leg.terms and _has_plain_terms(index, leg) else ()
     return clause_count(index, leg) - sum(len(terms) - 1 for terms in counts)
 
 
 def _leg_query(index: LuceneIndex, leg: MatchingLeg, matcher: Matcher) -> Json:
-    if isinstance(leg, TextLeg) and leg.terms and leg.terms.counts and _has_plain_terms(leg):
+    if isinstance(leg, TextLeg) and leg.terms and leg.terms.counts and _has_plain_terms(index, leg):
         [group] = field_groups(index, leg)
         # Without scores, all of a field's terms are one clause.
         parts = [Part(path, {"terms": {f"{TERMS}.{path}": list(terms)}}, 1) for path, terms in leg.terms.counts.items()]

@@ -25,7 +25,7 @@ from hybridsearcher.filters import Filter
 T = TypeVar("T")
 
 _SEARCHES_A_REQUEST = 64
-_SEARCH_TYPE = "search_type"
+_SEARCH_TYPE, _PREFERENCE = _PARAMETERS = "search_type", "preference"
 
 
 def preference() -> str:
@@ -95,12 +95,17 @@ def with_global_statistics(index: LuceneIndex) -> Json:
     return {_SEARCH_TYPE: "dfs_query_then_fetch"} if index.term_analyzers and (index.shards or 1) > 1 else {}
 
 
+def on_shard(number: int) -> Json:
+    """For a body that searches one shard."""
+    return {_PREFERENCE: f"_shards:{number}"}
+
+
 def _send_searches(index: LuceneIndex, bodies: Sequence[Json]) -> Steps[list[Json]]:
-    types = [{_SEARCH_TYPE: body.pop(_SEARCH_TYPE)} if _SEARCH_TYPE in body else {} for body in bodies]
+    types = [{name: body.pop(name) for name in _PARAMETERS if name in body} for body in bodies]
     if len(bodies) == 1:
         target = "/_search?allow_partial_search_results=false" + "".join(f"&{k}={v}" for k, v in types[0].items())
         if "pit" not in bodies[0]:  # A point in time knows its index and its replicas.
-            target = f"{index.path}{target}&preference={preference()}"
+            target = index.path + target + ("" if _PREFERENCE in types[0] else f"&preference={preference()}")
         return [(yield Http("POST", target, encode(bodies[0]), vectors=vectors_in(index, bodies[0].get("_source"))))]
     header = {"allow_partial_search_results": False, "preference": preference()}
     searches = [(header | kind, body) for kind, body in zip(types, bodies, strict=True)]

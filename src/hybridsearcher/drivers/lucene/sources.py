@@ -18,6 +18,7 @@ from hybridsearcher.drivers.lucene.index import (
     META,
     ODD_KEYS,
     REMOVED,
+    SEAL,
     TERMS,
     WRITTEN_VECTORS,
     LuceneIndex,
@@ -26,6 +27,7 @@ from hybridsearcher.drivers.lucene.index import (
 from hybridsearcher.errors import InvalidInputError, UnsupportedError, shown
 from hybridsearcher.schema import RESERVED_PREFIX, Document, Id, Tree
 
+_WHOLE_SEAL = orjson.Fragment(b"1.00")
 _BOUNDS = {"byte": 2**7, "short": 2**15, "integer": 2**31, "half_float": 65_520, "float": 2**128}
 
 
@@ -44,6 +46,8 @@ def to_source(index: LuceneIndex, document: Document, hidden_ids: Mapping[Id, An
     if index.own:
         _hide_odd_keys(index, source, nulls)
         source |= derived_from(index, document)
+    if SEAL in index.helpers:
+        source[SEAL] = _WHOLE_SEAL
     if key in hidden_ids:
         source["id"] = hidden_ids[key]
     elif index.source_id:

@@ -56,6 +56,7 @@ class _Plan:
 
     def __init__(self, index: LuceneIndex, request: SummaryRequest, matcher: Matcher) -> None:
         self._index, self._request = index, request
+        self._sorts_on_key = index.key_values is not None and not index.findings.foreign
         self._doubts: list[Json] = []
         """Queries for the documents that the engine would count or sort wrongly."""
         self._facets = [
@@ -103,7 +104,7 @@ class _Plan:
                 raise _InexactError
             self._doubts.append(matching([{"exists": {"field": path}}, none_of([{"exists": {"field": name}}])]))
         if item in ("date", "datetime"):
-            if item == "date" != column.field.kind:
+            if item == "date" != column.field.kind or (name != column.exact and self._index.findings.foreign):
                 raise _InexactError
             scale = 1 if name != column.exact or stored_as != "date" else 1_000
 
@@ -149,7 +150,7 @@ class _Plan:
         depth = request.offset + request.limit
         if depth > index.limits.window:
             raise _InexactError
-        if index.key_values is not None:
+        if self._sorts_on_key:
             order = list(map(self._order, request.sort))
             return {"sort": order, "from": request.offset, "size": request.limit, "_source": self._source()}
         # The engine will not sort on `_id`, so ties are put in order here, if the last of them is within reach.
@@ -187,7 +188,7 @@ class _Plan:
         total = total_of(replies["counts"]) if request.total else 0
         hits = hits_of(replies.get("page", {}))
         check_members(index, hits)
-        if request.sort and index.key_values is None:
+        if request.sort and not self._sorts_on_key:
             depth = request.offset + request.limit
             if len(hits) == self.bodies["page"]["size"] and hits[depth - 1]["sort"] == hits[-1]["sort"]:
                 return None

@@ -22,6 +22,7 @@ from hybridsearcher.errors import UnsupportedError, shown
 CLAUSE_LIMIT = 1_024
 """OpenSearch's, and the lowest that Elasticsearch chooses."""
 _WORDS_A_PART = 200
+_FOREIGN_CLAUSES = 5
 _EXPANSIONS = 50  # Of each word, at most, by an option such as fuzziness.
 # Never fewer than the standard and CJK analysers make.
 _TOKEN = re.compile(r"[0-9A-Za-z]{1,255}|[^\x00-\x7f]")
@@ -50,6 +51,10 @@ class FieldGroup:
 
 def field_groups(index: LuceneIndex, leg: TextLeg) -> list[FieldGroup]:
     groups = [_our_group(index, leg, leg.terms)] if leg.terms else []
+    if groups and (foreign := index.findings.foreign):
+        groups[0].excluded.append(foreign)
+        groups[0].conditions += _FOREIGN_CLAUSES
+        groups.append(_foreign_group(index, leg, foreign))
     if leg.engine_fields:
         groups.append(_engine_group(index, leg))
     return [group for group in groups if group.parts]
@@ -61,7 +66,8 @@ def filter_clauses(leg: EngineLeg) -> int:
 
 def clause_count(index: LuceneIndex, leg: TextLeg) -> int:
     """At least as many clauses as the engine will count."""
-    if (terms := leg.terms) and not (leg.engine_fields or leg.options or terms.bonuses or terms.required):
+    plain = not (leg.engine_fields or leg.options or index.findings.foreign)
+    if plain and (terms := leg.terms) and not (terms.bonuses or terms.required):
         return filter_clauses(leg) + sum(map(len, terms.counts.values())) + len(terms.excluded)
     groups = field_groups(index, leg)
     return filter_clauses(leg) + sum(group.conditions + sum(part.clauses for part in group.parts) for group in groups)
@@ -116,6 +122,20 @@ def _our_group(index: LuceneIndex, leg: TextLeg, terms: TermQuery) -> FieldGroup
     group.conditions = sum(map(len, terms.required)) + len(terms.excluded)
     if terms.bonuses:
         _detect_truncation(group, f"{TERMS}.{next(iter(terms.bonuses))}")
+    return group
+
+
+def _foreign_group(index: LuceneIndex, leg: TextLeg, foreign: Json) -> FieldGroup:
+    """Finds by their visible text the documents whose terms are missing or out of date."""
+    ours = [path for path in leg.boosts if path not in leg.engine_fields]
+    paths = [path for path in ours if index.columns[path].mapping.get("index") is not False]
+    parsed, boosts = leg.parsed, {path: leg.boosts[path] * index.bm25_factor for path in paths}
+    if leg.match == "any":
+        contents = (index.term_analyzers[path].content(parsed.words, unfinished=leg.prefix) for path in ours)
+        parsed = parsed._replace(words=max(contents, key=len))
+    group = _engine_group(index, replace(leg, engine_fields=paths, boosts=boosts, parsed=parsed))
+    group.required.append(foreign)
+    group.conditions += _FOREIGN_CLAUSES
     return group
 
 
@@ -199,7 +219,7 @@ def _engine_group(index: LuceneIndex, leg: TextLeg) -> FieldGroup:
             condition(group.required, word, "match_bool_prefix", extras)
         else:
             condition(group.required, word, "match", extras | lenient)
-    if typed:
+    if typed and leg.engine_fields:
         _detect_truncation(group, leg.engine_fields[0])
     return group
 

@@ -117,7 +117,7 @@ class OpenSearchDriver(LuceneDriver):
         return {"query": leg_query(index, leg)}
 
     def refuse_fusion(self, index: LuceneIndex, search: NativeSearch) -> Refusal | None:
-        return fusion.refuse(index, search)
+        return fusion.refuse(index, search) or self.refuse_crowded(index, search)
 
     def fuses_slowly(self, index: LuceneIndex, search: NativeSearch) -> str | None:
         has_words = not all(isinstance(leg, DenseLeg) for leg in search.legs)
