@@ -64,11 +64,26 @@ def test_a_large_collection_is_sampled(tmp_path, documents, monkeypatch):
     assert sampled == pytest.approx(exact, rel=0.2)
 
 
-def test_two_terms_with_the_same_dimensions_do_not_find_each_other(tmp_path):
+def twins():
     owners = {}
-    for word in map("w{}".format, count()):
-        if (twin := owners.setdefault(min(weights.row_weights(word)), word)) != word:
-            break
+    pairs = ((word, owners.setdefault(min(weights.row_weights(word)), word)) for word in map("w{}".format, count()))
+    return next((word, twin) for word, twin in pairs if word != twin)
+
+
+@pytest.mark.parametrize("fused", [False, True])
+def test_a_term_that_is_not_yet_counted_adds_no_false_match(tmp_path, monkeypatch, fused):
+    word, twin = twins()
+    monkeypatch.setattr(statistics, "_EXACT_ROWS", -1_000)  # A few writes then bring no new count.
+    with loaded(f"milvus+lite://{tmp_path}/docs", [{"id": 1, "title": word}, {"id": 2, "title": "pear"}]) as docs:
+        assert docs.search(word).ids == [1]
+        docs.upsert([{"id": 3, "title": f"{twin} fig"}])
+        legs = [Text(word), *[Text("absent", name="other")] * fused]
+        assert docs.search(legs=legs).ids == [1]
+        assert docs.search(twin).ids == [3]
+
+
+def test_two_terms_with_the_same_dimensions_do_not_find_each_other(tmp_path):
+    word, twin = twins()
     documents = [
         {"id": 1, "title": f"{word} pear"},
         {"id": 2, "title": "pear"},

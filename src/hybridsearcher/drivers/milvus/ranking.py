@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from hybridsearcher.drivers.milvus import terms
@@ -208,10 +209,13 @@ def refusal(collection: Collection, search: NativeSearch) -> Refusal | None:
     return None
 
 
-def _hit_fields(collection: Collection) -> tuple[list[str], str | None]:
+def _hit_fields(collection: Collection, anns: Iterable[Ann]) -> tuple[list[str], str | None]:
     """Naming a field can cost the server a second read, while Lite 3 returns every column unless one is named."""
     id_column = None if collection.key is collection.primary else collection.key.name
-    return [collection.key.name] if collection.release.python_lite or id_column else [], id_column
+    names = [collection.key.name] if collection.release.python_lite or id_column else []
+    if any(ann.column == WEIGHTS for ann in anns):  # A hit's terms show whether a hash collision scored for it.
+        names += {place.column for place in collection.term_places.values()}
+    return names, id_column
 
 
 def _batches(shapes: Sequence[ShapeT], depths: Sequence[int], most: int) -> Iterator[tuple[ShapeT, list[int]]]:
@@ -229,9 +233,9 @@ def searches(
     collection: Collection, wanted: Sequence[Part], consistency: Consistency
 ) -> list[tuple[Search, list[int]]]:
     """Each request, with the places in `wanted` that it answers."""
-    most, fields = collection.release.max_queries, _hit_fields(collection)
+    most, fields = collection.release.max_queries, partial(_hit_fields, collection)
     return [
-        (Search(collection.name, *fields, consistency, ann, [wanted[at].query for at in places]), places)
+        (Search(collection.name, *fields([ann]), consistency, ann, [wanted[at].query for at in places]), places)
         for ann, places in _batches([part.ann for part in wanted], [part.ann.limit for part in wanted], most)
     ]
 
@@ -259,7 +263,8 @@ def fusions(
     requests = []
     for (ranker, anns), places in _batches(shapes, [search.longest for search in wanted], most):
         batch = [(ann, [legs[at][leg].query for at in places]) for leg, ann in enumerate(anns)]
-        requests.append((HybridSearch(collection.name, *_hit_fields(collection), consistency, ranker, batch), places))
+        fields = _hit_fields(collection, anns)
+        requests.append((HybridSearch(collection.name, *fields, consistency, ranker, batch), places))
     return requests
 
 

@@ -9,7 +9,7 @@ from itertools import accumulate
 from typing import Any, NamedTuple
 
 from hybridsearcher.drivers.milvus.fielddata import decode, dense_bytes, sparse_bytes
-from hybridsearcher.drivers.milvus.layout import DataType
+from hybridsearcher.drivers.milvus.layout import TERMS, DataType
 from hybridsearcher.drivers.milvus.requests import Consistency, Protos, ReadRpc, pairs
 from hybridsearcher.errors import EngineUnavailableError
 from hybridsearcher.fusion import Ranked
@@ -77,30 +77,37 @@ class Ann(NamedTuple):
         }
 
 
+class Found(NamedTuple):
+    lists: list[Ranked]
+    """The hits of each query."""
+    terms: list[str]
+    """Each hit's column of terms, if that was asked for."""
+
+
 @dataclass(slots=True)
 class _Ranking(ReadRpc):
-    """Gives the hits of each query."""
-
     output_fields: Sequence[str]
     id_column: str | None
     """The output field to take ids from, where that is not the primary key."""
     consistency: Consistency
 
-    def read(self, reply: Any) -> list[Ranked]:
+    def read(self, reply: Any) -> Found:
         results = reply.results
         scores, counts = list(results.scores), list(results.topks)
         if not scores:
-            return []
+            return Found([], [])
         if self.id_column is None:
             ids = list(getattr(results.ids, results.ids.WhichOneof("id_field")).data)
         else:
             ids = next((decode(data) for data in results.fields_data if data.field_name == self.id_column), [])
         if len(ids) != len(scores):
             raise EngineUnavailableError(f"Milvus answered with {len(ids)} ids and {len(scores)} scores.")
-        return [
+        lists = [
             Ranked(ids[end - count : end], scores[end - count : end])
             for count, end in zip(counts, accumulate(counts), strict=True)
         ]
+        columns = (decode(data) for data in results.fields_data if data.field_name.startswith(TERMS))
+        return Found(lists, next(columns, []))
 
 
 @dataclass(slots=True)

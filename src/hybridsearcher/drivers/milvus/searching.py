@@ -33,17 +33,27 @@ def tally_for(attached: Attachment, index: Collection, legs: Iterable[EngineLeg]
     return (yield from attached.statistics(index).current(index, partial(attached.columns, index)))
 
 
+def _colliding(index: Collection, legs: Iterable[EngineLeg], tally: Tally | None) -> set[str]:
+    """The terms that are known to share their dimensions. Reading a search's hits can add some."""
+    counts = (leg.terms.counts for leg in legs if tally and isinstance(leg, TextLeg) and leg.terms)
+    asked = (terms.tokens(index.term_places[path].prefix, term) for one in counts for path in one for term in one[path])
+    return {token for token in asked if tally and tally.collides(token)}
+
+
 def search(attached: Attachment, index: Collection, legs: Sequence[EngineLeg], within: str = "") -> Steps[list[Ranked]]:
     tally = yield from tally_for(attached, index, legs)
+    colliding = _colliding(index, legs, tally)
     parts = [ranking.parts(index, leg, tally, within) for leg in legs]
     flat = [part for own in parts for part in own]
-    found = yield from _search_parts(attached, index, [ranking.first_call(index, part) for part in flat])
+    found = yield from _search_parts(attached, index, tally, [ranking.first_call(index, part) for part in flat])
     for place, part in enumerate(flat):
         latest = found[place]
         while len(latest.ids) == index.release.max_hits and len(found[place].ids) < part.ann.limit:
             ids, scores = found[place].ids, found[place].scores or ()
-            [latest] = yield from _search_parts(attached, index, [ranking.next_call(index, part, ids)])
+            [latest] = yield from _search_parts(attached, index, tally, [ranking.next_call(index, part, ids)])
             found[place] = Ranked([*ids, *latest.ids], [*scores, *(latest.scores or ())])
+    if _colliding(index, legs, tally) != colliding:
+        return (yield from search(attached, index, legs, within))
     hits = iter(found)
     return [ranking.leg_result(leg, own, list(islice(hits, len(own)))) for leg, own in zip(legs, parts, strict=True)]
 
@@ -55,26 +65,34 @@ def search_fused(
     fusable = {}
     for place, one in enumerate(searches):
         parts = [part for leg in one.legs for part in ranking.parts(index, leg, tally)]
-        if [part.ann.limit for part in parts] == [leg.window for leg in one.legs]:
+        if not _colliding(index, one.legs, tally):
             fusable[place] = parts
-    wanted = [searches[place] for place in fusable]
+    # A false match shifts the ranks behind it, so on Lite the terms of the whole list are read.
+    wanted = [replace(searches[place], head=None) if tally else searches[place] for place in fusable]
     batches = ranking.fusions(index, wanted, list(fusable.values()), attached.consistency(index))
-    found = dict(zip(fusable, (yield from _hits(attached, index, batches)), strict=True))
-    return [found.get(place, _COLLISION) for place in range(len(searches))]
+    found = dict(zip(fusable, (yield from _hits(attached, index, tally, batches)), strict=True))
+    return [_COLLISION if _colliding(index, one.legs, tally) else found[at] for at, one in enumerate(searches)]
 
 
-def _search_parts(attached: Attachment, index: Collection, parts: Sequence[ranking.Part]) -> Steps[list[Ranked]]:
-    return _hits(attached, index, ranking.searches(index, parts, attached.consistency(index)))
+def _search_parts(
+    attached: Attachment, index: Collection, tally: Tally | None, parts: Sequence[ranking.Part]
+) -> Steps[list[Ranked]]:
+    return _hits(attached, index, tally, ranking.searches(index, parts, attached.consistency(index)))
 
 
 def _hits(
-    attached: Attachment, index: Collection, batches: Sequence[tuple[Search | HybridSearch, list[int]]]
+    attached: Attachment,
+    index: Collection,
+    tally: Tally | None,
+    batches: Sequence[tuple[Search | HybridSearch, list[int]]],
 ) -> Steps[list[Ranked]]:
     hits: dict[int, Ranked] = {}
     for start in range(0, len(batches), _CALLS_AT_ONCE):
         wave = batches[start : start + _CALLS_AT_ONCE]
         replies = yield from gather([attached.send(index, request) for request, _ in wave])
-        for (_, places), lists in zip(wave, replies, strict=True):
+        for (_, places), (lists, texts) in zip(wave, replies, strict=True):
+            if tally and texts:
+                tally.meet(texts)
             if not any(found.ids for found in lists):
                 lists = [Ranked([], []) for _ in places]
             if len(lists) != len(places):

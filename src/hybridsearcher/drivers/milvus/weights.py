@@ -15,7 +15,7 @@ from __future__ import annotations
 import math
 import threading
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from functools import lru_cache
 
 from xxhash import xxh3_64_intdigest
@@ -70,6 +70,7 @@ class Tally:
         self._with_token: Counter[str] = Counter()
         self._with_field: Counter[str] = Counter()
         self._lengths: Counter[str] = Counter()
+        self._met: set[str] = set()
         self._owners: Counter[int] = Counter()
 
     def next_slice(self) -> int | None:
@@ -90,12 +91,23 @@ class Tally:
                     self._with_field[prefix := prefix_of(held[0])] += 1
                     self._lengths[prefix] += len(held)
             if self._pending == [number]:
-                self._owners.update(map(_first_dimension, self._with_token))
+                self._meet(self._with_token.keys())
             self._pending.remove(number)
 
+    def meet(self, texts: Iterable[str]) -> None:
+        """Learn the terms of some hits, which may be newer than the count or outside its slices."""
+        tokens = set(" ".join(texts).split())
+        with self._lock:
+            self._meet(tokens)
+
+    def _meet(self, tokens: Set[str]) -> None:
+        self._owners.update(map(_first_dimension, new := tokens - self._met))
+        self._met |= new
+
     def collides(self, token: str) -> bool:
-        """Whether another term of the collection has this one's dimensions."""
-        return self._owners[_first_dimension(token)] > (token in self._with_token)
+        """Whether another term that was met has this one's dimensions."""
+        with self._lock:
+            return self._owners[_first_dimension(token)] > (token in self._met)
 
     def query_weights(self, boosts: Mapping[str, float]) -> TermWeights:
         """For the boost of each token."""
