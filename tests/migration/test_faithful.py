@@ -85,7 +85,7 @@ def test_follow_and_audit_see_every_kind_of_change(old, opensearch2, elasticsear
     assert (report.written, report.deleted) == (8, 1)
     assert stored(elasticsearch, new.name) == stored(opensearch2, old.name)
     elasticsearch.call("PUT", f"/{new.name}/_doc/p0?routing=acme&refresh=true", source_of(0) | {"sizes": [99]})
-    assert not move.audit().ok
+    assert move.audit().details == {"p0": "Differs in 'sizes'."}
     move.audit(repair=True)
     assert move.audit().ok and stored(elasticsearch, new.name) == stored(opensearch2, old.name)
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -90,6 +91,8 @@ class FaultFinder:
             if item.hidden or hidden or kept:
                 self._compare_one_sided(item, stored, hidden)
             paths = self.equality.differences(self._with_own_values(wanted, stored, kept), stored)
+            if paths and self._route.verbatim is not None:
+                paths = _within_source(wanted, stored, paths)
             vectors = outdated.get(key, [])
             if paths or vectors or stale:
                 self.conversion.carry_over(wanted, stored, vectors)
@@ -192,6 +195,13 @@ class FaultFinder:
         """What the target should hold for these source ids, by target id."""
         items = self.conversion.of(self.fetch(source, [key for key in source_ids if key is not None]).values())
         return {item.target_id: item for item in items if item.problem is None}
+
+
+def _within_source(wanted: Document, stored: Document, paths: list[str]) -> list[str]:
+    """A faithful copy compares `_source` as one text. A report names the fields in it."""
+    one, other = (json.loads(document["_source"]) for document in (wanted, stored))
+    names = [name for name in one | other if not same_value(one.get(name), other.get(name))]
+    return [name for path in paths for name in (names if path == "_source" and names else [path])]
 
 
 def _with_value(document: Document, path: list[str], value: object) -> Document:
