@@ -25,6 +25,7 @@ from hybridsearcher.models.folder import ModelFolder
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
 _HOSTED_SECONDS = 0.03
+_FLOOR_ROWS = 2_048
 _LEAST_COSINES = {"float32": 0.999, "int8": 0.95}
 
 
@@ -56,8 +57,44 @@ def run(quick: bool) -> Iterator[Result]:
                 agree=agree,
                 seconds=3,
             )
+        yield from _floors(peer, texts, queries)
         yield _load(Path(folder), texts)
     yield _hosted()
+
+
+def _floors(peer: Any, texts: list[str], queries: list[str]) -> Iterator[Result]:
+    """For documents, the float32 matrix products alone, in numpy's BLAS. For a query, the runtime on ready tokens."""
+    import onnxruntime
+    import tokenizers
+
+    folder = ModelFolder(MODEL)
+    config, tokenizer = folder.settings("config.json"), tokenizers.Tokenizer.from_file(str(folder.tokenizer)).compile()
+    narrow, wide = config["hidden_size"], config["intermediate_size"]
+    shapes = [(narrow, 3 * narrow), (narrow, narrow), (narrow, wide), (wide, narrow)] * config["num_hidden_layers"]
+    weights = [np.ones(shape, np.float32) for shape in shapes]
+    rows = {width: np.ones((_FLOOR_ROWS, width), np.float32) for width in (narrow, wide)}
+    of_texts, of_queries = (
+        [np.array([found.ids]) for found in tokenizer.encode_batch(some, padding=None, truncation=None)]
+        for some in (texts, queries)
+    )
+    tokens = sum(ids.size for ids in of_texts)
+    inputs = [{"input_ids": ids, "attention_mask": 0 * ids + 1, "token_type_ids": 0 * ids} for ids in of_queries]
+    session = onnxruntime.InferenceSession(str(folder.weights))
+
+    def products() -> None:
+        for start, matrix in itertools.product(range(0, tokens, _FLOOR_ROWS), weights):
+            rows[len(matrix)][: tokens - start] @ matrix
+
+    for case, floor, theirs in (
+        ("abstracts", products, lambda: list(peer.embed(texts, batch_size=32))),
+        (
+            "queries",
+            lambda: [session.run(None, one) for one in inputs],
+            lambda: [next(iter(peer.query_embed(text))) for text in queries],
+        ),
+    ):
+        contenders = _untraced("the floor", floor), [_untraced("fastembed", theirs)]
+        yield race(f"the floor for {case}", *contenders, agree=lambda *_: True, rounds=2, seconds=3)
 
 
 def _untraced(name: str, call: Any) -> Contender:
