@@ -1,6 +1,6 @@
 """Everything that a driver needs beyond the names in `hybridsearcher`. The built-in drivers are the folders here."""
 
-from hybridsearcher.analysis.analyzer import Analyzer, analyzers_for, in_ascii
+from hybridsearcher.analysis.analyzer import SPELLING, Analyzer, analyzers_for, in_ascii
 from hybridsearcher.analysis.syntax import ParsedText
 from hybridsearcher.analysis.terms import Bonus, Clause, Fuzzy, Phrase, TermQuery
 from hybridsearcher.capabilities import (
@@ -67,6 +67,7 @@ __all__ = [
     "BASIC_CAPABILITIES",
     "CAPABILITIES",
     "DOCUMENT_CAPABILITIES",
+    "SPELLING",
     "STALE",
     "TEXT_CAPABILITIES",
     "UNDECLARED",

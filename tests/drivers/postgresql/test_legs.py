@@ -80,6 +80,20 @@ def test_upgrade_indexes_the_text_that_plain_sql_wrote(searcher, sql):
     assert docs.search("pear").ids == [3]
 
 
+def test_a_spelling_and_a_stem_with_the_same_letters_are_told_apart(searcher):
+    """The stem of "agreed" is "agre", which is itself a spelling whose stem is "agr"."""
+    words = ["agreed", "agre", "agreed agre", "running", "runs", "ponies", "poni", "pond", "other"]
+    options = [{}, {"typos": True}, {"match": "all"}, {"match": "all", "typos": True}]
+    with HybridSearcher("memory://") as embedded:
+        for docs in (ours := searcher(), embedded):
+            docs.create(SCHEMA)
+            docs.upsert({"id": key, "body": "agre pond"} for key in range(len(words)))
+            docs.upsert({"id": key, "body": body} for key, body in enumerate(words))
+        for leg in [Text(word, **option) for word in [*words, "agro", "pony", "ponx"] for option in options]:
+            found, expected = ({hit.id: hit.score for hit in docs.search(legs=[leg])} for docs in (ours, embedded))
+            assert found == pytest.approx(expected, rel=1e-6), leg
+
+
 def test_a_field_can_use_postgresqls_own_text_search(searcher):
     own = TextField(engine_options={"postgresql": {"text_config": "english"}})
     searcher().create(Schema({"theirs": own, "ours": TextField()}))

@@ -8,7 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from hybridsearcher.drivers import Clause, Fuzzy, Phrase, SparseLeg, TermQuery, TextLeg, sql
+from hybridsearcher.drivers import SPELLING, Clause, Fuzzy, Phrase, SparseLeg, TermQuery, TextLeg, sql
 from hybridsearcher.drivers.postgresql.filters import conditions
 from hybridsearcher.drivers.postgresql.index import PostgresIndex
 from hybridsearcher.drivers.postgresql.layout import terms_column
@@ -19,6 +19,8 @@ _K1, _B = 1.2, 0.75
 _SCORE = f"q.top * p.weight / (p.weight + {_K1 * (1 - _B):.1f}::float8 + q.slope * p.length)"
 # The common terms together can score at most this share of all, and each has this many postings for a wanted hit.
 _COMMON_SHARE, _COMMON_PER_HIT = 0.07, 15
+_HOLDS = "weight > 0"
+"""Whether a posting is of its term, and not only of a spelling with the same letters."""
 
 
 def sparse_scores(index: PostgresIndex, leg: SparseLeg, bind: Parameters) -> str:
@@ -26,7 +28,7 @@ def sparse_scores(index: PostgresIndex, leg: SparseLeg, bind: Parameters) -> str
     allowed = _allowed(index, conditions(index, leg.where, bind))
     return (
         f"SELECT doc, sum(q.factor * p.weight) AS s FROM {_table(bind, rows, 'q', term='text', factor='float8')}, "
-        f"{_postings(index, str(index.numbers[leg.path]))}{sql.where_clause(allowed)} GROUP BY doc"
+        f"{_postings(index, str(index.numbers[leg.path]), 'TRUE')}{sql.where_clause(allowed)} GROUP BY doc"
     )
 
 
@@ -48,7 +50,7 @@ class Bm25:
         if tests and (self._terms.required or self._terms.bonuses):  # These tests are costly, so they run once.
             parts.append(f"allowed AS MATERIALIZED ({_passing(self._index, tests)})")
             allowed = ["doc IN (TABLE allowed)"]
-        each = f"SELECT doc, q.field, {_SCORE} AS s FROM q, {_postings(self._index, 'q.field')}"
+        each = f"SELECT doc, q.field, {_SCORE} AS s FROM q, {_postings(self._index)}"
         if depth and self._leg.combine == "sum" and not self._terms.bonuses:
             return f"WITH {', '.join(parts)}, {self._pruned(each, allowed, depth)}"
         each = " UNION ALL ".join([each, *self._bonuses()])
@@ -65,7 +67,8 @@ class Bm25:
         """
 
         def completed(chosen: str) -> str:
-            postings = _postings(self._index, "q.field", f"AND doc = ANY(ARRAY(SELECT doc FROM {chosen} ORDER BY doc))")
+            among = f"{_HOLDS} AND doc = ANY(ARRAY(SELECT doc FROM {chosen} ORDER BY doc))"
+            postings = _postings(self._index, test=among)
             rest = f"SELECT doc, {_SCORE} FROM q, {postings} WHERE common"
             return f"SELECT doc, sum(s) AS s FROM (TABLE {chosen} UNION ALL {rest}) hits GROUP BY doc"
 
@@ -101,18 +104,19 @@ WHERE found > 0) terms"""
     def _near(self) -> str:
         """Rows of (clause, doc) for the fuzzy clauses. Cheap tests of length and letters come before the distance."""
         rows = [
-            (at, self._index.numbers[fuzzy.path], fuzzy.term, fuzzy.edits, fuzzy.term[: fuzzy.fixed])
-            for at, fuzzy in enumerate(self._fuzzy)
+            (at, self._index.numbers[path], term.startswith(SPELLING), edits, *map(_unmarked, (term, term[:fixed])))
+            for at, (path, term, edits, fixed) in enumerate(self._fuzzy)
         ]
+        types = {"clause": "int", "field": "int2", "marked": "bool", "edits": "int", "word": "text", "start": "text"}
         companions = self._index.companions
         return f"""SELECT clause, doc FROM (
-  SELECT clause, field, term
-  FROM {_table(self._bind, rows, "f", clause="int", field="int2", word="text", edits="int", start="text")},
+  SELECT clause, field, marked, term FROM {_table(self._bind, rows, "f", **types)},
     LATERAL (SELECT DISTINCT term FROM {companions.counts} c
       WHERE c.field = f.field AND term > start COLLATE "C" AND term < start || chr(1114111) COLLATE "C"
-        AND abs(length(term) - length(word)) <= edits AND length(translate(term, word, '')) <= edits
+        AND (spelt <> 0 OR NOT marked) AND abs(length(term) - length(word)) <= edits
+        AND length(translate(term, word, '')) <= edits
         AND length(translate(word, term, '')) <= edits AND {companions.distance}(term, word COLLATE "C") <= edits) terms
-  OFFSET 0) q, {_postings(self._index, "q.field")}"""
+  OFFSET 0) q, {_postings(self._index, test="(spelt OR NOT q.marked)")}"""
 
     def _bonuses(self) -> list[str]:
         bonuses = [(path, bonus) for path, some in self._terms.bonuses.items() for bonus in some]
@@ -126,8 +130,8 @@ WHERE found > 0) terms"""
         if isinstance(clause, Fuzzy):
             return f"SELECT doc FROM near WHERE clause = {self._fuzzy.index(clause)}"
         first = (
-            f"SELECT doc FROM {self._index.companions.postings} "
-            f"WHERE term = {self._bind(clause.terms[0], 'text')} AND field = {self._index.numbers[clause.path]}"
+            f"SELECT doc FROM {self._index.companions.postings} WHERE {_HOLDS} "
+            f"AND term = {self._bind(clause.terms[0], 'text')} AND field = {self._index.numbers[clause.path]}"
         )
         return first if len(clause.terms) == 1 else f"{first} AND doc IN ({_passing(self._index, [self._has(clause)])})"
 
@@ -152,7 +156,7 @@ WHERE found > 0) terms"""
     WHERE term = r.term AND field = r.field) AS found
   FROM {_table(self._bind, rows, "r", entry="int", phrase="int", field="int2", term="text")}
   ORDER BY entry, phrase, found)
-SELECT doc FROM rarest q, {_postings(self._index, "q.field")}
+SELECT doc FROM rarest q, {_postings(self._index)}
 WHERE entry = (SELECT entry FROM rarest GROUP BY entry ORDER BY sum(found) LIMIT 1)"""
 
     def _has(self, clause: Clause) -> str:
@@ -160,6 +164,10 @@ WHERE entry = (SELECT entry FROM rarest GROUP BY entry ORDER BY sum(found) LIMIT
             return f"(t.{NUMBER} IN ({self._documents(clause)})) IS TRUE"
         column = name(terms_column(self._index.columns[clause.path].name))
         return f"coalesce(strpos(t.{column}, {self._bind(' '.join(['', *clause.terms, '']), 'text')}) > 0, FALSE)"
+
+
+def _unmarked(term: str) -> str:
+    return term.removeprefix(SPELLING)
 
 
 def _allowed(index: PostgresIndex, tests: list[str]) -> list[str]:
@@ -170,11 +178,11 @@ def _passing(index: PostgresIndex, tests: list[str]) -> str:
     return f"SELECT t.{NUMBER} FROM {index.source}{sql.where_clause(tests)}"
 
 
-def _postings(index: PostgresIndex, field: str, also: str = "") -> str:
+def _postings(index: PostgresIndex, field: str = "q.field", test: str = _HOLDS) -> str:
     """SQL for the postings of `q.term`. OFFSET keeps it an index lookup per term, whatever the statistics say."""
     return (
         f"LATERAL (SELECT doc, weight, length FROM {index.companions.postings} "
-        f"WHERE term = q.term AND field = {field} {also} OFFSET 0) p"
+        f"WHERE term = q.term AND field = {field} AND {test} OFFSET 0) p"
     )
 
 

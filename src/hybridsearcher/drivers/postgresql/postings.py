@@ -4,6 +4,9 @@
 document's row lock, so no other touches those. `counts` has the number of documents with each term, and under the
 empty term a field's totals. A term's count is the sum of its rows: a writer folds in those that nobody has locked and
 adds its own, so writers never wait for each other, and every snapshot has exact statistics.
+
+Half the terms of a stemmed field are spellings, which only typos use, and many are their own stem. So a spelling has no
+row of its own: it sets `spelt` in that of the term with the same letters, whose weight is 0 if the document lacks it.
 """
 
 from __future__ import annotations
@@ -11,6 +14,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from hybridsearcher.drivers import SPELLING
 from hybridsearcher.drivers.postgresql.catalog import Table
 from hybridsearcher.drivers.postgresql.statements import literal, name
 
@@ -65,10 +69,11 @@ class Companions:
         }
         # Postings are read from the index alone once autovacuum has seen their pages, so it comes early.
         eager = "autovacuum_vacuum_insert_scale_factor = 0.02, autovacuum_vacuum_scale_factor = 0.05"
+        term = 'field smallint, term text COLLATE "C"'
         return [
-            f'CREATE TABLE {self.postings} (doc bigint, weight real, length int, field smallint, term text COLLATE "C",'
-            f" PRIMARY KEY (term, field, doc) INCLUDE (weight, length)) WITH ({eager})",
-            f'CREATE TABLE {self.counts} (documents bigint, length bigint, field smallint, term text COLLATE "C")',
+            f"CREATE TABLE {self.postings} (doc bigint, weight real, length int, spelt bool, {term}, "
+            f"PRIMARY KEY (term, field, doc) INCLUDE (weight, length, spelt)) WITH ({eager})",
+            f"CREATE TABLE {self.counts} (documents bigint, length bigint, spelt bigint, {term})",
             f"CREATE INDEX ON {self.counts} (term, field)",
             f"ALTER TABLE {self.counts} REPLICA IDENTITY FULL",  # Or a publication of all tables would stop writes.
             f"CREATE FUNCTION {self.distance}(a text, b text) RETURNS int LANGUAGE plpgsql IMMUTABLE STRICT COST 5000 "
@@ -113,27 +118,30 @@ class Companions:
   FROM (SELECT doc, field, string_to_array(btrim(value), ' ') AS terms FROM ({values}) v OFFSET 0) split
   WHERE cardinality(terms) > 0),
 found AS MATERIALIZED (
-  SELECT doc, count(*)::real AS weight, rounded AS length, field, term
-  FROM (SELECT doc, field, rounded, unnest(terms) COLLATE "C" AS term
-    FROM (SELECT *, {_ROUNDED} AS rounded FROM texts OFFSET 0) sized) spread
-  GROUP BY term, field, doc, rounded),
+  SELECT doc, weight::real, length, spelt, field, term
+  FROM (SELECT *, {_ROUNDED} AS length FROM texts OFFSET 0) sized, LATERAL (
+    SELECT CASE WHEN marked THEN substr(given, 2) ELSE given END COLLATE "C" AS term,
+      count(*) FILTER (WHERE NOT marked) AS weight, bool_or(marked) AS spelt
+    FROM (SELECT given, ascii(given) = {ord(SPELLING)} AS marked FROM (SELECT unnest(terms) AS given) spread) each_term
+    GROUP BY 1) counted),
 stored AS ({self._store(sign)}),
 changes AS MATERIALIZED (
-  SELECT {sign} * count(*) AS documents, 0 AS length, field, term FROM found GROUP BY field, term
-  UNION ALL SELECT {sign} * count(*), {sign} * sum(size), field, '' FROM texts GROUP BY field),
+  SELECT {sign} * count(*) FILTER (WHERE weight > 0) AS documents, 0 AS length,
+    {sign} * count(*) FILTER (WHERE spelt) AS spelt, field, term FROM found GROUP BY field, term
+  UNION ALL SELECT {sign} * count(*), {sign} * sum(size), 0, field, '' FROM texts GROUP BY field),
 earlier AS (
   DELETE FROM {self.counts} WHERE ctid = ANY(ARRAY(
     SELECT free.ctid FROM changes, LATERAL (
       SELECT c.ctid FROM {self.counts} c WHERE c.term = changes.term AND c.field = changes.field
       FOR UPDATE SKIP LOCKED) free))
   RETURNING *)
-INSERT INTO {self.counts} SELECT sum(documents), sum(length), field, term
+INSERT INTO {self.counts} SELECT sum(documents), sum(length), sum(spelt), field, term
 FROM (TABLE changes UNION ALL TABLE earlier) every GROUP BY field, term
-HAVING sum(documents) <> 0 OR sum(length) <> 0"""
+HAVING sum(documents) <> 0 OR sum(length) <> 0 OR sum(spelt) <> 0"""
 
     def _index_sparse(self, values: str, sign: int) -> str:
         return (
-            'WITH found AS (SELECT doc, e.value::real AS weight, 0 AS length, field, e.key COLLATE "C" AS term '
+            'WITH found AS (SELECT doc, e.value::real AS weight, 0 AS length, FALSE, field, e.key COLLATE "C" AS term '
             f"FROM ({values}) v, jsonb_each_text(v.value::jsonb) e)\n{self._store(sign)}"
         )
 
