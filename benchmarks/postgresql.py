@@ -6,6 +6,7 @@ full run has the collection ten times over, and takes about half an hour.
 
 from __future__ import annotations
 
+import asyncio
 import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
@@ -15,12 +16,13 @@ from typing import Any
 
 import numpy as np
 import orjson
+import psycopg
 
 from benchmarks.harness import Contender, Result, at_most, in_rotation, race
 from benchmarks.harness.data import dataset, real_documents, real_queries
 from benchmarks.harness.memory import traced_peak
 from benchmarks.servers import started
-from hybridsearcher import DenseField, HybridSearcher, Schema, TextField
+from hybridsearcher import AsyncHybridSearcher, DenseField, HybridSearcher, Schema, TextField
 from hybridsearcher.evaluation import measure, read_qrels
 from hybridsearcher.models import OnnxEmbedder
 from tests.servers import install
@@ -155,33 +157,57 @@ def _searches(
                 "SET maintenance_work_mem = '512MB'",
                 f"CREATE INDEX ON {name}_peer USING hnsw (embedding vector_cosine_ops)",
                 f"VACUUM ANALYZE {name}_peer",
-                f"SET hnsw.ef_search = {WINDOW}",
             ):
                 connection.execute(statement)
-
-            def recipe(query: str) -> Callable[[Query], list[str]]:
-                statement = RECIPE.format(query=query, table=f"{name}_peer")
-                values = lambda asked: {"text": asked[0], "vector": orjson.dumps(asked[1].tolist()).decode()}  # noqa: E731
-                return lambda asked: [row[0] for row in connection.execute(statement, values(asked))]
-
-            searches = {
-                "hybridsearcher": lambda asked: docs.search(asked[0], vector=asked[1], window=WINDOW).ids,
-                "ts_rank_cd, any word": recipe(ANY_WORD),
-                "ts_rank_cd, all words": recipe(ALL_WORDS),
-                "langchain-postgres": _langchain(server, f"{name}_peer"),
-            }
-            qrels, quality = read_qrels(dataset("vaswani") / "qrels" / "test.tsv"), {}
-            for contender, search in searches.items():
-                found = {key: search(asked) for key, asked in queries.items()}
-                quality[contender] = fmean(measure(found, qrels)["ndcg@10"].values())
-            ours, *peers = (Contender(key, in_rotation(search, queries.values())) for key, search in searches.items())
-            for peer in peers:  # Each ranks in its own way, so the answers are judged and not compared.
-                judged = f"nDCG@10 {quality[ours.name]:.3f} against {quality[peer.name]:.3f}" * (copies == 1)
-                goal = 2 if peer is peers[0] else None
-                yield race(f"search, {size}", ours, [peer], goal=goal, agree=lambda *_: True, seconds=4, note=judged)
+            yield from _race_searches(server, name, size, queries, judge=copies == 1)
         finally:
             docs.drop()
             connection.execute(f"DROP TABLE IF EXISTS {name}_peer")
+
+
+def _race_searches(server: Server, name: str, size: str, queries: dict[str, Query], judge: bool) -> Iterator[Result]:
+    with HybridSearcher(server.url(name)) as docs, connect(server) as connection, asyncio.Runner() as loop:
+        awaited = AsyncHybridSearcher(server.url(name))
+        awaited_connection = loop.run(psycopg.AsyncConnection.connect(server.url(), autocommit=True))
+        connection.execute(wide := f"SET hnsw.ef_search = {WINDOW}")
+        loop.run(awaited_connection.execute(wide))
+
+        def recipe(query: str, asked: Query) -> tuple[str, dict[str, str]]:
+            values = {"text": asked[0], "vector": orjson.dumps(asked[1].tolist()).decode()}
+            return RECIPE.format(query=query, table=f"{name}_peer"), values
+
+        async def awaited_recipe(asked: Query) -> list[str]:
+            return [row[0] for row in await (await awaited_connection.execute(*recipe(ANY_WORD, asked))).fetchall()]
+
+        searches: dict[str, Callable[[Query], list[str]]] = {
+            "hybridsearcher": lambda asked: docs.search(asked[0], vector=asked[1], window=WINDOW).ids,
+            "ts_rank_cd, any word": lambda asked: [row[0] for row in connection.execute(*recipe(ANY_WORD, asked))],
+            "ts_rank_cd, all words": lambda asked: [row[0] for row in connection.execute(*recipe(ALL_WORDS, asked))],
+            "langchain-postgres": _langchain(server, f"{name}_peer"),
+            "hybridsearcher, async": lambda asked: (
+                loop.run(awaited.search(asked[0], vector=asked[1], window=WINDOW)).ids
+            ),
+            "ts_rank_cd, any word, async": lambda asked: loop.run(awaited_recipe(asked)),
+        }
+        qrels, quality = read_qrels(dataset("vaswani") / "qrels" / "test.tsv"), {}
+        for contender, search in searches.items() if judge else ():
+            found = {key: search(asked) for key, asked in queries.items()}
+            quality[contender] = fmean(measure(found, qrels)["ndcg@10"].values())
+        for *pair, goal in [
+            ("hybridsearcher", "ts_rank_cd, any word", 2),
+            ("hybridsearcher, async", "ts_rank_cd, any word, async", 2),
+            ("hybridsearcher", "ts_rank_cd, all words", None),
+            ("hybridsearcher", "langchain-postgres", None),
+        ]:
+            ours, peer = (Contender(key, in_rotation(searches[key], queries.values())) for key in pair)
+            # Each ranks in its own way, so the answers are judged and not compared.
+            note = f"nDCG@10 {quality[ours.name]:.3f} against {quality[peer.name]:.3f}" if judge else ""
+            # Queries differ much in cost, so each side gets through all of them.
+            yield race(
+                f"search, {size}", ours, [peer], goal=goal, agree=lambda *_: True, rounds=len(queries), note=note
+            )
+        loop.run(awaited.close())
+        loop.run(awaited_connection.close())
 
 
 def _langchain(server: Server, table: str) -> Callable[[Query], list[str]]:

@@ -213,12 +213,13 @@ def test_a_replace_holds_no_row_while_it_waits_for_an_earlier_one(postgresql, do
     assert [document["id"] for document in docs.scan()] == ["0"]
 
 
-def test_writes_go_on_after_the_table_has_gained_an_index_or_a_column(searcher, sql):
+def test_writes_go_on_after_the_table_has_changed(searcher, sql):
     docs = searcher(embedder=lambda texts: [[len(text), 1] for text in texts])
     docs.create(Schema({"body": TextField(), "vec": DenseField(2, source="body"), "team": str}))
     writes = [docs.upsert, docs.update, partial(docs.replace, where=F("team") == "red")]
     for number, write in enumerate(writes):
         docs.count()
+        searcher().add_fields({f"added{number}": int})
         sql(f"ALTER TABLE docs ADD COLUMN mine{number} int; CREATE INDEX ON docs (mine{number})")
         assert write([{"id": "a", "body": "pear " * (number + 1), "team": "red"}]).written == 1
 

@@ -59,6 +59,7 @@ class Table:
     kind: str = "r"
     comment: str = ""
     oid: int = 0
+    mark: str = ""
     shape: str = ""
     owner: str = ""
     may_maintain: bool = True
@@ -92,13 +93,21 @@ class Server:
         return " ".join(f"GRANT {each} TO {name(self.user)};" for each in wanted)
 
 
+def mark_of(table: str) -> str:
+    """SQL for a text that changes with the table's identity, comment and row security.
+
+    The comment describes a table of ours in full, and this is quicker to plan than `shape_of`.
+    """
+    comment = f"SELECT md5(description) FROM pg_description WHERE objoid = {table} AND objsubid = 0 LIMIT 1"
+    return f"concat({table}::oid, row_security_active({table}), ({comment}))"
+
+
 def shape_of(table: str) -> str:
-    """SQL for a text that changes with the table's identity, columns, indexes, comment and row security."""
+    """As `mark_of`, but it changes with the columns and indexes too."""
     return (
-        f"(SELECT md5({table}::oid || string_agg(concat_ws(' ', '', attname, atttypid, atttypmod), '' ORDER BY attnum) "
-        f"|| ARRAY(SELECT indexrelid FROM pg_index WHERE indrelid = {table} AND indisvalid ORDER BY 1)::text "
-        f"|| ARRAY(SELECT description FROM pg_description WHERE objoid = {table} AND objsubid = 0)::text "
-        f"|| row_security_active({table})) FROM pg_attribute WHERE attrelid = {table})"
+        f"(SELECT md5(string_agg(concat_ws(' ', '', attname, atttypid, atttypmod), '' ORDER BY attnum) "
+        f"|| ARRAY(SELECT indexrelid FROM pg_index WHERE indrelid = {table} AND indisvalid ORDER BY 1)::text) "
+        f"|| {mark_of(table)} FROM pg_attribute WHERE attrelid = {table})"
     )
 
 
@@ -111,7 +120,7 @@ FROM (SELECT) one LEFT JOIN pg_extension ON extname = 'vector'"""
 _TABLE = f"""
 SELECT json_build_object(
   'namespace', n.nspname, 'name', c.relname, 'kind', c.relkind, 'oid', c.oid::bigint, 'shape', {shape_of("c.oid")},
-  'comment', coalesce(obj_description(c.oid, 'pg_class'), ''),
+  'mark', {mark_of("c.oid")}, 'comment', coalesce(obj_description(c.oid, 'pg_class'), ''),
   'owner', pg_get_userbyid(relowner), 'row_security', row_security_active(c.oid),
   'may_maintain', pg_has_role(relowner, 'USAGE') OR pg_has_role('pg_database_owner', 'USAGE')
     OR CASE WHEN current_setting('server_version_num')::int >= 170000 THEN has_table_privilege(c.oid, 'MAINTAIN')

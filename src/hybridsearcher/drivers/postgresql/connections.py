@@ -15,7 +15,6 @@ import psycopg
 
 from hybridsearcher import InvalidInputError
 from hybridsearcher.drivers import Url, on_a_thread
-from hybridsearcher.drivers.postgresql.catalog import shape_of
 from hybridsearcher.drivers.postgresql.failures import CHANGED
 from hybridsearcher.drivers.postgresql.statements import Parameters, Statement, Transaction
 
@@ -94,7 +93,7 @@ def statements_of(request: Transaction, timeout: float | None) -> list[Statement
         settings["statement_timeout"] = str(math.ceil(min(timeout, _LONGEST_SECONDS) * 1000))
     parts = [f"set_config('{setting}', {bind(value, 'text')}, true)" for setting, value in settings.items()]
     if guard := request.guard:
-        same = f"{shape_of(bind(guard.path, 'regclass'))} = {bind(guard.shape, 'text')}"
+        same = f"{guard.describe(bind(guard.path, 'regclass'))} = {bind(guard.expected, 'text')}"
         # Naming the table locks it, so that it cannot change between the check and the statements.
         parts += [f"(SELECT 1 FROM {guard.path} LIMIT 0)", f"(CASE WHEN {same} THEN '1' ELSE '{CHANGED}' END)::int"]
     lock = [Statement(f"LOCK TABLE {guard.path}")] if guard and request.exclusive else []

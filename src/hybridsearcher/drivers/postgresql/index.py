@@ -11,7 +11,7 @@ from uuid import UUID
 from hybridsearcher import DenseField, InvalidInputError, Schema, TextField
 from hybridsearcher.drivers import Id, IndexInfo, Target, left_out, read_stored, reconcile, shown
 from hybridsearcher.drivers.postgresql import layout
-from hybridsearcher.drivers.postgresql.catalog import Column, Server, Table
+from hybridsearcher.drivers.postgresql.catalog import Column, Server, Table, mark_of, shape_of
 from hybridsearcher.drivers.postgresql.postings import Companions
 from hybridsearcher.drivers.postgresql.statements import Guard, Parameters, Statement, Transaction
 
@@ -98,7 +98,8 @@ class PostgresIndex(IndexInfo):
 
     @cached_property
     def _guard(self) -> Guard:
-        return Guard(self.table.path, self.table.shape)
+        table = self.table
+        return Guard(table.path, mark_of, table.mark) if self.stored else Guard(table.path, shape_of, table.shape)
 
 
 def is_uuid(value: Any) -> bool:

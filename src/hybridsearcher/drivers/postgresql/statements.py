@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -59,10 +59,12 @@ class Parameters:
 
 
 class Guard(NamedTuple):
-    """The table that statements were written for, and the `catalog.SHAPE` that it had."""
+    """The table that statements were written for, and how to see that it is still the same."""
 
     path: str
-    shape: str
+    describe: Callable[[str], str]
+    """`catalog.mark_of` or `catalog.shape_of`."""
+    expected: str
 
 
 @dataclass(frozen=True, slots=True)
