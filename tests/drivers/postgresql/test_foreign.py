@@ -5,8 +5,19 @@ from uuid import UUID
 
 import pytest
 
-from hybridsearcher import DenseField, F, HybridSearcher, InvalidInputError, Schema, Text, TextField, UnsupportedError
+from hybridsearcher import (
+    Dense,
+    DenseField,
+    F,
+    HybridSearcher,
+    InvalidInputError,
+    Schema,
+    Text,
+    TextField,
+    UnsupportedError,
+)
 from hybridsearcher.migration import Migration
+from tests.servers.postgresql import connect
 
 ROWS = """(VALUES (1, 'pears in syrup', '[1,0]'::vector, '{"team": "red"}'::jsonb),
     (2, 'plum jam', '[0,1]', '{"team": "blue"}'),
@@ -167,6 +178,19 @@ def test_rows_that_share_an_id_are_all_scanned_and_count_once(searcher, sql, mon
     assert docs.search(vector=[0, 0], window=2, limit=2).ids == [0, 1]
     with pytest.raises(UnsupportedError, match="unique index"):
         docs.upsert([{"id": 1, "v": [0, 0]}])
+
+
+def test_candidates_take_a_search_into_more_of_ivfflats_lists(postgresql, searcher, sql, stack):
+    sql("SELECT setseed(0)")
+    sql("CREATE TABLE t (id int PRIMARY KEY, v vector(8))")
+    sql("INSERT INTO t SELECT n / 8, array_agg(random()) FROM generate_series(0, 7199) n GROUP BY 1")
+    sql("CREATE INDEX ON t USING ivfflat (v vector_l2_ops) WITH (lists = 30)")
+    docs = searcher("t", client=stack.enter_context(connect(postgresql, options="-c enable_sort=off")))
+    narrow, wide, exact = (
+        docs.search(legs=[Dense([0.5] * 8, **option)], window=20, limit=20).ids
+        for option in ({}, {"candidates": 900}, {"exact": True})
+    )
+    assert narrow != wide == exact
 
 
 def test_a_page_of_large_documents_is_short(searcher, monkeypatch):

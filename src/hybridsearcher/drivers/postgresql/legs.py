@@ -111,7 +111,7 @@ def _dense(index: PostgresIndex, leg: DenseLeg, bind: Parameters) -> sql.Scan:
             key = layout.indexed(column.sql, field, pgvector, index.companions, "t.")
             order = f"{key} {operator} {layout.comparable(query, field, pgvector)}"
             depth = beam - 1  # One more row is read, to see whether it ties.
-        elif beam > _WIDEST_BEAM:
+        elif leg.candidates or beam > _WIDEST_BEAM:  # IVFFlat has no beam, and looks further only for more rows.
             depth = beam
         # The index gives up after a number of rows, and the window must be full if enough pass the filter.
         enough = f"(SELECT count({'*' if index.unique_ids else 'DISTINCT id'}) FROM near) >= {leg.window}"
