@@ -25,9 +25,9 @@ def read(monkeypatch):
     counts, estimates = [], vectors.Scan.estimates
 
     def record(*arguments):
-        for found in estimates(*arguments):
-            counts.append(len(found))
-            yield found
+        found = estimates(*arguments)
+        counts.extend(map(len, found))
+        return found
 
     monkeypatch.setattr(vectors.Scan, "estimates", record)
     return counts
@@ -100,6 +100,13 @@ def test_most_vectors_go_unread_unless_the_leg_is_exact(make, read, shape, metri
     found = docs.search_many([search(query, exact=True) for query in queries])
     assert read == [SIZE] * len(queries)
     assert recall(found, dict(enumerate(matrix)), queries, metric) == 1
+
+
+def test_vectors_without_near_neighbours_are_read_once_and_get_no_sketch(make, read):
+    matrix = np.random.default_rng(3).standard_normal((2_000, 384))
+    docs = make({"v": DenseField(384)}, [{"id": at, "v": row} for at, row in enumerate(matrix)], id_type=int)
+    assert docs.search(search(matrix[5])).ids[0] == 5
+    assert read == [2_000]
 
 
 def test_a_neighbour_at_the_floor_is_missed_as_rarely_as_promised():

@@ -1,5 +1,8 @@
 """Dense and sparse legs against brute force in float64."""
 
+import gc
+import sys
+
 import numpy as np
 import pytest
 
@@ -90,3 +93,16 @@ def test_sparse_scores_are_inner_products_of_documents_that_share_a_dimension(ma
         products = {row["id"]: sum(weight * query.get(key, 0) for key, weight in row["s"].items()) for row in documents}
         expected = sorted((pair for pair in products.items() if pair[1]), key=lambda pair: (-pair[1], pair[0]))
         assert [(hit.id, hit.score) for hit in docs.search(sparse=query, limit=100)] == expected[:100]
+
+
+def test_a_search_loses_no_reference_to_none(make):
+    """The kernels' `out=` does, and Python 3.11 aborts when the count reaches zero."""
+    matrix = np.random.default_rng(7).standard_normal((300, 8))
+    docs = make({"v": DenseField(8)}, [{"id": at, "v": row} for at, row in enumerate(matrix)], id_type=int)
+    counts = []
+    for _ in range(2):
+        for row in matrix:
+            docs.search(vector=row, window=10)
+        gc.collect()
+        counts.append(sys.getrefcount(None))
+    assert counts[1] > counts[0] - len(matrix) / 2

@@ -18,7 +18,7 @@ from hybridsearcher.fusion import Ranked
 
 LARGE_INDEX = 50_000
 """With fewer documents, no search uses the sketches, so every one is exact."""
-_QUERIES_AT_ONCE = 32
+_QUERIES_AT_ONCE = 16
 _GATHERED_BELOW = 4
 """If under one slot in this many is wanted, copying those out is quicker than reading them all."""
 _VOTES_ABOVE = 24
@@ -41,7 +41,7 @@ def nearest(
             for search in _settle(sketched, at, best, leg.window):
                 unsettled[search].append(at)
         for search in searches:
-            search.read_all(unsettled.get(search, range(len(bests))), bests)
+            search.read_all(unsettled.get(search, list(range(len(bests)))), bests)
         yield from (best.ranked(window) for best in bests)
 
 
@@ -87,7 +87,7 @@ class _Search:
         found = self._scan.nearest(at, estimates, slots, None, self._leg.window, max(floor, best.floor))
         best.add(self._segment, *found)
 
-    def read_all(self, chosen: Sequence[int], bests: Sequence[Best]) -> None:
+    def read_all(self, chosen: list[int], bests: Sequence[Best]) -> None:
         if not chosen:
             return
         scan, window, allowed, slots = self._scan, self._leg.window, self._allowed, None

@@ -27,6 +27,9 @@ MISS_CHANCE = 0.002
 """At most, for the last hit of a leg. For a better one it is lower."""
 _FEWEST_VECTORS = 16_384
 """Reading fewer takes hardly longer than counting their votes."""
+_SAMPLE = 2_000
+_LEAST_USEFUL_COSINE = 0.25
+"""A neighbour at a wider angle needs so few votes that half of all documents have them."""
 _PLANES = 512
 _VOTES = 63
 _BLOCK = 512
@@ -50,7 +53,7 @@ class Sketches(NamedTuple):
 
 
 def sketch(vectors: Vectors, metric: Metric) -> Sketches | None:
-    """None if there are too few vectors to gain by it."""
+    """None if there are too few vectors to gain by it, or if they have no near neighbours."""
     size, dim = vectors.exact.shape
     present = vectors.present if len(vectors.present) else np.ones(size, np.bool_)
     if np.count_nonzero(present) < _FEWEST_VECTORS:
@@ -62,19 +65,32 @@ def sketch(vectors: Vectors, metric: Metric) -> Sketches | None:
             rows /= vectors.norms[slots, None]
         return rows
 
-    sample = present.nonzero()[0]
-    mean = points(sample[:: 1 + len(sample) // 2_000]).mean(axis=0)
+    slots = present.nonzero()[0]
+    sample = points(slots[:: 1 + len(slots) // _SAMPLE])
+    mean = sample.mean(axis=0)
+    directions, _ = _directions(sample, mean)
+    cosines = directions[: _SAMPLE // 10] @ directions.T
+    np.fill_diagonal(cosines, -1)
+    if np.quantile(cosines.max(axis=1), 0.9) < _LEAST_USEFUL_COSINE:
+        return None
     normals = np.random.default_rng(dim).standard_normal((_PLANES, dim), np.float32)
     sides, distances = np.empty((_PLANES, -(-size // 64)), np.uint64), np.empty(size)
     for start in range(0, size, _BLOCK):
-        offsets = points(block := slice(start, start + _BLOCK))
-        offsets -= mean
-        distances[block] = np.sqrt(np.vecdot(offsets, offsets))
-        offsets /= np.maximum(distances[block], 1e-300)[:, None]
-        sides[:, start // 64 : (start + _BLOCK) // 64] = _packed(normals @ offsets.astype(np.float32).T > 0)
+        directions, distances[start : start + _BLOCK] = _directions(points(slice(start, start + _BLOCK)), mean)
+        sides[:, start // 64 : (start + _BLOCK) // 64] = _packed(normals @ directions.T > 0)
     radii = np.quantile(distances[present], (0, *_SHELL_ENDS))
     shells = [present & (inner <= distances) & (distances <= outer) for inner, outer in pairwise(radii)]
     return Sketches(mean, normals, sides, radii, _packed(np.array(shells)))
+
+
+def _directions(
+    points: NDArray[np.float64], mean: NDArray[np.float64]
+) -> tuple[NDArray[np.float32], NDArray[np.float64]]:
+    """The direction of each point from the mean, and its distance."""
+    offsets = points - mean
+    distances = np.maximum(np.sqrt(np.vecdot(offsets, offsets)), 1e-150)
+    offsets /= distances[:, None]
+    return offsets.astype(np.float32), distances
 
 
 class Votes:
@@ -94,9 +110,9 @@ class Votes:
         self._members: Bits = np.bitwise_or.reduce(self._shells)
         self._metric = metric
         self._squares = (1.0 if metric == "cosine" else length**2) + longest**2
-        offset = query.astype(np.float64) / (length if metric == "cosine" else 1) - sketches.mean
-        self._distance = max(math.sqrt(np.vecdot(offset, offset)), 1e-300)
-        heights = np.vecdot(sketches.normals, (offset / self._distance).astype(np.float32))
+        point = query.astype(np.float64) / (length if metric == "cosine" else 1)
+        direction, distance = _directions(point[None], sketches.mean)
+        self._distance, heights = distance.item(), np.vecdot(sketches.normals, direction)
         order, below = heights.argsort(), _VOTES // 2
         planes = np.concatenate([order[:below], order[below - _VOTES :]])
         heights[order[:below]] *= -1
@@ -136,9 +152,9 @@ class Votes:
         """The least 1 / tan(a) for a vector of this shell within reach of the query. Negative if a can be obtuse."""
         spare = self._distance**2 - reach
         radius = min(max(math.sqrt(max(spare, 0)), inner), outer)  # Where the angle can be widest.
-        if spare + radius**2 <= 0 or not (lengths := 2 * self._distance * radius):
+        if spare + radius**2 <= 0:
             return -1.0
-        cosine = min((spare + radius**2) / lengths, 0.999)
+        cosine = min((spare + radius**2) / (2 * self._distance * radius), 0.999)
         return cosine / math.sqrt(1 - cosine**2)
 
     def _at_least(self, votes: int) -> Bits:

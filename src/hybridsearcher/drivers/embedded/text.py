@@ -17,9 +17,9 @@ from hybridsearcher.drivers.embedded.selection import Scored, cutoff
 from hybridsearcher.drivers.searches import TextLeg
 
 _NO_TERMS = TermQuery({})
-_LARGE = 30_000
+_LARGE = 20_000
 """In a smaller segment, scoring every slot is quicker than choosing some."""
-_SLOTS_FOR_ONE_CHOSEN = 24
+_SLOTS_FOR_ONE_CHOSEN = 16
 """Scoring a chosen slot takes about as long as scoring this many with all the others."""
 
 
@@ -107,7 +107,7 @@ class TextScorer:
             return None
         most, share = size // _SLOTS_FOR_ONE_CHOSEN, 1.0
         if admitted is not None:
-            if (count := int(np.count_nonzero(admitted))) <= most // 2:
+            if (count := int(np.count_nonzero(admitted))) <= most // 3:
                 return self._scored(part, admitted.nonzero()[0].astype(np.int32))
             share = count / size
         if self._query.bonuses or not self._fields:

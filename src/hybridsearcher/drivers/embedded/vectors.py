@@ -7,7 +7,7 @@ q' are the rounded forms, q.x - q'.x' = q'.e + f.x, which by Cauchy-Schwarz is a
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,9 +22,9 @@ _ROUNDING = 1e-5
 """Relative slack that covers all the float32 arithmetic around the bound, a dozen roundings of 6e-8 each."""
 _FLOAT32_STEP = 2.0**-23
 """A sum of n products in float32 is off by less than n times this, relative to the two vectors' lengths."""
-_BLOCK_VALUES = 2**17
-_FEWEST_FOR_A_MATRIX = 8
-"""From this many queries on, a matrix product is quicker than a pass for each."""
+_BLOCK_VALUES = 2**16
+_READ_BYTES = 2**21
+_COPIED_BYTES = 2**18
 _SMALLEST_STEP = np.finfo(np.float32).tiny
 
 
@@ -69,7 +69,7 @@ class VectorBuilder:
             self._absent += [self._size + at for at, vector in enumerate(vectors) if vector is None]
             filler = np.eye(1, self.field.dim, dtype=DENSE).tobytes()
             vectors = [vector or filler for vector in vectors]
-        step = max(1, _BLOCK_VALUES // 2 // self.field.dim)  # Small enough to stay in the processor's cache.
+        step = max(1, _BLOCK_VALUES // self.field.dim)  # Small enough to stay in the processor's cache.
         for at in range(0, len(vectors), step):
             block = np.frombuffer(b"".join(vectors[at : at + step]), DENSE).reshape(-1, self.field.dim)
             for whole, part in zip(self._columns, quantise(block, self.field.metric), strict=True):
@@ -113,13 +113,19 @@ def _by_row(kernel: Callable[..., Any], rows: NDArray[Any], other: NDArray[Any])
 
 
 def _by_slot(
-    kernel: Callable[..., Any], rows: NDArray[Any], slots: NDArray[np.intp], query: NDArray[Any]
+    kernel: Callable[..., Any], rows: NDArray[Any], slots: NDArray[np.intp] | None, queries: NDArray[Any]
 ) -> NDArray[np.float64]:
-    """The rows are copied out, in the query's type, in blocks that stay in the processor's cache."""
-    results, step = np.empty(len(slots)), max(1, 2 * _BLOCK_VALUES // query.nbytes)
-    for start in range(0, len(slots), step):
-        block = rows.take(slots[start : start + step], axis=0).astype(query.dtype, copy=False)
-        results[start : start + step] = _by_row(kernel, block, query)
+    """For each query, its result with the rows at these slots, or with all. The rows are taken in the queries' type.
+
+    They are read from memory once, in blocks that stay in the processor's cache for all the queries.
+    """
+    results = np.empty((len(queries), len(rows if slots is None else slots)))
+    step = max(1, (_READ_BYTES if slots is None else _COPIED_BYTES) * len(queries) // queries.nbytes)
+    for start in range(0, results.shape[1], step):
+        block = rows[start : start + step] if slots is None else rows.take(slots[start : start + step], axis=0)
+        block = block.astype(queries.dtype, copy=False)
+        for at in range(len(queries)):
+            results[at, start : start + step] = _by_row(kernel, block, queries[at])
     return results
 
 
@@ -129,22 +135,17 @@ class Scan:
     def __init__(self, vectors: Vectors, queries: Quantised, metric: Metric) -> None:
         self._vectors, self._queries, self._metric = vectors, queries, metric
 
-    def estimates(self, chosen: Sequence[int], slots: NDArray[np.intp] | None) -> Iterator[NDArray[np.float64]]:
+    def estimates(self, chosen: list[int], slots: NDArray[np.intp] | None) -> NDArray[np.float64]:
         """For each chosen query, the first pass over these slots, or over all."""
         vectors, queries = self._vectors, self._queries
-        scales = _at(vectors.scales, slots)
-        halved_squares = np.square(_at(vectors.norms, slots)) / 2 if self._metric == "l2" else None
-        if len(chosen) < _FEWEST_FOR_A_MATRIX:
-            products = (self._products(at, slots) for at in chosen)
-        else:
-            matrix = _matrix_product(queries.codes[list(chosen)], _at(vectors.codes, slots))
-            products = (row.astype(np.float64) for row in matrix)
-        for at, estimates in zip(chosen, products, strict=True):
-            estimates *= scales
-            if halved_squares is not None:  # Nearer means a larger q.x - |x|^2 / 2, or (|q|^2 - distance^2) / 2.
-                estimates *= queries.scales.item(at)
-                estimates -= halved_squares
-            yield estimates
+        estimates = _by_slot(simsimd.dot, vectors.codes, slots, queries.codes.take(chosen, axis=0))
+        estimates -= _at(vectors.shifts, slots)
+        estimates -= queries.shifts.take(chosen)[:, None]
+        estimates *= _at(vectors.scales, slots)
+        if self._metric == "l2":  # Nearer means a larger q.x - |x|^2 / 2, or (|q|^2 - distance^2) / 2.
+            estimates *= queries.scales.take(chosen)[:, None]
+            estimates -= np.square(_at(vectors.norms, slots)) / 2
+        return estimates
 
     def assured(self, at: int, estimates: NDArray[np.float64]) -> NDArray[np.float64]:
         """The least that documents with these estimates score."""
@@ -185,39 +186,21 @@ class Scan:
     def scores(self, at: int, slots: NDArray[np.intp]) -> NDArray[np.float64]:
         """The second pass."""
         kernel = simsimd.sqeuclidean if self._metric == "l2" else simsimd.dot
-        scores = _by_slot(kernel, self._vectors.exact, slots, self._queries.exact[at].astype(np.float64))
+        scores = _by_slot(kernel, self._vectors.exact, slots, self._queries.exact[at, None].astype(np.float64)).ravel()
         if self._metric == "cosine":
             scores /= self._vectors.norms.take(slots) * self._queries.norms.item(at)
             return np.minimum(np.maximum(scores, -1.0), 1.0)
         return 0.0 - np.sqrt(scores) if self._metric == "l2" else scores
 
-    def _products(self, at: int, slots: NDArray[np.intp] | None) -> NDArray[np.float64]:
-        codes, query = self._vectors.codes, self._queries.codes[at]
-        products = _by_row(simsimd.dot, codes, query) if slots is None else _by_slot(simsimd.dot, codes, slots, query)
-        products -= _at(self._vectors.shifts, slots)
-        products -= self._queries.shifts.item(at)
-        return products
-
     def _precision(self, at: int) -> tuple[float, float]:
         """How far an estimate can be off, and what an estimate of 1 stands for."""
         queries, (error, norm) = self._queries, self._vectors.largest.tolist()
         query_norm, query_error = 1.0 if self._metric == "cosine" else queries.norms.item(at), queries.errors.item(at)
-        summing = queries.codes.shape[1] * _FLOAT32_STEP * (norm + error)
-        bound = (query_norm + query_error) * (error + summing) + query_error * norm
+        bound = (query_norm + query_error) * error + query_error * norm
         if self._metric == "l2":
             return bound + 1e-10 * (norm + query_norm) ** 2, 1.0
         return bound, queries.scales.item(at)
 
 
 def _at(values: NDArray[Any], slots: NDArray[np.intp] | None) -> NDArray[Any]:
-    return values if slots is None else values.take(slots, axis=0)
-
-
-def _matrix_product(queries: NDArray[np.uint8], codes: NDArray[np.uint8]) -> NDArray[np.float32]:
-    """Of the codes less their zeros."""
-    dim = codes.shape[1]
-    zero, step = np.float32(_zero(dim)), max(1, 4 * _BLOCK_VALUES // dim)
-    signed, products = queries - zero, np.empty((len(queries), len(codes)), np.float32)
-    for start in range(0, len(codes), step):
-        np.matmul(signed, (codes[start : start + step] - zero).T, out=products[:, start : start + step])
-    return products
+    return values if slots is None else values.take(slots)
