@@ -188,3 +188,13 @@ def test_a_shared_stop_word_does_not_outrank_the_nearest_vector():
         [{"id": "canal", "body": "A year afloat", "v": [0, 1]}, {"id": "bike", "body": "Punctures", "v": [1, 0]}]
     )
     assert docs.search("fix a flat tyre", vector=[1, 0]).ids == ["bike", "canal"]
+
+
+@pytest.mark.parametrize("field", [TextField(), TextField("ru"), TextField("tr"), TextField("el", fold_accents=False)])
+def test_spelling_letter_by_letter_gives_the_words_own_terms(field):
+    analyzer, chance = analyzer_for(field), random.Random(0)
+    letters = [letter for letter in map(chr, range(0x2000)) if letter.isalpha()] + [*"ﬁｶＡ仓ẞ."]
+    for _ in range(3_000):
+        start = chance.randrange(len(letters))
+        text = "".join(chance.choices(letters[start : start + 60], k=chance.randint(1, 5)))
+        assert sorted(analyzer.terms(text).split()) == sorted(token.term for token in analyzer.tokens(text))

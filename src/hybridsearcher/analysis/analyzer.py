@@ -14,7 +14,7 @@ from hybridsearcher.analysis.cache import Cache
 from hybridsearcher.analysis.digest import digest
 from hybridsearcher.analysis.languages import LANGUAGES
 from hybridsearcher.analysis.stop_words import without_stop_words
-from hybridsearcher.analysis.words import WordNormalizer, patterns
+from hybridsearcher.analysis.words import Letters, WordNormalizer, patterns
 from hybridsearcher.errors import InvalidInputError, UnsupportedError, shown
 from hybridsearcher.schema import Schema, TextField
 
@@ -113,6 +113,7 @@ class Analyzer:
         self.stems = language is not None and LANGUAGES[language].stemmer is not None
         self._spellings = Cache(self._normalizer.spelling)
         self._stems = Cache(self._normalizer.stem)
+        self._letters = Letters(self._normalizer)
         self._chunks = Cache(self._chunk)
         # Lower case makes fewer distinct chunks, but the Turkish "I" is not the capital of "i".
         self._spacing = bytes(_spaced(byte, keep="I" if language == "tr" else "") for byte in range(256))
@@ -238,10 +239,12 @@ class Analyzer:
 
     def _chunk(self, data: bytes) -> Chunk:
         text = data.decode()
-        # Most are one short word of ASCII in lower case, which is spelt as it is.
-        if data.isalnum() and len(data) <= _SHORT_WORD and "I" not in text and not self.prefixes:
-            spaced = f"{self._normalizer.stem(text) if self.stems else text} "
-            return Chunk(spaced, f"{SPELLING}{text} " if self.stems else "", "", spaced)
+        # Most are one short word, whose letters can be spelt one by one. ASCII in lower case is spelt as it is.
+        if len(data) <= _SHORT_WORD and not self.prefixes:
+            as_it_is = data.isalnum() and "I" not in text
+            if (word := text if as_it_is else text.rstrip(".:").translate(self._letters)).isalnum():
+                spaced = f"{self._normalizer.stem(word) if self.stems else word} "
+                return Chunk(spaced, f"{SPELLING}{word} " if self.stems else "", "", spaced)
         if text == GAP:
             return Chunk(f"{GAP} ", "", "", "")
         normalizer = self._normalizer

@@ -87,6 +87,21 @@ class WordNormalizer:
         return "".join([letter if letter in self._kept else _without_accents(letter) for letter in word])
 
 
+class Letters(dict[int, str]):
+    """For `str.translate`: each letter that is spelt alike in any word of a spaced script, and otherwise a space."""
+
+    def __init__(self, normalizer: WordNormalizer) -> None:
+        self._normalizer = normalizer
+
+    def __missing__(self, code: int) -> str:
+        letter = chr(code)
+        spelt = self._normalizer.spelling(letter) if letter.isalpha() else ""
+        # A spelling of no more bytes keeps a short word within the limit on a term.
+        is_plain = spelt.isalpha() and len(spelt.encode()) <= len(letter.encode())
+        is_plain = is_plain and (letter.isascii() or bool((piece := patterns().PIECE.match(letter)) and piece[2]))
+        return self.setdefault(code, spelt if is_plain else " ")
+
+
 def _without_accents(text: str) -> str:
     if text.isascii():
         return text
