@@ -46,6 +46,7 @@ from hybridsearcher.drivers.lucene.sources import (
     KeylessError,
     check_ranges,
     key_request,
+    ordered_key_request,
     ranked_keys,
     source_filter,
     stored_keys,
@@ -149,7 +150,7 @@ class LuceneDriver(HttpDriver):
     def cuts_ties_by_id(self, index: LuceneIndex, leg: EngineLeg) -> bool:
         if isinstance(leg, DenseLeg):
             return not leg.exact  # A graph search does not promise to meet every tied document anyway.
-        return index.key_values is not None and not is_long(index, leg)
+        return index.key_values is not None and not (index.findings.foreign or is_long(index, leg))
 
     def widen(self, index: LuceneIndex, leg: DenseLeg) -> DenseLeg | None:
         # Many equal vectors leave parts of a graph unreachable, and an alias filter that is hidden from this login
@@ -163,8 +164,8 @@ class LuceneDriver(HttpDriver):
     def _leg_body(self, index: LuceneIndex, leg: EngineLeg) -> Json:
         statistics = searching.with_global_statistics(index) if isinstance(leg, TextLeg) else {}
         by_id = leg.ties_by_id and index.key_values is not None and not isinstance(leg, DenseLeg)
-        order = {"sort": ["_score", {index.key_values: "asc"}]} if by_id else {}
-        return {**self.leg_section(index, leg), "size": leg.window, **order, **key_request(index), **statistics}
+        keys = ordered_key_request(index) if by_id else key_request(index)
+        return {**self.leg_section(index, leg), "size": leg.window, **keys, **statistics}
 
     def _run_thoroughly(self, index: LuceneIndex, legs: Sequence[EngineLeg]) -> Steps[list[Ranked]]:
         found = yield from self._run_legs(index, [self._widened(index, leg) for leg in legs])

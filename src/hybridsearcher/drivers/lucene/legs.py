@@ -8,7 +8,7 @@ from typing import TypeGuard
 from hybridsearcher.drivers.lucene.filters import clauses, matching
 from hybridsearcher.drivers.lucene.http import Json
 from hybridsearcher.drivers.lucene.index import LuceneIndex
-from hybridsearcher.drivers.lucene.sources import ranked_keys
+from hybridsearcher.drivers.lucene.sources import ordered_keys, ranked_keys
 from hybridsearcher.drivers.searches import DenseLeg, EngineLeg, NativeSearch, Refusal
 from hybridsearcher.errors import InvalidInputError, shown
 from hybridsearcher.fusion import Ranked, from_lucene_score
@@ -71,7 +71,8 @@ def summed(index: LuceneIndex, leg: EngineLeg, queries: list[Json]) -> Json:
 
 
 def ranked(index: LuceneIndex, leg: EngineLeg, hits: Sequence[Json]) -> Ranked:
-    found = Ranked(ranked_keys(index, hits), from_lucene_score(leg.kind, [hit["_score"] for hit in hits]))
+    keys = ordered_keys(index, hits) if hits and "sort" in hits[0] else ranked_keys(index, hits)
+    found = Ranked(keys, from_lucene_score(leg.kind, [hit["_score"] for hit in hits]))
     return found if index.direct else found.without_repeats()
 
 

@@ -28,6 +28,7 @@ from hybridsearcher.errors import InvalidInputError, UnsupportedError, shown
 from hybridsearcher.schema import RESERVED_PREFIX, Document, Id, Tree
 
 _WHOLE_SEAL = orjson.Fragment(b"1.00")
+_SORTED_AS_MISSING = frozenset({None, 2**31 - 1, 2**63 - 1, 2**64 - 1})
 _BOUNDS = {"byte": 2**7, "short": 2**15, "integer": 2**31, "half_float": 65_520, "float": 2**128}
 
 
@@ -150,6 +151,11 @@ def key_request(index: LuceneIndex) -> Json:
     return {"_source": False if index.key is None else [_pattern(index.key)]}
 
 
+def ordered_key_request(index: LuceneIndex) -> Json:
+    """The same with equal scores in order of key. Each key then comes as a sort value, and need not be read again."""
+    return {"_source": False, "stored_fields": "_none_", "sort": ["_score", {index.key_values: "asc"}]}
+
+
 def ranked_keys(index: LuceneIndex, hits: Sequence[Json]) -> list[Id]:
     """The keys of hits that `key_request` asked for."""
     if (name := index.key_values) is None:
@@ -158,6 +164,17 @@ def ranked_keys(index: LuceneIndex, hits: Sequence[Json]) -> list[Id]:
         keys = [hit["fields"][name][0] for hit in hits]
     except KeyError:
         raise KeylessError from None
+    return _all_typed(index, keys)
+
+
+def ordered_keys(index: LuceneIndex, hits: Sequence[Json]) -> list[Id]:
+    """The keys of hits that `ordered_key_request` asked for."""
+    if not _SORTED_AS_MISSING.isdisjoint(keys := [hit["sort"][1] for hit in hits]):
+        raise KeylessError
+    return _all_typed(index, keys)
+
+
+def _all_typed(index: LuceneIndex, keys: list[Any]) -> list[Id]:
     return keys if not keys or type(keys[0]) is index.schema.id_type else [_typed(index, key) for key in keys]
 
 
