@@ -16,7 +16,7 @@ from hybridsearcher.fusion import RRF, Ranked
 from hybridsearcher.searcher.session import Index, Session
 
 _MARGIN = 16
-_DEEPER = 8
+_DEEPER = 3
 
 
 def ranked_legs(session: Session, index: Index, legs: Sequence[EngineLeg]) -> Steps[list[Ranked]]:
