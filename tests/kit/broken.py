@@ -101,6 +101,16 @@ class UnsteadyTextLeg(SqliteDriver):
 # The faults below are the same on the server and on the client, so only the kit can see them.
 
 
+class CutsTiesAnywhere(SqliteDriver):
+    def search(self, index, legs):
+        results = yield from super().search(index, [replace(leg, window=2 * leg.window) for leg in legs])
+        best = [sorted(zip(found.scores, found.ids, strict=True), reverse=True) for found in results]
+        return [
+            found._replace(ids=[key for _, key in hits[: leg.window]], scores=found.scores[: leg.window])
+            for leg, found, hits in zip(legs, results, best, strict=True)
+        ]
+
+
 class EditsSql(SqliteDriver):
     def connect(self):
         old, new = self.edit

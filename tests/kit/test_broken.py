@@ -23,7 +23,8 @@ FUSION_FAULTS = {
 }
 OTHER_FAULTS = {
     broken.AlwaysFallsBack: ["test_random_rrf", "test_four_rows", "test_verify_agrees"],
-    broken.UnsteadyTextLeg: ["test_identical_texts_come_back_in_one_order"],
+    broken.UnsteadyTextLeg: ["test_random_rrf_on_the_client"],
+    broken.CutsTiesAnywhere: ["test_equal_scores_in_a_leg_go_by_id"],
     broken.NotDropsNulls: ["test_negation_keeps_nulls", "test_every_operator_on_every_type", "test_random_filters"],
     broken.EmptyListIsNull: ["test_an_empty_list_or_string_is_not_null"],
     broken.CaseBlindIds: ["test_deleting_an_awkward_id_touches_nothing_else"],

@@ -11,8 +11,8 @@ import orjson
 
 from hybridsearcher.drivers.milvus import requests
 from hybridsearcher.drivers.milvus.fielddata import dense_bytes, read_time, unpack_vectors
-from hybridsearcher.drivers.milvus.layout import DENSE_TYPES, DYNAMIC, Column, DataType
-from hybridsearcher.drivers.milvus.search_requests import Ann, HybridSearch, Search
+from hybridsearcher.drivers.milvus.layout import DENSE_TYPES, DYNAMIC, TERMS, Column, DataType
+from hybridsearcher.drivers.milvus.search_requests import Ann, Found, HybridSearch, Search
 from hybridsearcher.fusion import Ranked
 
 Calls = Generator[tuple[str, dict[str, Any]], Any, Any]
@@ -100,12 +100,14 @@ def _fusion(pymilvus: Any, request: HybridSearch) -> dict[str, Any]:
     return {"reqs": [pymilvus.AnnSearchRequest(**leg) for leg in legs], "ranker": ranker, "limit": request.ranker.limit}
 
 
-def _hits(request: Search | HybridSearch, result: Any) -> list[Ranked]:
+def _hits(request: Search | HybridSearch, result: Any) -> Found:
     column = request.id_column
-    return [
+    lists = [
         Ranked([hit["entity"][column] for hit in hits] if column else list(hits.ids), list(hits.distances))
         for hits in result
     ]
+    names = [name for name in request.output_fields if name.startswith(TERMS)]
+    return Found(lists, [hit["entity"][name] for name in names for hits in result for hit in hits])
 
 
 def _query(request: requests.Query) -> Calls:
