@@ -1,6 +1,7 @@
 """A graph search that comes back short although more documents pass its filter."""
 
 import contextlib
+import re
 
 import numpy as np
 import pytest
@@ -47,6 +48,23 @@ def test_native_fusion_fills_a_short_leg_as_the_client_does(server, filled, sear
         report = docs.verify(Query(**query) for query in queries)
         assert not report.mismatches
         assert {plan.code for plan in report.skipped.values()} <= {"short_dense_leg", "no_fusion_module"}
+
+
+def test_a_large_index_is_searched_more_widely(server, filled, searcher, index_name, monkeypatch):
+    monkeypatch.setattr("hybridsearcher.drivers.lucene.legs.LARGE_GRAPH", 10)
+    filled(VECTORS[-9:])
+    with Proxy(server) as proxy:
+
+        def width(docs):
+            docs.describe()
+            proxy.requests.clear()
+            docs.search(vector=VECTORS[0], window=100, fields=[])
+            request = proxy.seen("_search")[0]
+            return max(map(int, re.findall(r"'(?:k|num_candidates)': (\d+)", str(request.body))))
+
+        assert width(writer := searcher(proxy.url(index_name))) == 150
+        writer.upsert([{"id": "tenth", "spot": VECTORS[0]}])
+        assert width(writer) == width(searcher(proxy.url(index_name))) == 300
 
 
 def test_only_a_short_leg_costs_a_count(server, filled, searcher, index_name):

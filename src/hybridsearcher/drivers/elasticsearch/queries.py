@@ -76,7 +76,7 @@ def _knn(index: LuceneIndex, leg: DenseLeg, filters: list[Json]) -> Json:
     vector: Any = leg.vector
     if index.columns[leg.path].mapping.get("similarity") == "dot_product":
         vector = vector / np.linalg.norm(vector)
-    knn = {"field": leg.path, "query_vector": vector, "k": leg.window, "num_candidates": candidates_of(leg)}
+    knn = {"field": leg.path, "query_vector": vector, "k": leg.window, "num_candidates": candidates_of(index, leg)}
     return knn | ({"filter": filters} if filters else {}) | options_of(leg)
 
 

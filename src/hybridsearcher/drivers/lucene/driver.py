@@ -133,6 +133,8 @@ class LuceneDriver(HttpDriver):
         lacks = {**index.lacks, **index.cluster.lacks, **obstacle_to_verbatim(self.target, index)}
         self._findings = {(key := (index.identity, index.format)): self._findings.get(key) or index.findings}
         index = with_nested(self.dialect, replace(index, lacks=lacks, findings=self._findings.get(key, index.findings)))
+        if index.schema.vectors:
+            yield from sampling.count_documents(index)
         return sampling.with_routing(index) if seen.routed else index
 
     def search(self, index: LuceneIndex, legs: Sequence[EngineLeg]) -> Steps[list[Ranked]]:
@@ -321,6 +323,7 @@ class LuceneDriver(HttpDriver):
             raise UnsupportedError(f"{shown(self.name)} is an alias. Drop an index by its own name.") from error
 
     def write(self, index: LuceneIndex, documents: Sequence[Document]) -> Steps[WriteReply]:
+        index.findings.documents += len(documents)
         return self._writer.write(index, documents)
 
     def write_within(self, index: LuceneIndex, documents: Sequence[Document], where: Filter) -> Steps[WriteReply]:

@@ -102,6 +102,8 @@ class LastCheck:
 class Findings:
     """What searches have found out about the documents. It outlives a description, and threads need no lock for it."""
 
+    documents: int = 0
+    """As last counted, up to `LARGE_GRAPH`, and those written since."""
     foreign: Json | None = None
     """If there are documents whose hidden fields are missing or out of date, the query for them."""
     stale_ids: frozenset[str] = frozenset()

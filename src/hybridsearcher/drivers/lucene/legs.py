@@ -15,6 +15,8 @@ from hybridsearcher.fusion import Ranked, from_lucene_score
 from hybridsearcher.limits import past_limit
 
 MAX_CANDIDATES = 10_000
+LARGE_GRAPH = 50_000
+"""From this many documents on, one graph needs a wider search to find 99% of the nearest."""
 _LEAST_CANDIDATES = 100
 # An option could otherwise undo the leg's meaning, or replace a tenant's filter.
 _OUR_KEYS = frozenset(
@@ -45,11 +47,12 @@ def least_score(leg: DenseLeg) -> float | None:
     return max(0.0, (1 + near) / 2) if leg.metric == "cosine" else 1 + near if near >= 0 else 1 / (1 - near)
 
 
-def candidates_of(leg: DenseLeg) -> int:
+def candidates_of(index: LuceneIndex, leg: DenseLeg) -> int:
     """How wide a graph search is. One no wider than the window loses recall towards the window's end."""
     if leg.candidates is not None and leg.candidates > MAX_CANDIDATES:
         raise past_limit("The number of candidates", leg.candidates, MAX_CANDIDATES)
-    return leg.candidates or min(MAX_CANDIDATES, max(_LEAST_CANDIDATES, leg.window * 3 // 2))
+    factor = 3 if index.findings.documents >= LARGE_GRAPH else 1.5
+    return leg.candidates or min(MAX_CANDIDATES, max(_LEAST_CANDIDATES, int(leg.window * factor)))
 
 
 def should_fill(leg: EngineLeg) -> TypeGuard[DenseLeg]:

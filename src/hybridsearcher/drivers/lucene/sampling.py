@@ -1,8 +1,9 @@
-"""What only the documents can show of an index that other software made."""
+"""What only the documents can show of an index."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,7 +13,8 @@ from hybridsearcher.drivers.lucene.filters import matching
 from hybridsearcher.drivers.lucene.http import Json
 from hybridsearcher.drivers.lucene.index import LuceneIndex
 from hybridsearcher.drivers.lucene.index_notes import ROUTING
-from hybridsearcher.drivers.lucene.searching import search_all
+from hybridsearcher.drivers.lucene.legs import LARGE_GRAPH
+from hybridsearcher.drivers.lucene.searching import reply_to, search_all, total_of
 from hybridsearcher.drivers.steps import Steps
 from hybridsearcher.errors import AuthError, UnsupportedError
 from hybridsearcher.schema import ScalarField
@@ -42,6 +44,12 @@ def sample(index: LuceneIndex, *, lists: bool) -> Steps[Sample]:
         return Sample()
     found = (path for hits in samples for hit in hits for path in _lists_in(hit.get("_source", {})))
     return Sample(frozenset(found), bool(routed))
+
+
+def count_documents(index: LuceneIndex) -> Steps[None]:
+    body = {"query": matching([]), "size": 0, "track_total_hits": LARGE_GRAPH}
+    with suppress(AuthError, UnsupportedError, IndexChangedError):  # The call that follows finds these too.
+        index.findings.documents = total_of((yield from reply_to(replace(index, write_alias=None), body)))
 
 
 def _lists_in(source: Json, prefix: str = "") -> Iterator[str]:

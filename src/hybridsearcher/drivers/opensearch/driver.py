@@ -9,12 +9,10 @@ from dataclasses import replace
 from hybridsearcher.drivers.contract import Target, WriteReply
 from hybridsearcher.drivers.lucene.driver import NOT_OFFERED, LuceneDriver
 from hybridsearcher.drivers.lucene.failures import NO_IDS, NoIdsError, RefusedError
-from hybridsearcher.drivers.lucene.filters import matching
 from hybridsearcher.drivers.lucene.http import Http, Json, encode
 from hybridsearcher.drivers.lucene.index import Cluster, LuceneIndex, parse_version
 from hybridsearcher.drivers.lucene.legs import MAX_CANDIDATES
 from hybridsearcher.drivers.lucene.pending_writes import PendingWrites
-from hybridsearcher.drivers.lucene.searching import reply_to, total_of
 from hybridsearcher.drivers.lucene.sequence import NO_SEQUENCE
 from hybridsearcher.drivers.opensearch import fusion, serverless
 from hybridsearcher.drivers.opensearch.client import OpenSearchVendor
@@ -22,7 +20,7 @@ from hybridsearcher.drivers.opensearch.dialect import CONCURRENCY, OpenSearchDia
 from hybridsearcher.drivers.opensearch.queries import leg_query
 from hybridsearcher.drivers.searches import DenseLeg, EngineLeg, FusionRefusedError, NativeSearch, Refusal
 from hybridsearcher.drivers.steps import Steps
-from hybridsearcher.errors import AuthError, InvalidInputError, UnsupportedError
+from hybridsearcher.errors import InvalidInputError, UnsupportedError
 from hybridsearcher.schema import Document
 
 
@@ -35,8 +33,6 @@ class OpenSearchDriver(LuceneDriver):
     def __init__(self, target: Target) -> None:
         super().__init__(target)
         self._pending_writes = PendingWrites()
-        self._documents = 0
-        """As last counted, up to `LARGE_INDEX`, and those written since."""
         self._refused: dict[str, str] = {}
 
     def version(self) -> Steps[Cluster]:
@@ -85,10 +81,6 @@ class OpenSearchDriver(LuceneDriver):
 
     def inspect(self) -> Steps[LuceneIndex]:
         index = yield from super().inspect()
-        if fusion.scores_every_match(index):
-            body = {"query": matching([]), "size": 0, "track_total_hits": fusion.LARGE_INDEX}
-            with suppress(AuthError, UnsupportedError):  # The call that follows finds these too.
-                self._documents = total_of((yield from reply_to(replace(index, write_alias=None), body)))
         return replace(index, lacks={**index.lacks, **self._refused})
 
     def put_index(self, cluster: Cluster, body: Json, *, guarded: bool = True) -> Steps[None]:
@@ -102,7 +94,6 @@ class OpenSearchDriver(LuceneDriver):
         yield from super().put_index(cluster, body, guarded=guarded)
 
     def write(self, index: LuceneIndex, documents: Sequence[Document]) -> Steps[WriteReply]:
-        self._documents += len(documents)
         try:
             return (yield from super().write(index, documents))
         except NoIdsError:  # Nothing but a write shows this.
@@ -121,7 +112,7 @@ class OpenSearchDriver(LuceneDriver):
 
     def fuses_slowly(self, index: LuceneIndex, search: NativeSearch) -> str | None:
         has_words = not all(isinstance(leg, DenseLeg) for leg in search.legs)
-        if has_words and self._documents >= fusion.LARGE_INDEX and fusion.scores_every_match(index):
+        if has_words and index.findings.documents >= fusion.LARGE_INDEX and fusion.scores_every_match(index):
             return f"The hybrid query of OpenSearch {index.version} scores every match, which is slow on a large index."
         return None
 

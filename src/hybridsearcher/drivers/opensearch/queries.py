@@ -33,7 +33,7 @@ def _dense_query(index: LuceneIndex, leg: DenseLeg) -> Json:
     if not leg.exact and _has_graph(index, leg, filtered=bool(filters)):
         # The search is as wide as k on every version, and `size` or the depth then cuts it to the window.
         # A threshold takes the place of k: the engine refuses both together.
-        width = {"k": candidates_of(leg)} if least_score(leg) is None else {}
+        width = {"k": candidates_of(index, leg)} if least_score(leg) is None else {}
         knn = {"vector": leg.vector, **width, **options_of(leg)}
         query = {"knn": {leg.path: knn | ({"filter": matching(filters)} if filters else {})}}
         return by_best_object(holder, query) if (holder := holder_of(index, leg.path)) else query
