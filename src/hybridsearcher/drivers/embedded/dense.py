@@ -21,7 +21,7 @@ LARGE_INDEX = 50_000
 _QUERIES_AT_ONCE = 16
 _GATHERED_BELOW = 4
 """If under one slot in this many is wanted, copying those out is quicker than reading them all."""
-_VOTES_ABOVE = 24
+_VOTES_ABOVE = 8
 """If under one slot in this many is allowed, reading those is quicker than counting votes."""
 
 

@@ -24,7 +24,7 @@ _FLOAT32_STEP = 2.0**-23
 """A sum of n products in float32 is off by less than n times this, relative to the two vectors' lengths."""
 _BLOCK_VALUES = 2**16
 _READ_BYTES = 2**21
-_COPIED_BYTES = 2**18
+_COPIED_BYTES = 2**17
 _SMALLEST_STEP = np.finfo(np.float32).tiny
 
 
