@@ -47,7 +47,7 @@ def test_translated_sql_can_be_pasted_and_is_what_search_sends(server, docs, sql
 
 
 def test_the_ann_index_is_used_unless_the_leg_is_exact(server, docs):
-    docs.search("music", vector=VECTOR)
+    docs.search("music", vector=VECTOR, mode="native")
     docs.search(legs=[Dense(VECTOR)])
     assert server.ann_searches == 2
     docs.search(legs=[Dense(VECTOR, exact=True)])

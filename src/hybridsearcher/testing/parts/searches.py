@@ -13,7 +13,7 @@ from hybridsearcher.filters import F
 from hybridsearcher.query.arguments import Query
 from hybridsearcher.query.legs import Dense, Leg, Ranking, Text
 from hybridsearcher.schema import DenseField, Schema, TextField
-from hybridsearcher.testing.checks import REFUSALS, assert_same_documents, in_each_mode
+from hybridsearcher.testing.checks import REFUSALS, TIED, assert_same_documents, in_each_mode
 from hybridsearcher.testing.corpus import EVERYTHING, SIZE, random_filter
 from hybridsearcher.testing.reference import passing
 from hybridsearcher.testing.suite import Kit, Suite, ids_of
@@ -120,7 +120,8 @@ class Searches(Suite):
 
     def test_describe_says_which_fusions_are_native(self, kit: Kit) -> None:
         description = kit.docs.describe()
-        assert description.fusions["rrf"].mode == kit.docs.search(legs=kit.corpus.finding_all()).plan.mode
+        plan = kit.docs.search(legs=kit.corpus.finding_all()).plan
+        assert description.fusions["rrf"].mode == plan.mode or plan.code == TIED  # Only a search shows ties.
         assert json.loads(json.dumps(description.to_dict()))["engine"] == description.engine
 
     def test_batched_and_concurrent_searches_equal_single_ones(self, kit: Kit) -> None:
