@@ -62,7 +62,8 @@ def test_a_large_index_is_searched_more_widely(server, filled, searcher, index_n
             request = proxy.seen("_search")[0]
             return max(map(int, re.findall(r"'(?:k|num_candidates)': (\d+)", str(request.body))))
 
-        assert width(writer := searcher(proxy.url(index_name))) == 150
+        writer = searcher(proxy.url(index_name))
+        assert width(writer) == 150
         writer.upsert([{"id": "tenth", "spot": VECTORS[0]}])
         assert width(writer) == width(searcher(proxy.url(index_name))) == 300
 
