@@ -109,8 +109,8 @@ class Session:
             raise InvalidInputError(f"id_field is {id_field!r}, but the URL says {in_url!r}.")
         self.driver: Driver[Any] = cls(Target(self.url, client, id_field or in_url, schema))
         self.embedder = embedder
-        self.met_ties = False
-        """Whether a natively fused leg has had equal scores. Most will then, so asking the engine first is a waste."""
+        self.tie_checks_left = 100
+        """How many more searches with equal scores are fused natively and then checked, which doubles their cost."""
         self._known: tuple[Index, float] | None = None
         self._refusals: dict[Fusion | type, tuple[Refusal, float]] = {}
         self._logged: set[str] = set()

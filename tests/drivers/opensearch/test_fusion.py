@@ -6,12 +6,15 @@ from hybridsearcher import (
     RRF,
     Condorcet,
     Dense,
+    DenseField,
     EngineUnavailableError,
     HybridSearcher,
     Query,
+    Schema,
     ScoreFusion,
     Sparse,
     Text,
+    TextField,
 )
 from tests.drivers.lucene.plans import DENSE, SCHEMA, TEXT, code, made
 from tests.standins.fusion import OpenSearchFusionStandIn
@@ -148,6 +151,20 @@ def test_concurrency_settings_rank_as_on_the_server(opensearch3, index_name, on_
         chosen = {"search": {"concurrent_segment_search": on_cluster}}
         stand_in.edit_next("settings", lambda reply: reply.update(persistent=chosen))
         assert code(stand_in.url(index_name)) == expected
+
+
+def test_equal_scores_stay_native_while_the_engine_has_them_in_the_order_of_their_ids(opensearch2, index_name):
+    def plans(docs, times):
+        found = docs.search_many([Query("pear", vector=[0, 1])] * times)
+        return {hits.plan.code for hits in found}
+
+    with HybridSearcher(opensearch2.url(index_name)) as docs, HybridSearcher(opensearch2.url(index_name)) as other:
+        docs.create(Schema({"body": TextField(), "spot": DenseField(2, "l2")}))
+        docs.upsert({"id": key, "body": "pear", "spot": [at, 1]} for at, key in enumerate("bcd"))
+        assert (plans(docs, 100), plans(docs, 1), plans(other, 1)) == ({"native"}, {"tied_scores"}, {"native"})
+        docs.upsert([{"id": "a", "body": "pear", "spot": [9, 1]}])
+        assert plans(other, 1) == {"tied_scores"}
+        docs.drop()
 
 
 def test_a_large_index_on_2_19_is_fused_on_the_client_unless_native_is_asked_for(

@@ -24,7 +24,7 @@ _MIN_SCORE = Refusal("min_score", "A leg's hits are cut at a score before fusion
 _FACET_FILTER = Refusal("facet_filter", "A facet has its own filter, and its legs share a request with the search's.")
 _EMPTY = Refusal("empty_leg", "A leg is blank or its filter can match nothing, so it is not sent to the engine.")
 FUSED_LIST_CUT = Refusal("fused_list_cut", "The engine cuts its fused list before this page, ties included, ends.")
-TIED = Refusal("tied_scores", "Legs have equal scores here, which the engine's fusion would not rank by id.")
+TIED = Refusal("tied_scores", "Legs have equal scores here, which the engine's fusion may not rank by id.")
 _ENGINES_TIES = 'The engine ranks a leg\'s equal scores in its own order. Without mode="native", they go by id.'
 
 _ROUTINE_CODES = {"no_native_fusion", _REQUESTED.code, _FASTER, TIED.code} | {
@@ -55,7 +55,7 @@ def plan_search(session: Session, index: Index, bound: BoundQuery) -> Plan:
     elif bound.query.mode == "native":
         plan = replace(_NATIVE, notes=(_ENGINES_TIES,))
     else:
-        plan = fall_back(bound, TIED) if session.met_ties else _NATIVE
+        plan = _NATIVE if session.tie_checks_left > 0 else fall_back(bound, TIED)
     return replace(plan, notes=plan.notes + bound.notes) if bound.notes else plan
 
 

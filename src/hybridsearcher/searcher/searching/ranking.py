@@ -20,7 +20,7 @@ from hybridsearcher.searcher.reads import fetch
 from hybridsearcher.searcher.searching.binding import BoundQuery, RankingLeg, finds_nothing
 from hybridsearcher.searcher.searching.planner import FUSED_LIST_CUT, TIED, fall_back, native_search
 from hybridsearcher.searcher.searching.short_legs import filled_legs, refuse_short_legs
-from hybridsearcher.searcher.searching.ties import legs_with_ties, may_misrank_ties
+from hybridsearcher.searcher.searching.ties import may_misrank_ties, misranked_ties
 from hybridsearcher.searcher.session import Index, Session
 
 _NOTHING = Ranked((), ())
@@ -200,8 +200,7 @@ def _refuse_ties(
     }
     if not doubtful:
         return replies
-    tied = set(compress(doubtful, (yield from legs_with_ties(session, index, list(doubtful.values())))))
-    session.met_ties |= bool(tied)
+    tied = set(compress(doubtful, (yield from misranked_ties(session, index, list(doubtful.values())))))
     return [TIED if at in tied else reply for at, reply in enumerate(replies)]
 
 

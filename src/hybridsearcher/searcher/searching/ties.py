@@ -57,16 +57,20 @@ def may_misrank_ties(session: Session, search: NativeSearch) -> bool:
     return not session.driver.fuses_ties_by_id and any(leg.ties_by_id for leg in search.legs)
 
 
-def legs_with_ties(session: Session, index: Index, searches: Sequence[NativeSearch]) -> Steps[list[bool]]:
-    """For each search, whether the order of a leg's equal scores could change its natively fused list."""
-    driver, tied = session.driver, [False] * len(searches)
+def misranked_ties(session: Session, index: Index, searches: Sequence[NativeSearch]) -> Steps[list[bool]]:
+    """For each search, whether the engine's order of a leg's equal scores could change its natively fused list."""
+    driver, misranked = session.driver, [False] * len(searches)
     legs = [(at, leg) for at, search in enumerate(searches) for leg in search.legs]
-    deeper = []
+    deeper, tied = [], set()
     for _, leg in legs:
         approximate = isinstance(leg, DenseLeg) and driver.cuts_ties_by_id(index.info, leg)
-        deeper.append(replace(leg, window=min(leg.window + (not approximate), index.info.limits.window)))
+        window = min(leg.window + (not approximate), index.info.limits.window)
+        deeper.append(replace(leg, window=window, ties_by_id=False))
     for (at, leg), found in zip(legs, (yield from driver.search(index.info, deeper)), strict=True):
-        # A fusion of scores sees no ranks, so only a tie across the end of the window matters to it.
-        start = 0 if isinstance(searches[at].fusion, RRF) else leg.window - 1
-        tied[at] |= _has_tie((found.scores or ())[start:])
-    return tied
+        if _has_tie(scores := found.scores or ()):
+            tied.add(at)
+            # A fusion of scores sees no ranks, so only a tie across the end of the window matters to it.
+            reordered = isinstance(searches[at].fusion, RRF) and _by_id(found, len(scores)).ids != list(found.ids)
+            misranked[at] |= reordered or _has_tie(scores[leg.window - 1 :])
+    session.tie_checks_left = 0 if any(misranked) else session.tie_checks_left - len(tied)
+    return misranked
