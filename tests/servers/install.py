@@ -60,6 +60,7 @@ def run(command, **options):
     done = subprocess.run([str(part) for part in command], capture_output=True, text=True, check=False, **options)
     if done.returncode:
         raise ServerUnavailable(f"{Path(command[0]).name} failed:\n{(done.stdout + done.stderr)[-2000:]}")
+    return done.stdout
 
 
 def conda_install(prefix, specs, *, only=None):

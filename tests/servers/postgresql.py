@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tests.servers import install
 from tests.servers.process import ServerProcess, free_ports, hand_over, unprivileged, work_folder
-from tests.servers.server import LOOPBACK, Server, password_of
+from tests.servers.server import LOOPBACK, Server, ServerUnavailable, password_of
 
 # "writer" may create tables, and "reader" may only read what "writer" makes. Neither is a superuser.
 SET_UP = [
@@ -20,9 +20,7 @@ SET_UP = [
     "GRANT CREATE ON DATABASE postgres TO writer",
     "ALTER DEFAULT PRIVILEGES FOR ROLE writer IN SCHEMA public GRANT SELECT ON TABLES TO reader",
 ]
-DEBIAN_SOURCES = (
-    "deb-src [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] http://deb.debian.org/debian trixie main"
-)
+DEBIAN_SOURCES = "deb-src [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] {mirror} trixie main"
 
 
 def connect(server, **options):
@@ -39,6 +37,14 @@ def authority_file(server):
         return connection.execute("SHOW data_directory").fetchone()[0].removesuffix("data") + "ca.pem"
 
 
+def _debian_mirror():
+    """The one that this machine's apt uses."""
+    listed = install.run(["apt-get", "indextargets", "--no-release-info", "--format", "$(REPO_URI)"])
+    if (mirror := next((uri for uri in listed.split() if uri.endswith("/debian/")), None)) is None:
+        raise ServerUnavailable("pgvector's source comes from Debian, and apt knows no Debian mirror")
+    return mirror
+
+
 def _install(version, prefix):
     if version >= 17:
         install.conda_install(prefix, [f"postgresql={version}", "pgvector=0.8"])
@@ -48,7 +54,7 @@ def _install(version, prefix):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         (folder / "lists" / "partial").mkdir(parents=True)
-        (folder / "sources.list").write_text(DEBIAN_SOURCES)
+        (folder / "sources.list").write_text(DEBIAN_SOURCES.format(mirror=_debian_mirror()))
         # apt keeps its state in this folder, so it needs no root and changes nothing on the machine.
         own = {"Etc::SourceList": "sources.list", "Etc::SourceParts": "none", "State::Lists": "lists", "Cache": ""}
         apt = ["apt-get", *(f"-oDir::{key}={folder / value}" for key, value in own.items())]

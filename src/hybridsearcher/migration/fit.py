@@ -145,9 +145,11 @@ class Fit:
         elif self._route.transform is not None and path in self._target.schema.vectors:
             self._report.losses.append(f"The source cannot return {old_path!r}, so the transform has to supply it.")
         else:
+            is_dense = old_path in self._source.schema.of_type(DenseField)
+            remedy = "Give the target's field a source and a model to embed it afresh, or drop" if is_dense else "Drop"
             self._report.blockers.append(
-                f"The source can search {old_path!r} but cannot return it. Give the target's field a source and a "
-                f"model to embed it afresh, or drop it with rename={{{old_path!r}: None}}."
+                f"The source can search {old_path!r} but cannot return it. {remedy} it with "
+                f"rename={{{old_path!r}: None}}."
             )
 
     def _check_field(self, old_path: str, old: Field, path: str, new: Field) -> None:

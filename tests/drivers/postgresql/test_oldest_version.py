@@ -1,8 +1,10 @@
-"""PostgreSQL 14: a few tests of each part of the driver, and the whole kit as a long run."""
+"""PostgreSQL 14: a few tests of each part of the driver, and the whole kit. They are long, as they compile pgvector."""
 
 import pytest
 
 from tests.drivers.postgresql import test_conformance, test_connections, test_foreign, test_legs
+
+pytestmark = pytest.mark.long
 
 
 @pytest.fixture(scope="module")
@@ -26,6 +28,5 @@ def test_it_is_the_oldest_that_the_driver_takes(docs):
     assert docs.describe().version.startswith("14.")
 
 
-@pytest.mark.long
 class TestPostgres14(test_conformance.TestPostgres):
     pass
