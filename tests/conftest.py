@@ -16,6 +16,13 @@ from tests.standins.doris import DorisStandIn
 
 CHECKOUT = Path(__file__).parents[1]
 CHROMIUM = "HYBRIDSEARCHER_TEST_CHROMIUM"
+# By name, since the kit ships in the package and knows none of this suite's markers.
+SLOW = {
+    "test_no_text_is_an_error",
+    "test_a_deep_filter_that_branches_at_every_level",
+    "test_any_history_gives_the_results_of_a_fresh_load",
+    "test_a_server_that_is_down",
+}
 
 
 def pytest_addoption(parser):
@@ -38,6 +45,8 @@ def pytest_collection():
 def pytest_runtest_setup(item):
     if item.get_closest_marker("model"):
         _not_if_quick(item.config, "a model from the hub")
+    if item.name.partition("[")[0] in SLOW:
+        _not_if_quick(item.config, "many seconds")
 
 
 def _not_if_quick(config, need):
