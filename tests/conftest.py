@@ -22,6 +22,12 @@ SLOW = {
     "test_a_deep_filter_that_branches_at_every_level",
     "test_any_history_gives_the_results_of_a_fresh_load",
     "test_a_server_that_is_down",
+    "test_a_copy_killed_again_and_again_ends_complete",
+    "test_a_searcher_works_after_a_fork_or_says_why_not",
+    "test_more_than_ten_thousand_matches",
+    "test_the_kit_catches",
+    "test_the_sound_driver_passes_the_same_checks",
+    "test_kills_and_other_writers_leave_nothing_for_the_audit",
 }
 
 
