@@ -114,3 +114,25 @@ def test_the_engine_highlights_the_fields_that_it_analyses(server, foreign, sear
 
     assert marked("running") == marked("runn", prefix=True) == marked("runing", typos=True) == "Running running"
     assert marked("not running", match="phrase") == "not running"
+
+
+def test_the_engine_counts_an_undeclared_keys_values_of_any_type(server, searcher, index_name):
+    values = [True, False, 3, -1, -2.5, 2.0, 2**63 - 1, -(2**63) + 1, 1e300, "", "1", "é\n*", "😀", "\uffff", "x" * 200]
+    random, key = Random(0), 'a|b* "é'
+    documents = [{"id": str(n), "meta": {key: random.choice(values), f"{key}s": "other"}} for n in range(40)]
+    with Proxy(server) as proxy:
+        docs, local = searcher(proxy.url(index_name)), searcher("memory://")
+        for side in (docs, local):
+            side.create(Schema({"body": TextField(), "meta": dict}))
+        for more, on_engine in ((documents, True), ([{key: ["1", 3]}], False), ([{key: "x" * 201}], False)):
+            found = []
+            for side in (docs, local):
+                side.upsert(more if on_engine else [{"id": "odd", "meta": more[0]}])
+                proxy.requests.clear()
+                for limit in (4, 30):
+                    counts = side.search(facets=[Facet(f"meta.{key}", limit)], limit=1, fields=[]).facets
+                    found.append(repr(counts))
+                if side is docs and on_engine:
+                    assert not any("meta" in str(request.body.get("_source")) for request in proxy.seen("_search"))
+            assert found[:2] == found[2:]
+        docs.drop()

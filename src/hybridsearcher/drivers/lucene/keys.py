@@ -7,10 +7,11 @@ sorts as values do. The path alone is a term too, which says that the key is not
 from __future__ import annotations
 
 import hashlib
+import re
 import struct
 from typing import Any
 
-from hybridsearcher.documents.undeclared import undeclared_values
+from hybridsearcher.documents.undeclared import comparable, undeclared_values
 from hybridsearcher.drivers.lucene.http import Json
 from hybridsearcher.drivers.lucene.index import KEYS
 from hybridsearcher.errors import UnsupportedError, shown
@@ -52,6 +53,29 @@ def key_clause(test: Test) -> Json:
         return {"prefix": {KEYS: start + letter + text}}
     other_end = {"gte": start + letter} if test.op in ("lt", "lte") else {"lt": start + chr(ord(letter) + 1)}
     return {"range": {KEYS: {test.op: start + letter + text, **other_end}}}
+
+
+def scalar_terms(path: str) -> Json:
+    """The options of a `terms` aggregation over the key's single values. Equal counts come in the values' order."""
+    pattern = re.sub(r"[^A-Za-z0-9]", r"\\\g<0>", _start(path)) + "[bns].*"
+    # Global ordinals would be built for the values of every key, after each refresh.
+    return {"field": KEYS, "include": pattern, "execution_hint": "map"}
+
+
+def holds_a_list(path: str) -> Json:
+    return {"range": {KEYS: {"gte": _start(path) + "A", "lt": _start(path) + "a"}}}
+
+
+def scalar_of(path: str, term: str) -> Any:
+    """The value behind a term, or None for a string that was shortened."""
+    letter, text = term[len(_start(path))], term[len(_start(path)) + 1 :]
+    if letter == "s":
+        return text if len(text) <= LONGEST else None
+    if letter == "b":
+        return text == "1"
+    bits, rest = int(text[:16], 16), int(text[16:], 16) - 0x800
+    [nearest] = struct.unpack(">d", struct.pack(">Q", bits ^ (2**63 if bits >> 63 else 2**64 - 1)))
+    return int(nearest) + rest if rest else comparable(nearest)
 
 
 def _start(path: str) -> str:

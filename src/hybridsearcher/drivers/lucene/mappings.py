@@ -166,7 +166,7 @@ def hidden_properties(
         KEY: _LONG if schema.id_type is int else {"type": "keyword"},
         EMPTY_LISTS: {"type": "keyword"},
         ODD_KEYS: _PLAIN_MAPPINGS["opaque"],
-        KEYS: {"type": "keyword", "doc_values": False},
+        KEYS: {"type": "keyword"},
         SEAL: {"type": "keyword", "doc_values": False},
         DIGESTS: _LONG,
         WRITTEN_VECTORS: _PLAIN_MAPPINGS["opaque"],

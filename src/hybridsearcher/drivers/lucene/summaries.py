@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from datetime import UTC, date, datetime, time
+from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -14,7 +15,8 @@ from hybridsearcher.drivers.columns import from_microseconds, to_microseconds
 from hybridsearcher.drivers.lucene.columns import TEXT_TYPES
 from hybridsearcher.drivers.lucene.filters import any_of, clauses, exact_field, matching, none_of
 from hybridsearcher.drivers.lucene.http import Json
-from hybridsearcher.drivers.lucene.index import LuceneIndex
+from hybridsearcher.drivers.lucene.index import KEYS, LuceneIndex
+from hybridsearcher.drivers.lucene.keys import holds_a_list, scalar_of, scalar_terms
 from hybridsearcher.drivers.lucene.matches import Matcher, matches_query
 from hybridsearcher.drivers.lucene.searching import check_members, hits_of, replies_to, total_of, with_global_statistics
 from hybridsearcher.drivers.lucene.sources import key_of, source_filter, to_documents
@@ -59,9 +61,7 @@ class _Plan:
         self._sorts_on_key = index.key_values is not None and not index.findings.foreign
         self._doubts: list[Json] = []
         """Queries for the documents that the engine would count or sort wrongly."""
-        self._facets = [
-            self._values(facet.path, facet.kind, ranged=facet.edges is not None) for facet in request.facets
-        ]
+        self._facets = list(map(self._counted, request.facets))
         self.bodies: dict[str, Json] = {}
         if (query := matches_query(index, request.matches, matcher)) is None:
             raise _InexactError
@@ -89,6 +89,13 @@ class _Plan:
 
     def _source(self) -> Json | bool:
         return source_filter(self._index, self._request.fields or ONLY_IDS)
+
+    def _counted(self, facet: FacetRequest) -> _Values:
+        index, ranged = self._index, facet.edges is not None
+        if ranged or KEYS not in index.helpers or index.findings.foreign or not index.stored.is_undeclared(facet.path):
+            return self._values(facet.path, facet.kind, ranged=ranged)
+        self._doubts.append(holds_a_list(facet.path))  # An item has another term than the same value alone.
+        return _Values(KEYS, "keyword", _same, partial(scalar_of, facet.path))
 
     def _values(self, path: str, kind: str, *, ranged: bool = False) -> _Values:
         column = self._index.columns.get(path)
@@ -130,7 +137,8 @@ class _Plan:
             if facet.limit > _VALUES_A_SHARD:
                 raise _InexactError
             deep = {} if self._index.shards == 1 else {"shard_size": _VALUES_A_SHARD}
-            return {"terms": {"field": values.name, "size": facet.limit, **deep}}
+            field = scalar_terms(facet.path) if values.name == KEYS else {"field": values.name}
+            return {"terms": {**field, "size": facet.limit, **deep}}
         edges = list(map(values.encode, facet.edges))
         if any(isinstance(edge, int) and abs(edge) >= _EXACT_IN_A_DOUBLE for edge in edges):
             raise _InexactError  # The aggregation compares doubles.
@@ -185,6 +193,8 @@ class _Plan:
                 return None
             else:
                 facets.append([(values.decode(bucket["key"]), bucket["doc_count"]) for bucket in result["buckets"]])
+                if any(value is None for value, _ in facets[-1]):
+                    return None
         total = total_of(replies["counts"]) if request.total else 0
         hits = hits_of(replies.get("page", {}))
         check_members(index, hits)
