@@ -73,7 +73,7 @@ class Checkpoint:
     samples: list[list[Any]] = field(default_factory=list)
     """Recent source ids, each with digests of the document before and after the transform."""
     supplied: list[str] = field(default_factory=list)
-    """The route's own."""
+    """The target's fields that documents were seen to fill. See `Route.supplied`."""
 
     def add_sample(self, key: Id, before: str, after: str) -> None:
         self.samples = [[key, before, after], *self.samples][:_SAMPLES]
