@@ -131,8 +131,10 @@ class LuceneDriver(HttpDriver):
         if index.settings is None:
             index = replace(index, unreadable=(yield from sampling.hidden_vectors(index)))
         lacks = {**index.lacks, **index.cluster.lacks, **obstacle_to_verbatim(self.target, index)}
-        self._findings = {(key := (index.identity, index.format)): self._findings.get(key) or index.findings}
-        index = with_nested(self.dialect, replace(index, lacks=lacks, findings=self._findings.get(key, index.findings)))
+        key = index.identity, index.format
+        findings = self._findings.get(key, index.findings)
+        self._findings = {key: findings}
+        index = with_nested(self.dialect, replace(index, lacks=lacks, findings=findings))
         if index.schema.vectors:
             yield from sampling.count_documents(index)
         return sampling.with_routing(index) if seen.routed else index
