@@ -167,6 +167,15 @@ def test_equal_scores_stay_native_while_the_engine_has_them_in_the_order_of_thei
         docs.drop()
 
 
+def test_a_large_index_without_vectors_is_counted_too(opensearch2, index_name, monkeypatch):
+    monkeypatch.setattr("hybridsearcher.drivers.opensearch.fusion.LARGE_INDEX", 1)
+    with HybridSearcher(opensearch2.url(index_name)) as docs, HybridSearcher(opensearch2.url(index_name)) as other:
+        docs.create(Schema({"body": TextField()}))
+        docs.upsert([{"id": "a", "body": "pear jam"}])
+        assert other.search(legs=[Text("pear", name="one"), Text("jam", name="two")]).plan.code == "client_is_faster"
+        docs.drop()
+
+
 def test_a_large_index_on_2_19_is_fused_on_the_client_unless_native_is_asked_for(
     opensearch2, docs, index_name, monkeypatch
 ):

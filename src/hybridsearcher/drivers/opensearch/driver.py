@@ -13,6 +13,7 @@ from hybridsearcher.drivers.lucene.http import Http, Json, encode
 from hybridsearcher.drivers.lucene.index import Cluster, LuceneIndex, parse_version
 from hybridsearcher.drivers.lucene.legs import MAX_CANDIDATES
 from hybridsearcher.drivers.lucene.pending_writes import PendingWrites
+from hybridsearcher.drivers.lucene.sampling import count_documents
 from hybridsearcher.drivers.lucene.sequence import NO_SEQUENCE
 from hybridsearcher.drivers.opensearch import fusion, serverless
 from hybridsearcher.drivers.opensearch.client import OpenSearchVendor
@@ -81,6 +82,8 @@ class OpenSearchDriver(LuceneDriver):
 
     def inspect(self) -> Steps[LuceneIndex]:
         index = yield from super().inspect()
+        if not index.schema.vectors and fusion.scores_every_match(index):  # One with vectors is counted already.
+            yield from count_documents(index)
         return replace(index, lacks={**index.lacks, **self._refused})
 
     def put_index(self, cluster: Cluster, body: Json, *, guarded: bool = True) -> Steps[None]:
